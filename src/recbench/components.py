@@ -1,0 +1,88 @@
+"""Finds the class behind a model, system or family: ours by module name, a user's by file."""
+
+import importlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from recbench.spec.errors import UsageError, nearest
+from recbench.spec.hashing import sha256_bytes
+from recbench.spec.protocol import Pin
+from recbench.spec.settings import Component
+
+C = TypeVar("C", bound=Component)
+PLUGIN = "plugin"
+
+
+def component_class(base: type[C], values: Mapping[str, Any]) -> type[C]:
+    """The subclass of `base` that `values["kind"]` names: a module beside `base`, or a user's file."""
+    kind = str(values.get("kind"))
+    if kind == PLUGIN:
+        if not values.get("plugin"):
+            raise UsageError(
+                f"This {base.GROUP} is a plugin, and its code was not given.",
+                f"Pass {base.GROUP}.plugin=FILE.py if you trust that file.",
+            )
+        found = _defined_in(load_code(Path(values["plugin"])), base)
+        if not found:
+            raise UsageError(
+                f"{values['plugin']} defines no {base.GROUP}.",
+                f"Define one subclass of recbench.plugins.{base.__name__} in it.",
+            )
+        return found
+    package = importlib.import_module(base.__module__.rpartition(".")[0])
+    kinds = [module.name for module in pkgutil.iter_modules(package.__path__)]
+    found = _defined_in(importlib.import_module(f"{package.__name__}.{kind}"), base) if kind in kinds else None
+    if not found:
+        raise UsageError(f"There is no {base.GROUP} of kind {kind!r}.", nearest(kind, kinds) or "See `recbench list`.")
+    return found
+
+
+def from_protocol(base: type[C], pin: Pin, placed: Mapping[str, Any]) -> C:
+    """The component that `pin` describes. Code, paths and hosts come from `placed` alone.
+
+    A protocol may be a stranger's, so one that names a file to run or a host to call is refused.
+    """
+    found = component_class(base, {**placed, "kind": pin.kind})
+    component = found.parse({**pin.settings, **placed}, base.GROUP)
+    decided = component.decided()
+    if odd := sorted(key for key, value in pin.settings.items() if key not in decided or decided[key] != value):
+        raise UsageError(f"The protocol sets {base.GROUP}.{odd[0]} in a way that recbench never writes.")
+    return component
+
+
+def code_sha256(path: Path) -> str:
+    """The digest of a source file, whatever line ends it was checked out with."""
+    if not path.is_file():
+        raise UsageError(f"The file {path} does not exist.", "Give its path from the current folder.")
+    return sha256_bytes(path.read_bytes().replace(b"\r\n", b"\n"))
+
+
+@cache
+def load_code(path: Path) -> ModuleType:
+    """Runs a user's Python file. Call it only with a path from the user's own config or command."""
+    name = f"recbench_plugin_{code_sha256(path)[:16]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise UsageError(f"{path} is not a Python file.", "Give a file that ends in .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise UsageError(f"{path} failed to load: {error!r}.", f"Run `python {path}` to see where.") from error
+    return module
+
+
+def _defined_in(module: ModuleType, base: type[C]) -> type[C] | None:
+    found = [
+        value
+        for value in vars(module).values()
+        if inspect.isclass(value) and issubclass(value, base) and value.__module__ == module.__name__
+    ]
+    return found[-1] if found and not inspect.isabstract(found[-1]) else None

@@ -1,0 +1,1 @@
+"""Typed config, stored formats and hashing: what the runner and the verifier may share."""
