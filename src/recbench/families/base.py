@@ -1,0 +1,101 @@
+"""What makes items and checks answers."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field, field_validator
+
+from recbench.components import load_code
+from recbench.families.checkers import Checker, Verdict, best_verdict, find_checker, from_function
+from recbench.spec.config import Phase
+from recbench.spec.errors import UsageError
+from recbench.spec.files import parse_json, read_lines
+from recbench.spec.item import Item, Split
+from recbench.spec.protocol import Cell, Protocol
+from recbench.spec.settings import Component, Local, UserPath
+from recbench.spec.study import source_file
+
+Source = Iterable[dict[str, Any]]
+"""Records taken from real data. The study keeps them, and items are made from that copy alone."""
+
+MAX_ITEMS = 1_000_000
+
+
+class Family(Component):
+    GROUP: ClassVar[str] = "family"
+    VERSION: ClassVar[str] = "1"
+    """Stored studies regenerate their items, so what a version makes never changes."""
+    CHECKER: ClassVar[str] = "exact"
+    RECORDS_DEVELOPMENT: ClassVar[bool] = False
+    """The phases may share items, so the ledger must know what development has used."""
+
+    n: int | None = Field(default=None, ge=1, le=MAX_ITEMS)
+    """The number of scored items. Unset, the family's own default for the phase."""
+    calibration: int = Field(default=4, ge=1, le=1000)
+    """The number of items on which a router measures its candidates."""
+    prompt: str = "{context}\n\n{question}\nReply with the answer only."
+    """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
+    checker_file: Local[UserPath | None] = None
+    """A Python file whose `check(reply, expected)` replaces the family's checker."""
+
+    @field_validator("prompt")
+    @classmethod
+    def _has_both_parts(cls, prompt: str) -> str:
+        if "{context}" not in prompt or "{question}" not in prompt:
+            raise ValueError("It needs both {context} and {question}")
+        return prompt
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether `family.path` is meant for this family, when a sweep has several that take one."""
+        return True
+
+    def source(self, phase: Phase) -> Source | None:
+        """Reads the real data that items come from. None for a constructed family."""
+        return None
+
+    def size(self, phase: Phase, source: Source) -> int:
+        return self.n or 8
+
+    @abstractmethod
+    def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
+        """The split's items, in a fixed order. The caller takes as many as it needs."""
+
+    def checker_for(self, item: Item) -> Checker:
+        return find_checker(self.CHECKER)
+
+    def judge(self, item: Item, reply: str) -> Verdict:
+        checker = from_function(load_code(self.checker_file)) if self.checker_file else self.checker_for(item)
+        return best_verdict(checker, reply, item.answers)
+
+    def limitations(self) -> list[str]:
+        return []
+
+
+class StoredSource:
+    """A source as a study keeps it. It can be read any number of times."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (parse_json(line, self._path) for line in read_lines(self._path))
+
+
+def cell_items(family: Family, protocol: Protocol, cell: Cell, folder: Path, *, calibration: bool) -> Iterator[Item]:
+    """A cell's scored or calibration items, made from the sources that `folder` keeps."""
+    pin = protocol.families[cell.family]
+    source: Source = StoredSource(source_file(folder, pin.source_sha256)) if pin.source_sha256 else ()
+    split = Split.of(protocol.phase, calibration=calibration)
+    wanted, made = family.calibration if calibration else pin.n, 0
+    for item in islice(family.items(split, cell.seed, source), wanted):
+        made += 1
+        yield item
+    if made < wanted:
+        raise UsageError(
+            f"The family {cell.family} has only {made} distinct items for the {split} split, not {wanted}.",
+            f"Lower family.{'calibration' if calibration else 'n'}, or give it a larger source.",
+        )

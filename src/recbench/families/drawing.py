@@ -1,0 +1,86 @@
+"""Two ways to draw items so that no two splits share one, under any seeds."""
+
+import itertools
+import random
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from recbench.families.base import Family, Source
+from recbench.spec.hashing import sha256_json
+from recbench.spec.item import Item, Split, Task
+from recbench.spec.settings import Local, UserPath
+
+Record = dict[str, Any]
+_SHARES = (Split.DEVELOPMENT, Split.HOLDOUT, *Split)  # a third for each scored split, a sixth for calibration
+_MAX_MISSES = 3000
+
+
+class Draft(NamedTuple):
+    context: str
+    question: str
+    expected: str
+    accepted: tuple[str, ...] = ()
+    essence: object = None
+    """What makes two items the same, where other wording or distractors would not make a new one."""
+
+    @property
+    def mark(self) -> int:
+        return int(sha256_json(self.essence or [self.context, self.question])[:15], 16)
+
+
+class Constructed(Family):
+    """The hash of an item gives it to one split."""
+
+    @abstractmethod
+    def draw(self, rng: random.Random) -> Draft | None:
+        """One candidate, or None to discard this draw."""
+
+    def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
+        rng = _generator(self, split, seed)
+        drafts = (self.draw(rng) for _ in itertools.count())
+        own = (draft if draft and _SHARES[draft.mark % len(_SHARES)] is split else None for draft in drafts)
+        return _distinct(self, split, seed, own)
+
+    def limitations(self) -> list[str]:
+        return ["The constructed families are this project's own and are not a standard benchmark."]
+
+
+class Sampled(Family):
+    """The records of a real source are dealt to the splits, and an item uses those of its own split alone."""
+
+    path: Local[UserPath | None] = None
+    """The source."""
+
+    @abstractmethod
+    def draw(self, rng: random.Random, records: list[Record]) -> Draft | None:
+        """One candidate, or None to discard this draw."""
+
+    def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
+        dealt = zip(sorted(source, key=sha256_json), itertools.cycle(_SHARES))
+        records, rng = [record for record, owner in dealt if owner is split], _generator(self, split, seed)
+        drafts = (self.draw(rng, records) for _ in itertools.count())
+        return _distinct(self, split, seed, drafts if len(records) > 1 else ())
+
+
+def _generator(family: Family, split: Split, seed: int) -> random.Random:
+    return random.Random(f"{family.kind} {family.VERSION} {split} {seed}")
+
+
+def _distinct(family: Family, split: Split, seed: int, drafts: Iterable[Draft | None]) -> Iterator[Item]:
+    seen: set[int] = set()
+    misses = 0
+    for draft in drafts:
+        if draft and (mark := draft.mark) not in seen:
+            name = f"{family.kind}-{split}-{seed}-{len(seen):03d}"
+            yield Item(name, Task(draft.context, draft.question), draft.expected, draft.accepted)
+            seen.add(mark)
+            misses = 0
+        elif (misses := misses + 1) > _MAX_MISSES:
+            return
+
+
+def shuffled(rng: random.Random, values: Iterable[Any]) -> list[Any]:
+    result = list(values)
+    rng.shuffle(result)
+    return result

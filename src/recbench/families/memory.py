@@ -1,0 +1,50 @@
+"""Notes in which a later fact supersedes an earlier one."""
+
+import random
+
+from recbench.families.checkers import Checker, one_of
+from recbench.families.drawing import Constructed, Draft, shuffled
+from recbench.spec.item import Item
+
+PLACES = (
+    "Lisbon",
+    "Oslo",
+    "Nairobi",
+    "Quito",
+    "Seoul",
+    "Tallinn",
+    "Dublin",
+    "Hanoi",
+    "Zagreb",
+    "Perth",
+    "Cairo",
+    "Lima",
+)
+_THINGS = ("archive", "workshop", "printer", "server", "library", "studio", "laboratory")
+_FIRST = ("The {thing} is in {place}.", "The {thing} starts out in {place}.")
+_LATER = (
+    "The {thing} moves to {place}.",
+    "{place} becomes the new home of the {thing}.",
+    "Update: the {thing} is now in {place}.",
+)
+_QUESTIONS = (
+    "In which city is the {} now?",
+    "Where is the {} at the end?",
+    "What is the current city of the {}?",
+)
+
+
+class Memory(Constructed):
+    def draw(self, rng: random.Random) -> Draft:
+        things = rng.sample(_THINGS, 3)
+        subjects = shuffled(rng, things * 2 + rng.choices(things, k=2))
+        facts = list(zip(subjects, rng.sample(PLACES, len(subjects)), strict=True))
+        notes = [
+            rng.choice(_LATER if thing in subjects[:at] else _FIRST).format(thing=thing, place=place)
+            for at, (thing, place) in enumerate(facts)
+        ]
+        asked = rng.choice([thing for thing in things if thing != subjects[-1]])
+        return Draft("\n".join(notes), rng.choice(_QUESTIONS).format(asked), dict(facts)[asked], essence=[facts, asked])
+
+    def checker_for(self, item: Item) -> Checker:
+        return one_of(PLACES)

@@ -1,0 +1,46 @@
+"""The fixtures of a published `entroly.model-recovery.v1` artifact."""
+
+from pathlib import Path
+
+from recbench.families.base import Source
+from recbench.families.listed import Listed
+from recbench.families.recovery import LIMITATIONS, PROMPT
+from recbench.spec.config import Phase
+from recbench.spec.files import Damaged, read_json
+from recbench.spec.hashing import well_formed
+from recbench.spec.record import require_format
+
+FORMAT = "entroly.model-recovery.v1"
+_FIELDS = {
+    "id": "fixture_id",
+    "context": "content",
+    "first_question": "compression_query",
+    "question": "future_question",
+}
+
+
+class Published(Listed):
+    prompt: str = PROMPT
+    """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return path.suffix.lower() == ".json"
+
+    def source(self, phase: Phase) -> Source:
+        artifact = read_json(path := self.required_path())
+        require_format(artifact, FORMAT, path)
+        try:
+            records = [
+                {name: well_formed(fixture[key]) for name, key in _FIELDS.items()}
+                | {"answers": [well_formed(fixture["expected_answer"])]}
+                for fixture in artifact["fixtures"]
+            ]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise Damaged(path, f"its fixtures are not whole ({error!r})") from None
+        if not records or len({record["id"] for record in records}) < len(records):
+            raise Damaged(path, "it has no fixtures, or two with one id")
+        return records
+
+    def limitations(self) -> list[str]:
+        return [*LIMITATIONS, "The published fixtures are public, so any system may have been tuned on them."]

@@ -1,0 +1,137 @@
+"""The user's own contexts, questions and answers."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from recbench.families.base import Source
+from recbench.families.checkers import CHECKERS, Checker, find_checker
+from recbench.families.listed import Listed
+from recbench.spec.config import Phase
+from recbench.spec.errors import UsageError
+from recbench.spec.hashing import sha256_json
+from recbench.spec.item import Item
+from recbench.tables.records import TableRow, as_text, read_table
+
+Column = Literal["context", "question", "answer", "id", "first_question", "split"]
+_REQUIRED: tuple[Column, ...] = ("context", "question", "answer")
+_OPTIONAL: tuple[Column, ...] = ("id", "first_question", "split")
+_SPLITS = {
+    **dict.fromkeys(("development", "dev", "train", "validation", "val"), Phase.DEVELOPMENT),
+    **dict.fromkeys(("holdout", "test"), Phase.HOLDOUT),
+}
+
+
+class Records(Listed):
+    prompt: str = (
+        "Text:\n{context}\n\nQuestion: {question}\n\n"
+        "Find the answer in the text and reply with that answer only. If there is none, answer RETRIEVE."
+    )
+    """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
+    checker: str = "exact"
+    """`exact`, `number`, `cve`, `arxiv_id`, or a `.py` file with `check(reply, expected)`."""
+    columns: dict[Column, str] = Field(default_factory=dict)
+    """The file's own name for a column, as in `family.columns.context=log`."""
+    sheet: str | None = None
+    """The worksheet, where a workbook has several that fit."""
+    separator: str | None = Field(default=None, min_length=1)
+    """What parts several accepted answers in one field. A JSON list needs none."""
+    holdout_share: float | None = Field(default=None, gt=0, lt=1)
+    """The share of items that a stable hash sets aside as the holdout."""
+    query_aware: bool = False
+    """Show compressors the question itself, where an item has no `first_question`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_files_out_of_the_checker(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if str(values.get("checker")).endswith(".py"):
+            return {**values, "checker": "exact", "checker_file": values["checker"]}
+        return values
+
+    @field_validator("checker")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        find_checker(name)
+        return name
+
+    def source(self, phase: Phase) -> Source:
+        names = {column: self.columns.get(column, column) for column in (*_REQUIRED, *_OPTIONAL)}
+        required = [name for column, name in names.items() if column in _REQUIRED or column in self.columns]
+        fix = "Rename it, or map it, as in family.columns.context=NAME."
+        rows = read_table(self.required_path(), required, list(names.values()), self.sheet, fix)
+        places: dict[str, str] = {}
+        for number, row in enumerate(rows, 1):
+            text = {column: as_text(row.values[name]) for column, name in names.items() if name in row.values}
+            record = self._record(row, text, number, row.values.get(names["answer"]))
+            if "id" in text and (first := places.setdefault(record["id"], row.place)) != row.place:
+                raise UsageError(
+                    f"{self.path}, {row.place}, repeats the id {record['id']!r} of {first}.",
+                    "Give each row its own id.",
+                )
+            if self._phase_of(row, text, record) in (None, phase):
+                yield record
+
+    def checker_for(self, item: Item) -> Checker:
+        return CHECKERS[self.checker]
+
+    def limitations(self) -> list[str]:
+        found = ["The items come from the user's own file. The results hold for data like it."]
+        aware = (
+            "Compression was query-aware: where an item has no first question, the compressor saw the question itself."
+        )
+        return [*found, aware] if self.query_aware else found
+
+    def _record(self, row: TableRow, text: dict[Column, str], number: int, answer: object) -> dict[str, Any]:
+        question, answers = (
+            text.get("question", "").strip(),
+            list(dict.fromkeys(filter(None, self._answers(answer)))),
+        )
+        given = {
+            "context": "context" in text,
+            "question": question,
+            "answer": answers,
+            "id": text.get("id", "-").strip(),
+        }
+        for column in (column for column, value in given.items() if not value):
+            raise UsageError(f"{self.path}, {row.place}, has no {column}.", "Fill it in, or remove that row.")
+        for each in answers:
+            if not self.checker_file and not CHECKERS[self.checker](each, each).correct:
+                raise UsageError(
+                    f"{self.path}, {row.place}, has the answer {each[:60]!r}, "
+                    f"which the {self.checker} checker can never accept.",
+                    "Correct it, or choose another family.checker.",
+                )
+        return {
+            "id": text.get("id", f"row-{number}").strip(),
+            "context": text["context"],
+            "question": question,
+            "first_question": text.get("first_question", "").strip() or (question if self.query_aware else None),
+            "answers": answers,
+        }
+
+    def _answers(self, value: object) -> Iterator[str]:
+        if isinstance(value, str) and value.lstrip().startswith('["'):
+            try:
+                value = json.loads(value, parse_int=str, parse_float=str)
+            except (ValueError, RecursionError):
+                value = [value]
+        for each in value if isinstance(value, list) else [value]:
+            text = as_text(each)
+            yield from (part.strip() for part in (text.split(self.separator) if self.separator else [text]))
+
+    def _phase_of(self, row: TableRow, text: dict[Column, str], record: dict[str, Any]) -> Phase | None:
+        """None where the file is not divided."""
+        if "split" not in text:
+            if self.holdout_share is None:
+                return None
+            position = int(sha256_json([record["context"], record["question"]])[-12:], 16) / 16**12
+            return Phase.HOLDOUT if position < self.holdout_share else Phase.DEVELOPMENT
+        if self.holdout_share is not None:
+            raise UsageError(
+                f"{self.path} has a split column, and family.holdout_share is set too.", "Use one of them."
+            )
+        if (name := text["split"].strip().lower()) not in _SPLITS:
+            raise UsageError(f"{self.path}, {row.place}, has the split {name!r}.", "Write development or holdout.")
+        return _SPLITS[name]
