@@ -1,0 +1,1 @@
+"""Model backends: one file a kind, behind `base.Model`."""

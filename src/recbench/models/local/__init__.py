@@ -1,0 +1,1 @@
+"""Running Hugging Face weights in this process."""

@@ -1,0 +1,130 @@
+"""Greedy decoding in one batch that refills as replies end.
+
+It reuses the cached prefix of a recent prompt, and checks guessed tokens several at a time. Neither
+changes a reply: a guess is kept only where it is the greedy token.
+"""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from recbench.models.base import Model, failed, over_context
+from recbench.models.local.checkpoint import Checkpoint
+from recbench.models.local.network import Network, Piece
+from recbench.spec.rows import Answer
+
+_KEPT_BYTES = 400 * 2**20
+_KEPT_PROMPTS = 16
+_LONGEST_GUESS = 8
+
+
+@dataclass(eq=False)
+class _Sequence:
+    ticket: str
+    tokens: list[int]
+    prompt_length: int
+    cache: Tensor
+    cached: int = 0
+    """How many of `tokens` are in the cache."""
+    spent_s: float = 0.0
+    guess: list[int] = field(default_factory=list)
+
+
+class Batcher:
+    def __init__(self, checkpoint: Checkpoint, model: Model, batch_tokens: int) -> None:
+        self._checkpoint, self._model, self._batch_tokens = checkpoint, model, batch_tokens
+        self._network = Network(checkpoint.model)
+        self._waiting: list[_Sequence] = []
+        self._running: list[_Sequence] = []
+        self._finished: deque[_Sequence] = deque(maxlen=_KEPT_PROMPTS)
+        self._answers: list[tuple[str, Answer]] = []
+
+    def submit(self, ticket: str, prompt: str) -> None:
+        tokens, new = self._checkpoint.encode(prompt), self._model.max_new_tokens
+        limit = min(self._model.context_tokens, self._checkpoint.max_positions)
+        if refusal := over_context(len(tokens), new, limit):
+            self._answers.append((ticket, refusal))
+            return
+        sequence = _Sequence(ticket, tokens, len(tokens), self._network.new_cache(len(tokens) + new))
+        self._borrow_prefix(sequence)  # now, before the first call of a retry is forgotten
+        self._waiting.append(sequence)
+
+    def collect(self) -> list[tuple[str, Answer]]:
+        while not self._answers:
+            self._admit()
+            self._step()
+        answers, self._answers = self._answers, []
+        return answers
+
+    def close(self) -> None:
+        self._finished.clear()
+
+    def _admit(self) -> None:
+        """Takes waiting prompts, shortest first, up to the token cap. A longer prompt goes alone."""
+        self._waiting.sort(key=lambda sequence: sequence.prompt_length - sequence.cached)
+        # The very first prompt also goes alone, so that the rest can borrow the chat template's preamble.
+        room = self._batch_tokens if self._running or self._finished else 0
+        taken = 0
+        while self._waiting:
+            self._borrow_prefix(sequence := self._waiting[0])
+            size = sequence.prompt_length - sequence.cached
+            if taken and taken + size > room:
+                return
+            taken += size
+            self._running.append(self._waiting.pop(0))
+
+    def _borrow_prefix(self, sequence: _Sequence) -> None:
+        for other in (*self._running, *self._finished):
+            shared, most = 0, min(other.cached, sequence.prompt_length - 1)
+            while shared < most and other.tokens[shared] == sequence.tokens[shared]:
+                shared += 1
+            if shared > sequence.cached:
+                sequence.cache[..., :shared, :] = other.cache[..., :shared, :]
+                sequence.cached = shared
+
+    def _step(self) -> None:
+        started = time.perf_counter()
+        pieces = [
+            Piece(each.tokens[each.cached :] + each.guess, each.cached, each.cache, 1 + len(each.guess))
+            for each in self._running
+        ]
+        results = self._network.next_tokens(pieces)
+        per_token = (time.perf_counter() - started) / sum(len(piece.tokens) for piece in pieces)
+        for sequence, piece, tokens in zip(list(self._running), pieces, results, strict=True):
+            sequence.spent_s += per_token * len(piece.tokens)
+            if answer := self._extend(sequence, tokens):
+                self._answers.append((sequence.ticket, answer))
+                self._running.remove(sequence)
+                self._finished.append(sequence)
+        while len(self._finished) > 1 and sum(each.cache.nbytes for each in self._finished) > _KEPT_BYTES:
+            self._finished.popleft()
+
+    def _extend(self, sequence: _Sequence, tokens: list[int]) -> Answer | None:
+        if sequence.spent_s > self._model.timeout_s:
+            return failed(f"no reply within {self._model.timeout_s:g} s", sequence.spent_s)
+        limit = sequence.prompt_length + self._model.max_new_tokens
+        for token, guessed in zip(tokens, [*sequence.guess, None], strict=True):
+            sequence.cached = len(sequence.tokens)
+            sequence.tokens.append(token)
+            if token in self._checkpoint.end_tokens or len(sequence.tokens) == limit:
+                reply = sequence.tokens[sequence.prompt_length :]
+                return self._checkpoint.answer(sequence.prompt_length, reply, sequence.spent_s)
+            if token != guessed:
+                break
+        sequence.guess = _continuation(sequence.tokens)[: limit - len(sequence.tokens) - 1]
+        return None
+
+
+def _continuation(tokens: list[int]) -> list[int]:
+    """What followed the longest earlier match of the last tokens. Replies mostly copy from the prompt."""
+    last, best, best_at = len(tokens) - 1, 0, 0
+    for at in range(last):
+        length = 0
+        while length < 4 and length <= at and tokens[at - length] == tokens[last - length]:
+            length += 1
+        if length and length >= best:
+            best, best_at = length, at
+    # A wrong guess costs a row in every product, so a weak match gets a short one.
+    return tokens[best_at + 1 : best_at + 1 + (0, 1, 3, 5, _LONGEST_GUESS)[best]]

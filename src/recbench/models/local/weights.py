@@ -1,0 +1,122 @@
+"""Finds, downloads and identifies a folder of weights."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
+
+from recbench.cache import cache_folder
+from recbench.console import note
+from recbench.models.base import Model, Weights
+from recbench.spec.errors import UsageError
+from recbench.spec.files import write_atomically
+from recbench.spec.hashing import sha256_file, sha256_json
+from recbench.spec.settings import Local, UserPath
+
+# Everything that shapes a reply, and no pickle or Python file.
+_SUFFIXES = (".safetensors", ".json", ".jinja", ".model", "merges.txt", "vocab.txt")
+_NOT_THE_MODEL = ("_results.json", "trainer_state.json")
+
+
+class HubModel(Model):
+    """A model whose weights are in a local folder or on the Hugging Face hub."""
+
+    revision: str = "main"
+    """The branch, tag or commit on the hub."""
+    path: Local[UserPath | None] = None
+    """A folder of weights. Giving a folder as `name` sets it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_folders_out_of_the_name(cls, values: dict[str, Any]) -> dict[str, Any]:
+        name = str(values.get("name") or "")
+        folder = Path(name).expanduser()
+        if name and not values.get("path") and (folder.is_dir() or folder.is_absolute() or name[0] == "."):
+            return {**values, "path": folder, "name": folder.resolve().name}
+        return values
+
+    def folder(self) -> Path:
+        folder = self.path or _snapshot(self.name, self.revision)
+        if not _is_whole(folder):
+            raise UsageError(
+                f"{folder} does not hold a model: config.json, a tokenizer or *.safetensors is missing.",
+                "Set model.name to a hub name, or to a folder written by save_pretrained.",
+            )
+        return folder
+
+    def weights(self) -> Weights:
+        files = sorted(
+            file
+            for file in self.folder().iterdir()
+            if file.name.endswith(_SUFFIXES) and not file.name.endswith(_NOT_THE_MODEL)
+        )
+        count = sum(_parameters(file) for file in files if file.suffix == ".safetensors")
+        size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M"
+        return Weights(sha256_json({file.name: _digest(file) for file in files}), {"parameters": size})
+
+
+def _is_whole(folder: Path) -> bool:
+    index = folder / "model.safetensors.index.json"
+    shards = set(json.loads(index.read_bytes())["weight_map"].values()) if index.is_file() else set()
+    return (
+        all((folder / name).is_file() for name in {"config.json", *shards})
+        and any(folder.glob("*.safetensors"))
+        and any(folder.glob("tokenizer*"))
+    )
+
+
+def _snapshot(name: str, revision: str) -> Path:
+    """The hub is asked only until one download has finished."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    marker = cache_folder("snapshots") / sha256_json([name, revision, constants.HF_HUB_CACHE])
+    if marker.is_file() and _is_whole(known := Path(marker.read_text("utf-8"))):
+        return known
+    wanted = {
+        "revision": revision,
+        "allow_patterns": [f"*{end}" for end in _SUFFIXES],
+        "ignore_patterns": ["*/*"],
+    }
+    try:
+        if not constants.HF_HUB_OFFLINE:
+            with disable_progress_bars():
+                listed = snapshot_download(name, dry_run=True, **wanted)
+            if missing := [file for file in listed if file.will_download]:
+                note(f"Downloading {name} ({sum(file.file_size or 0 for file in missing) / 1e6:.0f} MB).")
+        folder = Path(snapshot_download(name, **wanted))
+    except Exception as error:  # the hub's errors share no base class
+        try:
+            return Path(snapshot_download(name, local_files_only=True, **wanted))
+        except Exception:
+            reason = str(error.__cause__ or error).strip().splitlines()[0][:200]
+            raise UsageError(
+                f"The model {name} could not be downloaded from huggingface.co: {reason}",
+                "Check the name, your network and HF_TOKEN, or set model.name to a folder of weights. "
+                "`recbench list` shows the presets.",
+            ) from error
+    write_atomically(marker, str(folder).encode())
+    return folder
+
+
+def _digest(file: Path) -> str:
+    """Hashing gigabytes takes seconds, so a digest is kept until the file is touched."""
+    status = file.stat()
+    state = [str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    memo = cache_folder("digests") / sha256_json(state)
+    if not memo.is_file():
+        write_atomically(memo, sha256_file(file).encode())
+    return memo.read_text()
+
+
+def _parameters(file: Path) -> int:
+    try:
+        with file.open("rb") as stream:
+            header = json.loads(stream.read(min(int.from_bytes(stream.read(8), "little"), 10**8)))
+        return sum(math.prod(tensor["shape"]) for key, tensor in header.items() if key != "__metadata__")
+    except ValueError:
+        raise UsageError(f"{file} is not a safetensors file.", "Download or save it again.") from None

@@ -1,0 +1,112 @@
+"""Hugging Face weights, run in this process."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, PositiveInt, field_validator
+
+from recbench.console import note
+from recbench.models.base import Compute, Reader, Weights
+from recbench.models.local.weights import HubModel
+from recbench.spec.errors import UsageError
+from recbench.spec.rows import Answer, Stop
+from recbench.spec.settings import Local
+
+if TYPE_CHECKING:
+    from recbench.models.local.checkpoint import Checkpoint
+
+# How far below the best logit a recorded token may fall in replay, by the dtype that it was recorded in.
+NEAR_TIE = {"float32": 0.02, "float16": 0.25, "bfloat16": 0.75}
+_SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+class Transformers(HubModel):
+    temperature: float = Field(default=0.0, ge=0, le=0)
+    """This backend is greedy."""
+    dtype: Local[Literal["auto", "float32", "bfloat16", "float16"]] = "auto"
+    """`auto` is bfloat16 where the hardware has it, and float32 elsewhere."""
+    device: Local[str] = "auto"
+    """`auto` tries `cuda`, `mps`, then `cpu`."""
+    threads: Local[PositiveInt | None] = None
+    """CPU threads. Unset, the cores are shared between the cells that run at once."""
+    batch_tokens: Local[PositiveInt] = 1024
+    """The cap on prompt tokens that join the batch in one step. A longer prompt goes alone."""
+    tuned: Local[bool] = True
+    """False runs plain `generate`."""
+
+    @field_validator("dtype", mode="before")
+    @classmethod
+    def _spell_out(cls, value: object) -> object:
+        return _SHORT_NAMES.get(str(value), value)
+
+    def compute(self) -> Compute:
+        import torch
+
+        from recbench.models.local.network import is_supported
+
+        device = best_device() if self.device == "auto" else self.device
+        try:
+            torch.empty(1, device=device)
+        except (RuntimeError, AssertionError):
+            raise UsageError(f"This machine has no device {device!r}.", "Pass model.device=auto.") from None
+        dtype = best_dtype(device) if self.dtype == "auto" else self.dtype
+        tuned = self.tuned and is_supported(json.loads((self.folder() / "config.json").read_bytes()))
+        return Compute(dtype, device, "tuned" if tuned else "generate")
+
+    def open(self, weights: Weights) -> Reader:
+        from recbench.models.local.batcher import Batcher
+        from recbench.models.local.fallback import Generator
+
+        compute = self.compute()
+        if self.tuned and compute.engine != "tuned":
+            note(f"The tuned path does not know the architecture of {self.name}; falling back to generate.")
+        reader = Batcher if compute.engine == "tuned" else Generator
+        return reader(self._load(compute.dtype, compute.device), self, self.batch_tokens)
+
+    def replay(self, weights: Weights, calls: Sequence[tuple[str, Answer]], dtype: str) -> list[str | None]:
+        device = self.compute().device
+        checkpoint = self._load("float32" if self.dtype == "auto" else self.dtype, device)
+        tolerance = max(NEAR_TIE.get(dtype, NEAR_TIE["float32"]), NEAR_TIE.get(self.dtype, 0))
+        return [self._disagreement(checkpoint, prompt, answer, tolerance) for prompt, answer in calls]
+
+    def _load(self, dtype: str, device: str) -> "Checkpoint":
+        import torch
+
+        from recbench.models.local.checkpoint import Checkpoint
+
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        note(f"Loading {self.name} ({dtype} on {device}).")
+        return Checkpoint(self.folder(), dtype, device)
+
+    def _disagreement(self, checkpoint: "Checkpoint", prompt: str, answer: Answer, tolerance: float) -> str | None:
+        tokens = answer.token_ids or ()
+        vocabulary = range(checkpoint.model.get_input_embeddings().num_embeddings)
+        known = tokens and all(token in vocabulary for token in tokens)
+        if not known or checkpoint.decode(tokens) != answer.reply:
+            return "the recorded tokens do not spell the recorded reply"
+        ends = [at for at, token in enumerate(tokens) if token in checkpoint.end_tokens]
+        whole = ends == [len(tokens) - 1] if answer.stop is Stop.END else not ends
+        if not whole or (not ends and len(tokens) != self.max_new_tokens):
+            return "the recorded reply does not stop where the model would"
+        if (gap := checkpoint.largest_gap(prompt, tokens)) > tolerance:
+            return f"a recorded token is {gap:.2f} below the model's best logit; the tolerance is {tolerance}"
+        return None
+
+
+def best_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def best_dtype(device: str) -> str:
+    """Emulated bfloat16 is several times slower than float32, so it is chosen only with hardware for it."""
+    import torch
+
+    if device == "cpu":
+        fast = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    else:
+        fast = device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if fast else "float32"
