@@ -1,0 +1,85 @@
+"""A baseline: the chunks that BM25 ranks first, with retrieval from the dropped ones."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from pydantic import Field, PositiveInt
+
+from recbench.spec.config import Budget
+from recbench.spec.rows import Excerpt
+from recbench.systems.base import Identity
+from recbench.systems.compressing import Compressed, Compressing
+from recbench.tokens import count_tokens
+
+
+class Bm25(Compressing):
+    chunk_tokens: int = Field(default=100, ge=8)
+    """The largest chunk. Chunks end at a record's or a line's end where they can."""
+    hits: PositiveInt = 3
+    """The most chunks that one retrieval returns."""
+
+    def identify(self) -> Identity:
+        return Identity("1", self.behaviour(retrieves=True))
+
+    def compress(self, text: str, question: str | None, budget: Budget) -> AbstractContextManager[Compressed]:
+        """Without a question, the first chunks are kept."""
+        chunks = list(_chunks(text, min(self.chunk_tokens, budget.active_tokens, budget.evidence_tokens)))
+        scores = _scores(chunks, question or "")
+        order = sorted(range(len(chunks)), key=lambda at: -scores[at])
+        fits = count_tokens(text) <= budget.active_tokens
+        kept = set(order if fits else _within(order, chunks, budget.active_tokens))
+        dropped = [chunk for at, chunk in enumerate(chunks) if at not in kept]
+
+        def retrieve(later: str) -> list[Excerpt]:
+            found = _scores(dropped, later)
+            best = sorted((at for at, score in enumerate(found) if score > 0), key=lambda at: -found[at])
+            return [
+                Excerpt(header=None, text=dropped[at])
+                for at in _within(best[: self.hits], dropped, budget.evidence_tokens)
+            ]
+
+        return nullcontext(Compressed("".join(chunks[at] for at in sorted(kept)), retrieve))
+
+
+def _within(order: Sequence[int], chunks: Sequence[str], cap: int) -> Iterator[int]:
+    for at in order:
+        if (cap := cap - count_tokens(chunks[at])) < 0:
+            return
+        yield at
+        cap -= 1  # for the seam
+
+
+def _scores(chunks: Sequence[str], question: str) -> list[float]:
+    import bm25s
+
+    documents, terms = [_terms(chunk) for chunk in chunks], _terms(question)
+    if not set(terms) & {term for document in documents for term in document}:
+        return [0.0] * len(chunks)
+    index = bm25s.BM25()
+    index.index(documents, show_progress=False)
+    return [float(score) for score in index.get_scores(terms)]
+
+
+def _terms(text: str) -> list[str]:
+    return re.findall(r"[\u3040-\u9fff]|[^\W_]+", text.casefold())  # Chinese and Japanese have no spaces
+
+
+# After a JSON record, after a line, after a sentence, after a word, anywhere.
+_BREAKS = (r"(?<=\},\n)", r"(?<=\n)", r"(?<=[.!?;}][ ,])", r"(?<= )", r"(?s)(?<=.)")
+
+
+def _chunks(text: str, size: int, level: int = 0) -> Iterator[str]:
+    """Pieces that join to `text` exactly."""
+    chunk, used = "", 0
+    for part in re.split(_BREAKS[level], text):
+        tokens = count_tokens(part)
+        if chunk and used + tokens > size:
+            yield chunk
+            chunk, used = "", 0
+        if tokens > size and level + 1 < len(_BREAKS):
+            yield from _chunks(part, size, level + 1)
+        else:
+            chunk, used = chunk + part, used + tokens
+    if chunk:
+        yield chunk

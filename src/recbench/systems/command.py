@@ -1,0 +1,54 @@
+"""A user's compressor: any command that speaks the JSON Lines protocol of docs/own-system.md."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, JsonValue, field_validator
+
+from recbench.components import code_sha256
+from recbench.spec.errors import UsageError
+from recbench.spec.hashing import sha256_json
+from recbench.spec.settings import Local
+from recbench.systems.base import Identity
+from recbench.systems.isolated import Isolated
+from recbench.systems.worker import Worker, warm_worker
+
+
+class Command(Isolated):
+    command: Local[tuple[str, ...]] = ()
+    """The program and its arguments. No shell is involved."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Sent with every request. Unlike the arguments, they are part of the protocol."""
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        return shlex.split(value, posix=os.name == "posix") if isinstance(value, str) else value
+
+    def worker(self) -> Worker:
+        if not self.command:
+            raise UsageError(
+                "This system is a user's command, and it was not given.",
+                "Pass system.command=[PROGRAM,ARGUMENT].",
+            )
+        return warm_worker(self.command, False)
+
+    def worker_options(self) -> dict[str, Any]:
+        return self.options
+
+    def identify(self) -> Identity:
+        """Pins the version that it reports, and its arguments, with each file among them by its digest."""
+        hello = self.greet("It must answer the hello request; see docs/own-system.md.")
+        # An interpreter differs from machine to machine, so the program counts only when it stands alone.
+        parts = self.command[1:] or self.command
+        files = {part: code_sha256(Path(part)) for part in parts if os.path.isfile(part)}  # noqa: PTH113 (never raises)
+        if not files and not hello.get("version"):
+            raise UsageError("The command reports no version and names no file.", "Add a version to its hello reply.")
+        digest = sha256_json([files.get(part, part) for part in parts])
+        return Identity(
+            str(hello.get("version") or digest[:12]),
+            self.behaviour(retrieves=bool(hello.get("retrieves"))),
+            digest,
+        )

@@ -1,0 +1,88 @@
+"""A compressor from PyPI, in a pinned environment of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import ClassVar
+
+from filelock import FileLock
+from pydantic import Field
+
+from recbench.cache import cache_folder
+from recbench.console import note
+from recbench.spec.config import Budget
+from recbench.spec.errors import ItemError, UsageError
+from recbench.spec.settings import Local, UserPath
+from recbench.systems.base import Identity
+from recbench.systems.isolated import WORKERS, Isolated, serving
+from recbench.systems.worker import Worker, warm_worker
+
+VERSION_PATTERN = r"^\d[\w.]{0,31}$"  # a protocol from a stranger must not be able to say more to pip
+_KNOWN_INPUT = json.dumps([{"id": n, "event": "check passed", "status": "ok"} for n in range(120)], indent=2)
+
+
+class Packaged(Isolated):
+    PACKAGE: ClassVar[str]
+    COMPANIONS: ClassVar[tuple[str, ...]]
+    SIZE_MB: ClassVar[int]
+
+    version: str = Field(pattern=VERSION_PATTERN)
+    """The release to install and run."""
+    python: Local[UserPath | None] = None
+    """An interpreter that already has that release. Unset, an environment is made on first use."""
+
+    def is_installed(self) -> bool:
+        return (self._environment() / "ready").is_file()
+
+    def worker(self) -> Worker:
+        return warm_worker(serving(self.python or self._install(), WORKERS / f"{self.kind}_adapter.py"), True)
+
+    def identify(self) -> Identity:
+        wanted = " ".join(self._requirements())
+        fix = f"Use a release that has these calls, or point system.python to an interpreter with {wanted}."
+        if (found := self.greet(fix)["version"]) != self.version:
+            raise UsageError(
+                f"{self.python} has {self.PACKAGE} {found}, not {self.version}.",
+                f"Pass system.version={found}, or leave system.python out.",
+            )
+        # With a dependency missing, Headroom returns its input and says nothing.
+        try:
+            with self.compress(_KNOWN_INPUT, "status", Budget(active_tokens=300, evidence_tokens=300)) as probe:
+                if len(probe.active) >= len(_KNOWN_INPUT):
+                    raise ItemError("it returned its input unchanged")
+                assert probe.retrieve is not None
+                probe.retrieve("id 77 status")
+        except ItemError as error:
+            raise UsageError(f"{self.PACKAGE} {self.version} fails on a known input: {error}.", fix) from None
+        return Identity(self.version, self.behaviour(retrieves=True))
+
+    def _requirements(self) -> list[str]:
+        return [f"{self.PACKAGE}=={self.version}", *self.COMPANIONS]
+
+    def _environment(self) -> Path:
+        return cache_folder("environments") / f"{self.kind}-{self.version}-{sys.implementation.cache_tag}"
+
+    def _install(self) -> Path:
+        folder = self._environment()
+        python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        if self.is_installed() and python.exists():
+            return python
+        with FileLock(f"{folder}.lock"):
+            if self.is_installed() and python.exists():
+                return python
+            note(f"Installing {self.PACKAGE} {self.version} in its own environment (about {self.SIZE_MB} MB).")
+            pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile", *self._requirements()]
+            for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], pip):
+                done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+                if done.returncode:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    reason = (done.stderr or done.stdout or "no message").strip().splitlines()[-1][:300]
+                    raise UsageError(
+                        f"{self.PACKAGE} {self.version} could not be installed: {reason}",
+                        "Check system.version and your access to PyPI, or set system.python.",
+                    )
+            (folder / "ready").touch()
+        return python

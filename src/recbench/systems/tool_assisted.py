@@ -1,0 +1,24 @@
+"""Deterministic tools first. Where all of them decline, the routed model answers."""
+
+from typing import Literal
+
+from recbench.spec.config import Budget
+from recbench.spec.item import Task
+from recbench.spec.protocol import Behaviour
+from recbench.systems.base import Episode, Identity, System, Trace
+from recbench.systems.tools import TOOLS
+
+
+class ToolAssisted(System):
+    candidates: tuple[str, ...] | Literal["swept"] = ()
+    """Model presets to route among, or `swept` for every model of the sweep. Unset, the cell's model."""
+
+    def identify(self) -> Identity:
+        return Identity("1", Behaviour(mode="route", trigger="never", takes="nothing", stores_source=False))
+
+    def solve(self, task: Task, budget: Budget, trace: Trace) -> Episode:
+        for name, tool in TOOLS.items():
+            if (answer := tool(task.context, task.question)) is not None:
+                trace.tool = name
+                return answer
+        return (yield task.context)

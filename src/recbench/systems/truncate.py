@@ -1,0 +1,32 @@
+"""A baseline: the head and the tail that fit the budget."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal
+
+from pydantic import field_validator
+
+from recbench.spec.config import Budget
+from recbench.systems.base import Identity
+from recbench.systems.compressing import Compressed, Compressing
+from recbench.tokens import count_tokens, encoding
+
+_GAP = "\n[...]\n"
+
+
+class Truncate(Compressing):
+    @field_validator("trigger")
+    @classmethod
+    def _has_nothing_to_trigger(cls, _: str) -> Literal["model"]:
+        return "model"  # so that a sweep over the trigger gives one cell, not two alike
+
+    def identify(self) -> Identity:
+        return Identity("1", self.behaviour(retrieves=False))
+
+    def compress(self, text: str, question: str | None, budget: Budget) -> AbstractContextManager[Compressed]:
+        tokens, active = encoding().encode_ordinary(text), text
+        kept = budget.active_tokens
+        while count_tokens(active) > budget.active_tokens:  # tokens can merge differently at the seams
+            kept -= 1
+            head, tail = tokens[: (kept + 1) // 2], tokens[len(tokens) - kept // 2 :]
+            active = _GAP.join(encoding().decode(part, errors="ignore") for part in (head, tail)) if kept > 0 else ""
+        return nullcontext(Compressed(active))

@@ -1,0 +1,132 @@
+"""A warm child process that speaks JSON Lines. A hang or a crash costs one item, not the run."""
+
+import atexit
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import cache
+from typing import IO, Any
+
+from recbench.spec.errors import ItemError
+from recbench.tokens import vocabulary_folder
+
+_QUIET = {
+    "DO_NOT_TRACK": "1",
+    "ENTROLY_DISABLE_TELEMETRY": "1",
+    "ENTROLY_DISABLE_UPDATE_CHECK": "1",
+    "ENTROLY_NO_SELF_HEAL": "1",
+    "HEADROOM_BEACON": "off",
+    "HEADROOM_OFFLINE": "1",
+    "HEADROOM_TELEMETRY": "off",
+    "HEADROOM_UPDATE_CHECK": "off",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "PYTHONHASHSEED": "0",
+}
+_START_TIMEOUT_S = 120
+
+
+class Worker:
+    def __init__(self, command: tuple[str, ...], offline: bool) -> None:
+        self._command, self._offline = command, offline
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._complaints: deque[bytes | None] = deque(maxlen=5)
+        self._hello: dict[str, Any] = {}
+        self._serial = 0
+
+    def hello(self) -> dict[str, Any]:
+        """Starts the process if it is not running, and gives what it says of itself."""
+        if self._process is None:
+            self._start()
+            self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S)
+        return self._hello
+
+    def ask(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+        self.hello()
+        return self._exchange(request, timeout_s)
+
+    def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            if os.name == "posix" and process.returncode is None:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)  # its children too
+            process.kill()
+            process.wait()
+
+    def _start(self) -> None:
+        environment = {**os.environ, **_QUIET, "TIKTOKEN_CACHE_DIR": str(vocabulary_folder())}
+        if self._offline:
+            environment["HF_HUB_OFFLINE"] = "1"
+            environment.pop("PYTHONPATH", None)
+        pipe = subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(
+                self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+            )
+        except OSError as error:
+            raise ItemError(f"{self._command[0]} could not be started: {error.strerror}") from None
+        self._lines, self._complaints = queue.SimpleQueue(), deque(maxlen=5)
+        _in_background(_drain, self._process.stdout, self._lines.put)
+        self._stderr_reader = _in_background(_drain, self._process.stderr, self._complaints.append)
+
+    def _exchange(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+        assert self._process is not None
+        self._serial += 1
+        # A worker that has stopped reading would block this thread on a long text.
+        _in_background(_send, self._process.stdin, json.dumps({"id": self._serial, **request}).encode() + b"\n")
+        deadline = time.monotonic() + timeout_s
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                line = self._lines.get(timeout=left)
+            except queue.Empty:
+                break
+            if line is None:
+                self.stop()
+                self._stderr_reader.join(1)
+                last = [text.decode(errors="replace").strip() for text in self._complaints if text]
+                raise ItemError(
+                    f"the compressor exited during {request['op']}: {last[-1][:300] if last else 'no message'}"
+                )
+            with contextlib.suppress(ValueError, RecursionError):  # anything else that it prints is not for us
+                reply = json.loads(line)
+                if isinstance(reply, dict) and reply.get("id") == self._serial:
+                    if reply.get("error"):
+                        raise ItemError(f"the compressor failed in {request['op']}: {str(reply['error'])[:300]}")
+                    return reply
+        self.stop()
+        raise ItemError(f"the compressor gave no answer to {request['op']} within {timeout_s:g} s")
+
+
+@cache
+def warm_worker(command: tuple[str, ...], offline: bool) -> Worker:
+    """One process a command, for all cells."""
+    worker = Worker(command, offline)
+    atexit.register(worker.stop)
+    return worker
+
+
+def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _drain(stream: IO[bytes], put: Callable[[bytes | None], None]) -> None:
+    with stream:
+        for line in stream:
+            put(line)
+    put(None)
+
+
+def _send(stream: IO[bytes], data: bytes) -> None:
+    with contextlib.suppress(OSError):  # the reader sees the exit
+        stream.write(data)
+        stream.flush()
