@@ -1,0 +1,1 @@
+"""The independent verifier. It regenerates the items and does its own arithmetic."""

@@ -1,0 +1,147 @@
+"""Recomputes the gates, comparisons, claims and router bounds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recbench.spec import wording
+from recbench.spec.config import Phase
+from recbench.spec.ledger import subject_of
+from recbench.spec.protocol import Pairing
+from recbench.spec.study import Comparison, Study
+from recbench.verify.arithmetic import paired_interval, sign_test, step_down
+from recbench.verify.findings import Findings
+from recbench.verify.totals import Totals
+
+
+def expect_each(findings: Findings, name: str, stated: list[Any], computed: list[dict[str, Any]]) -> bool:
+    whole = len(stated) == len(computed)
+    findings.require(whole, "study.json", name, f"has {len(stated)} entries, but should have {len(computed)}")
+    for index, (found, expected) in enumerate(zip(stated, computed, strict=False)):
+        findings.expect("study.json", found, expected, f"{name}.{index}.")
+    return whole
+
+
+def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, Totals], findings: Findings) -> None:
+    protocol = study.protocol
+    gates = _gates(study, totals)
+    expect_each(findings, "gates", raw["gates"], gates)
+    expect_each(findings, "router_bounds", raw["router_bounds"], _bounds(study, totals))
+    _check_ledger(study, findings)
+    counts = [_discordance(pairing, totals) for pairing in protocol.comparisons]
+    exact = [sign_test(wins, losses) for _, wins, losses in counts]
+    computed = []
+    for pairing, (n, wins, losses), p, adjusted in zip(
+        protocol.comparisons, counts, exact, step_down(exact), strict=True
+    ):
+        low, high = paired_interval(wins, losses, max(n, 1))
+        computed.append(
+            {"a": pairing.a, "b": pairing.b, "n": n, "a_only": wins, "b_only": losses, "p_exact": p}
+            | {"p_adjusted": adjusted, "difference": (wins - losses) / max(n, 1), "low": low, "high": high}
+            | _history(study, pairing)
+        )
+    if not expect_each(findings, "comparisons", raw["comparisons"], computed):
+        return
+    # The sentences use the stated figures, which were checked above, so that no rounding can differ.
+    failed = [gate["name"] for gate in gates if not gate["passed"]]
+    reasons = [_reasons(study, result, failed) for result in study.comparisons]
+    expect_each(findings, "comparisons", raw["comparisons"], [{"withheld": each} for each in reasons])
+    results = zip(protocol.comparisons, study.comparisons, reasons, strict=True)
+    claims = [wording.claim(protocol, pairing, result) for pairing, result, withheld in results if not withheld]
+    limitations = list(wording.limitations(protocol, study.environment))
+    findings.expect("study.json", raw, {"claims": claims, "limitations": limitations})
+
+
+def _gates(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
+    protocol, cells = study.protocol, totals.values()
+    broken: dict[str, int] = {}
+    if protocol.gates.complete_matrix:
+        broken["complete_matrix"] = sum(len(t.outcomes) != protocol.families[t.cell.family].n for t in cells)
+    if protocol.gates.no_errors:
+        broken["no_errors"] = sum(t.sums["errors"] for t in cells)
+        broken["no_errors"] += len([row for each in study.routing for row in each.evidence if row.error is not None])
+    if protocol.gates.exact_evidence:
+        broken["exact_evidence"] = sum(t.sums["inexact"] for t in cells)
+    if protocol.gates.no_oracle:
+        broken["no_oracle"] = sum(t.sums["oracle"] for t in cells)
+    if protocol.gates.raw_accuracy is not None:
+        bare = [t for t in cells if protocol.systems[t.cell.system].kind == "raw"]
+        short = [t for t in bare if t.sums["correct"] / max(len(t.outcomes), 1) < protocol.gates.raw_accuracy]
+        broken["raw_accuracy"] = len(short) + (not bare)
+    return [{"name": name, "passed": count == 0, "failures": count} for name, count in broken.items()]
+
+
+def _discordance(pairing: Pairing, totals: Mapping[str, Totals]) -> tuple[int, int, int]:
+    first: dict[int, tuple[int, int]] = {}
+    for a, b in zip(pairing.a_cells, pairing.b_cells, strict=True):
+        for left, right in zip(totals[a].outcomes, totals[b].outcomes, strict=False):
+            if left >> 1 == right >> 1:
+                first.setdefault(left >> 1, (left & 1, right & 1))
+    return len(first), sum(a > b for a, b in first.values()), sum(a < b for a, b in first.values())
+
+
+def _check_ledger(study: Study, findings: Findings) -> None:
+    protocol = study.protocol
+    if protocol.phase != Phase.HOLDOUT:
+        findings.require(not study.ledger, "study.json", "ledger", "a development study relies on no entries")
+        return
+    own = [entry for entry in study.ledger if entry.event == "opened" and entry.protocol_sha256 == protocol.sha256]
+    subjects = {subject_of(protocol, cell) for cell in protocol.cells}
+    entered = len(own) == 1 and set(own[0].subjects) == subjects
+    findings.require(entered, "study.json", "ledger", "does not record the opening of this holdout exactly once")
+
+
+def _history(study: Study, pairing: Pairing) -> dict[str, Any]:
+    protocol = study.protocol
+    if protocol.phase != Phase.HOLDOUT:
+        return {"threshold": protocol.policy.threshold, "holdout_number": 0, "holdouts_opened": 0}
+    sides = [
+        [subject_of(protocol, protocol.cell[name]) for name in side] for side in (pairing.a_cells, pairing.b_cells)
+    ]
+    earlier, total, passed_own = 0, 0, False
+    for entry in study.ledger:
+        if entry.event == "opened":
+            passed_own |= entry.protocol_sha256 == protocol.sha256
+            same = any(a in entry.subjects and b in entry.subjects for a, b in zip(*sides, strict=True))
+            earlier += same and not passed_own
+            total += all(any(each.system == side[0].system for each in entry.subjects) for side in sides)
+    threshold = protocol.policy.threshold / 2 ** min(earlier, 1000)
+    return {"threshold": threshold, "holdout_number": earlier + 1, "holdouts_opened": total}
+
+
+def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[str]:
+    own = [entry for entry in study.ledger if entry.protocol_sha256 == study.protocol.sha256]
+    reasons = [wording.DEVELOPMENT] * (study.protocol.phase != Phase.HOLDOUT)
+    reasons += [wording.GATE_FAILED.format(name=name) for name in failed_gates]
+    reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for entry in own for other in entry.overlaps]
+    if not result.p_adjusted <= result.threshold:
+        reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=result.threshold))
+    outcome = (result.a, result.b) if result.difference > 0 else (result.b, result.a)
+    if any(entry.event == "completed" and outcome not in entry.claimed for entry in own):
+        reasons.append(wording.REPLICATION)
+    return reasons
+
+
+def _bounds(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
+    protocol = study.protocol
+    bare = {
+        (cell.model, cell.family, cell.budget, cell.seed): totals[cell.name].sums["correct"]
+        for cell in protocol.cells
+        if protocol.systems[cell.system].kind == "raw"
+    }
+    routers = [cell for cell in protocol.cells if protocol.behaviour(cell).mode == "route"]
+    keys = [(cell.system, cell.candidates, cell.budget, cell.seed) for cell in routers]
+    found = []
+    for system, models, budget, seed in dict.fromkeys(keys):
+        cells = [cell for cell, key in zip(routers, keys, strict=True) if key == (system, models, budget, seed)]
+        table = [[bare.get((model, cell.family, budget, seed)) for model in models] for cell in cells]
+        if any(None in line for line in table):
+            continue
+        by_model = [sum(column) for column in zip(*table, strict=True)]
+        routed = [totals[cell.name].sums["correct"] for cell in cells]
+        found.append(
+            {"system": system, "budget": budget, "seed": seed, "router": sum(routed)}
+            | {"n": sum(len(totals[cell.name].outcomes) for cell in cells)}
+            | {"best_model": models[by_model.index(max(by_model))], "best_model_correct": max(by_model)}
+            | {"hindsight_upper_bound": sum(max(own, *line) for own, line in zip(routed, table, strict=True))}
+        )
+    return found

@@ -1,0 +1,53 @@
+"""What a verification found."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_MAX_LISTED = 1000
+
+
+@dataclass
+class Findings:
+    failures: list[str] = field(default_factory=list)
+    failure_count: int = 0
+    unchecked: list[str] = field(default_factory=list)
+    """What the format makes impossible to check."""
+    missing_code: list[str] = field(default_factory=list)
+    """What could not be checked without the user's own code."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def intact(self) -> bool:
+        return not self.failure_count and not self.missing_code
+
+    def fail(self, where: str, name: str, problem: str) -> None:
+        self.failure_count += 1
+        if len(self.failures) < _MAX_LISTED:
+            self.failures.append(f"{where}: {name}: {problem}")
+
+    def require(self, holds: object, where: str, name: str, problem: str) -> bool:
+        if not holds:
+            self.fail(where, name, problem)
+        return bool(holds)
+
+    def expect(self, where: str, stated: Mapping[str, Any], computed: Mapping[str, Any], prefix: str = "") -> None:
+        """Each computed value must be the stated one."""
+        for name, value in computed.items():
+            found = stated.get(name)
+            if isinstance(value, dict) and isinstance(found, dict) and value.keys() == found.keys():
+                self.expect(where, found, value, f"{prefix}{name}.")
+            elif not _same(found, value):
+                self.fail(where, prefix + name, f"says {_brief(found)}, but should be {_brief(value)}")
+
+
+def _same(stated: object, computed: object) -> bool:
+    if isinstance(computed, float) and isinstance(stated, int | float) and not isinstance(stated, bool):
+        return abs(stated) < 1e300 and math.isclose(stated, computed, rel_tol=1e-8, abs_tol=1e-300)
+    return type(stated) is type(computed) and stated == computed
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 90 else f"{text[:60]}...{text[-25:]}"

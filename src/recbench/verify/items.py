@@ -1,0 +1,64 @@
+"""Regenerates a study's items. A user's code runs only if it was passed, and has the pinned digest."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from recbench.components import code_sha256, from_protocol
+from recbench.families.base import Family, cell_items
+from recbench.spec.errors import UsageError
+from recbench.spec.hashing import sha256_file
+from recbench.spec.item import Item
+from recbench.spec.protocol import Cell, FamilyPin, Protocol
+from recbench.spec.study import source_file
+from recbench.verify.findings import Findings
+
+
+class Items:
+    def __init__(self, protocol: Protocol, folder: Path, code: Sequence[Path], findings: Findings) -> None:
+        self._protocol, self._folder, self._findings = protocol, folder, findings
+        self._code = {code_sha256(path): path for path in code}
+        self.families = {label: self._family(label, pin) for label, pin in protocol.families.items()}
+        """None where the family cannot be rebuilt."""
+
+    def can_judge(self, label: str) -> bool:
+        checker = self._protocol.families[label].checker_sha256
+        return self.families[label] is not None and (checker is None or checker in self._code)
+
+    def of(self, cell: Cell, *, calibration: bool) -> Iterator[Item]:
+        """Ends early where items cannot be made. The reason is in the findings."""
+        if family := self.families[cell.family]:
+            try:
+                yield from cell_items(family, self._protocol, cell, self._folder, calibration=calibration)
+            except (UsageError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+                self._findings.fail(f"family {cell.family}", "items", f"cannot be made from its source ({error})")
+                self.families[cell.family] = None
+
+    def _family(self, label: str, pin: FamilyPin) -> Family | None:
+        where, findings = f"family {label}", self._findings
+        placed = {
+            "plugin": self._code.get(pin.code_sha256 or ""),
+            "checker_file": self._code.get(pin.checker_sha256 or ""),
+        }
+        if pin.kind == "plugin" and pin.code_sha256 and not placed["plugin"]:
+            findings.missing_code.append(
+                f"the items, prompts, scores and causes of {label}, "
+                f"a family whose code has the digest {pin.code_sha256[:12]}"
+            )
+            return None
+        if pin.checker_sha256 and not placed["checker_file"]:
+            findings.missing_code.append(
+                f"the scores of {label}, whose checker has the digest {pin.checker_sha256[:12]}"
+            )
+        try:
+            family = from_protocol(Family, pin, placed)
+        except UsageError as error:
+            findings.fail(where, "settings", str(error))
+            return None
+        computed = {"version": family.VERSION, "n": family.n, "limitations": family.limitations()}
+        findings.expect(where, pin.plain(), computed)
+        if pin.source_sha256:
+            path = source_file(self._folder, pin.source_sha256)
+            genuine = path.is_file() and sha256_file(path) == pin.source_sha256
+            if not findings.require(genuine, where, "source_sha256", f"sources/{path.name} is missing or changed"):
+                return None
+        return family

@@ -1,0 +1,154 @@
+"""Verifies a study folder."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from recbench import tokens
+from recbench.spec.config import Phase
+from recbench.spec.files import Damaged, parse_json, read_json, read_lines, require_file
+from recbench.spec.hashing import sha256_json
+from recbench.spec.item import Item
+from recbench.spec.protocol import Cell
+from recbench.spec.record import first_problem, require_format
+from recbench.spec.rows import Row
+from recbench.spec.study import FORMAT, ROWS_FILE, Study, study_file
+from recbench.verify.conclusions import check_conclusions, expect_each
+from recbench.verify.findings import Findings
+from recbench.verify.items import Items
+from recbench.verify.rows import RowCheck
+from recbench.verify.totals import Totals
+
+
+def verify_study(path: Path, code: Sequence[Path] = ()) -> Findings:
+    """Raises `UsageError` for files that cannot be read as a study at all."""
+    file, findings = study_file(path), Findings()
+    raw = read_json(file)
+    require_format(raw, FORMAT, file)
+    require_file(file.with_name(ROWS_FILE))
+    try:
+        study = Study.model_validate(raw)
+    except ValidationError as error:
+        findings.fail("study.json", *first_problem(error))
+        return findings
+    try:
+        _Verification(raw, study, file.parent, code, findings).run()
+    except (UnicodeError, OverflowError) as error:
+        raise Damaged(file.parent, f"it holds a value that no study can ({type(error).__name__})") from None
+    return findings
+
+
+class _Verification:
+    def __init__(
+        self, raw: dict[str, Any], study: Study, folder: Path, code: Sequence[Path], findings: Findings
+    ) -> None:
+        self._raw, self._study, self._protocol, self._findings = raw, study, study.protocol, findings
+        self._rows_file = folder / ROWS_FILE
+        self._items = Items(study.protocol, folder, code, findings)
+        self._rows_digest = hashlib.sha256()
+        self._made: set[int] = set()
+        self._reused: dict[int, str] = {}
+
+    def run(self) -> None:
+        raw, protocol, findings = self._raw, self._protocol, self._findings
+        computed = {
+            "protocol": protocol.plain(),
+            "protocol_sha256": sha256_json(raw["protocol"]),
+            "payload_sha256": sha256_json({key: value for key, value in raw.items() if key != "payload_sha256"}),
+        }
+        findings.expect("study.json", raw, computed)
+        findings.expect("protocol", raw["protocol"], {"tokenizer": {"name": tokens.NAME, "sha256": tokens.SHA256}})
+        for label, pin in protocol.systems.items():
+            declared = pin.settings.get("version") in (None, pin.version)
+            findings.require(declared, f"system {label}", "version", "is not the one in its settings")
+        routes = self._routes()
+        lines, totals = self._lines(), {cell.name: Totals(protocol, cell) for cell in protocol.cells}
+        for cell in protocol.cells:
+            self._cell(cell, *routes[cell.name], lines, totals[cell.name])
+        extra = sum(1 for _ in lines)
+        findings.require(not extra, ROWS_FILE, "matrix", f"has {extra} rows after the last cell's")
+        findings.expect("study.json", raw, {"rows_sha256": self._rows_digest.hexdigest()})
+        for mark, where in self._reused.items():
+            findings.require(mark in self._made, where, "reused", "no identical call was made in this holdout")
+        summary = [totals[cell.name].summary(routes[cell.name][0]) for cell in protocol.cells]
+        expect_each(findings, "summary", raw["summary"], summary)
+        check_conclusions(raw, self._study, totals, findings)
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        for number, line in enumerate(read_lines(self._rows_file), 1):
+            self._rows_digest.update(line)
+            yield number, line
+
+    def _cell(
+        self, cell: Cell, model: str, routing: str | None, lines: Iterator[tuple[int, bytes]], totals: Totals
+    ) -> None:
+        check = RowCheck(self._protocol, cell, model, routing, self._findings, calibration=False)
+        items, wanted, seen = (
+            self._items.of(cell, calibration=False),
+            self._protocol.families[cell.family].n,
+            0,
+        )
+        for number, line in islice(lines, wanted):
+            seen += 1
+            raw, item = parse_json(line, f"{self._rows_file}, line {number},"), next(items, None)
+            where = f"row {number} ({cell.name}{', ' + item.id if item else ''})"
+            try:
+                row = Row.model_validate(raw)
+            except ValidationError as error:
+                self._findings.fail(where, *first_problem(error))
+                continue
+            self._row(check, cell, where, raw, row, item)
+            totals.add(row)
+        self._findings.require(seen == wanted, ROWS_FILE, "matrix", f"has {seen} of the {wanted} rows of {cell.name}")
+
+    def _row(self, check: RowCheck, cell: Cell, where: str, raw: dict[str, Any], row: Row, item: Item | None) -> None:
+        check.alone(where, raw, row)
+        if item and (family := self._items.families[cell.family]):
+            check.against(where, raw, row, item, family, judge=self._items.can_judge(cell.family))
+        if self._protocol.phase is Phase.HOLDOUT:
+            for call in row.calls:
+                mark = hash((call.model_digest, call.settings_sha256, call.prompt_sha256, call.reply_sha256))
+                if not call.reused:
+                    self._made.add(mark)
+                elif mark not in self._made:
+                    self._reused.setdefault(mark, where)
+
+    def _routes(self) -> dict[str, tuple[str, str | None]]:
+        """For each cell, the model that must answer and the hash of its routing."""
+        protocol, findings = self._protocol, self._findings
+        routes: dict[str, tuple[str, str | None]] = {cell.name: (cell.candidates[0], None) for cell in protocol.cells}
+        routers = [cell for cell in protocol.cells if protocol.behaviour(cell).mode == "route"]
+        computed = []
+        for cell, raw, routing in zip(routers, self._raw["routing"], self._study.routing, strict=False):
+            size = protocol.families[cell.family].settings.get("calibration") if len(cell.candidates) > 1 else 0
+            size = size if isinstance(size, int) else 0
+            whole = len(routing.evidence) == size * len(cell.candidates)
+            findings.require(whole, f"routing of {cell.name}", "evidence", f"should have {size} rows a candidate")
+            rows, scores = (
+                zip(raw["evidence"], routing.evidence, strict=True),
+                dict.fromkeys(cell.candidates, 0),
+            )
+            for model in cell.candidates:
+                check = RowCheck(protocol, cell, model, None, findings, calibration=True)
+                items = self._items.of(cell, calibration=True)
+                for number, (raw_row, row) in enumerate(islice(rows, max(size, 0)), 1):
+                    self._row(
+                        check,
+                        cell,
+                        f"calibration row {number} ({cell.name}, {model})",
+                        raw_row,
+                        row,
+                        next(items, None),
+                    )
+                    scores[model] += row.correct
+            chosen = next(model for model in cell.candidates if scores[model] == max(scores.values()))
+            digest = sha256_json({key: value for key, value in raw.items() if key != "sha256"})
+            computed.append({"cell": cell.name, "scores": scores, "chosen": chosen, "sha256": digest})
+            routes[cell.name] = (chosen, digest)
+        findings.require(len(computed) == len(routers), "study.json", "routing", "lacks the entry of a cell")
+        expect_each(findings, "routing", self._raw["routing"], computed)
+        return routes
