@@ -33,7 +33,7 @@ def component_class(base: type[C], values: Mapping[str, Any]) -> type[C]:
         if not found:
             raise UsageError(
                 f"{values['plugin']} defines no {base.GROUP}.",
-                f"Define one subclass of recbench.plugins.{base.__name__} in it.",
+                "Define one whole subclass of a class from recbench.plugins in it.",
             )
         return found
     package = importlib.import_module(base.__module__.rpartition(".")[0])

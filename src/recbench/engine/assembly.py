@@ -1,0 +1,65 @@
+"""Joins the cells' rows into one study folder."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from recbench.engine.cells import Workspace
+from recbench.engine.findings import check_gates, compare, count_pairs, router_bounds
+from recbench.engine.tally import Tally
+from recbench.spec import wording
+from recbench.spec.files import copy_atomically, read_json, read_lines, replacing, write_atomically
+from recbench.spec.ledger import Entry
+from recbench.spec.protocol import Protocol
+from recbench.spec.rows import Row
+from recbench.spec.study import (
+    FORMAT,
+    ROWS_FILE,
+    STUDY_FILE,
+    Environment,
+    Routing,
+    Study,
+    hash_without,
+    source_file,
+)
+
+
+def assemble(
+    protocol: Protocol, workspace: Workspace, environment: Environment, ledger: Sequence[Entry], folder: Path
+) -> Study:
+    tallies = {cell.name: Tally(protocol, cell) for cell in protocol.cells}
+    routings, digest = [], hashlib.sha256()
+    with replacing(folder / ROWS_FILE) as file:
+        for index, cell in enumerate(protocol.cells):
+            if protocol.behaviour(cell).mode == "route":
+                routings.append(Routing.model_validate(read_json(workspace.routing(index))))
+            for line in read_lines(workspace.rows(index)):
+                tallies[cell.name].add(Row.model_validate_json(line))
+                digest.update(line)
+                file.write(line)
+    for sha256 in {family.source_sha256 for family in protocol.families.values() if family.source_sha256}:
+        copy_atomically(source_file(workspace.folder, sha256), source_file(folder, sha256))
+    summary = tuple(tally.summary() for tally in tallies.values())
+    gates = check_gates(protocol, list(tallies.values()), routings)
+    comparisons = compare(protocol, [count_pairs(pairing, tallies) for pairing in protocol.comparisons], gates, ledger)
+    results = zip(protocol.comparisons, comparisons, strict=True)
+    value = Study(
+        format=FORMAT,
+        protocol=protocol,
+        protocol_sha256=protocol.sha256,
+        environment=environment,
+        summary=summary,
+        routing=tuple(routings),
+        router_bounds=router_bounds(protocol, summary),
+        comparisons=comparisons,
+        gates=gates,
+        claims=tuple(wording.claim(protocol, pairing, result) for pairing, result in results if not result.withheld),
+        limitations=wording.limitations(protocol, environment),
+        ledger=tuple(ledger),
+        rows_sha256=digest.hexdigest(),
+        payload_sha256="",
+    ).plain()
+    value["payload_sha256"] = hash_without(value, "payload_sha256")
+    write_atomically(folder / STUDY_FILE, json.dumps(value, indent=1, ensure_ascii=False).encode() + b"\n")
+    return Study.model_validate(value)

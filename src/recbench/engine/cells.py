@@ -1,0 +1,146 @@
+"""Runs cells, in this process or as one job of a launcher, and leaves their rows in the workspace."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from recbench.engine.design import Design, Placement, revive
+from recbench.engine.dispatch import Dispatcher, Work
+from recbench.engine.progress import progress
+from recbench.engine.scoring import score
+from recbench.families.base import cell_items
+from recbench.spec.files import replacing, write_atomically
+from recbench.spec.hashing import canonical_json
+from recbench.spec.protocol import Cell, Protocol
+from recbench.spec.rows import Row
+from recbench.spec.study import Routing, Runtime, hash_without
+from recbench.systems.base import System, Trace
+from recbench.systems.raw import Raw
+
+_CELLS_AT_ONCE = 64  # each holds a file open
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What an unfinished study has on disk. A cluster's nodes must all see it."""
+
+    folder: Path
+    cache: Path | None
+    in_flight: int
+
+    @property
+    def journal(self) -> Path:
+        return self.folder / "journal"
+
+    def rows(self, index: int) -> Path:
+        return self.folder / "cells" / f"{index}.jsonl"
+
+    def routing(self, index: int) -> Path:
+        return self.folder / "cells" / f"{index}.routing.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs one cell. It is sent to other processes, so it holds plain data."""
+
+    protocol: dict[str, Any]
+    placement: Placement
+    workspace: Workspace
+
+    def __call__(self, index: int) -> list[Runtime]:
+        if cores := os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE"):
+            os.environ.setdefault("OMP_NUM_THREADS", cores)  # torch would take the whole node
+        protocol = Protocol.model_validate(self.protocol)
+        return CellRunner(protocol, revive(protocol, self.placement), self.workspace).run([protocol.cells[index]])
+
+
+class CellRunner:
+    def __init__(self, protocol: Protocol, design: Design, workspace: Workspace) -> None:
+        self._protocol, self._design, self._workspace = protocol, design, workspace
+        self._index = {cell.name: index for index, cell in enumerate(protocol.cells)}
+        self._dispatchers: dict[str, Dispatcher] = {}
+        self._stack = ExitStack()
+
+    def run(self, cells: Sequence[Cell]) -> list[Runtime]:
+        """Routes first, so that no scored item exists before every routing is on disk."""
+        routers = [cell for cell in cells if self._protocol.behaviour(cell).mode == "route"]
+        total = sum(self._protocol.families[cell.family].n for cell in cells)
+        total += sum(
+            self._design.families[cell.family].calibration * len(cell.candidates)
+            for cell in routers
+            if len(cell.candidates) > 1
+        )
+        with self._stack, progress(total) as advance:
+            routings = self._route(routers, advance)
+            for model in self._protocol.models:
+                own = [c for c in cells if (routings[c.name].chosen if c.name in routings else c.model) == model]
+                for start in range(0, len(own), _CELLS_AT_ONCE):
+                    self._score(model, own[start : start + _CELLS_AT_ONCE], routings, advance)
+                if model in self._dispatchers:
+                    self._dispatchers[model].close()
+        return [dispatcher.runtime for dispatcher in self._dispatchers.values()]
+
+    def _route(self, cells: Sequence[Cell], advance: Callable[[], None]) -> dict[str, Routing]:
+        evidence: dict[tuple[str, str], list[Row]] = {}
+        for model in self._protocol.models:
+            if asking := [cell for cell in cells if len(cell.candidates) > 1 and model in cell.candidates]:
+                works = (work for cell in asking for work in self._works(cell, Raw(kind="raw"), calibration=True))
+                for work in self._dispatcher(model).run(works):
+                    evidence.setdefault((work.cell.name, model), []).append(self._row(work, None))
+                    advance()
+        routings = {}
+        for cell in cells:
+            rows = {model: evidence.get((cell.name, model), []) for model in cell.candidates}
+            scores = {model: sum(row.correct for row in own) for model, own in rows.items()}
+            routing = {
+                "cell": cell.name,
+                "scores": scores,
+                "chosen": max(cell.candidates, key=scores.__getitem__),  # a tie goes to the first listed
+                "evidence": [row.plain() for own in rows.values() for row in own],
+            }
+            routing["sha256"] = hash_without(routing, "sha256")
+            write_atomically(self._workspace.routing(self._index[cell.name]), canonical_json(routing).encode())
+            routings[cell.name] = Routing.model_validate(routing)
+        return routings
+
+    def _score(
+        self, model: str, cells: Sequence[Cell], routings: dict[str, Routing], advance: Callable[[], None]
+    ) -> None:
+        # Item by item across the cells: the pace stays even, so the estimate of the time left holds.
+        streams = [self._works(cell, self._design.systems[cell.system], calibration=False) for cell in cells]
+        works = (work for group in zip_longest(*streams) for work in group if work)
+        with ExitStack() as stack:
+            files = {c.name: stack.enter_context(replacing(self._workspace.rows(self._index[c.name]))) for c in cells}
+            for work in self._dispatcher(model).run(works):
+                routing = routings.get(work.cell.name)
+                row = self._row(work, routing.sha256 if routing else None)
+                files[work.cell.name].write(row.model_dump_json().encode() + b"\n")
+                advance()
+
+    def _works(self, cell: Cell, system: System, *, calibration: bool) -> Iterator[Work]:
+        family = self._design.families[cell.family]
+        for item in cell_items(family, self._protocol, cell, self._workspace.folder, calibration=calibration):
+            trace = Trace()
+            yield Work(
+                cell,
+                item,
+                family.prompt,
+                system.solve(item.task, self._design.budgets[cell.budget], trace),
+                trace,
+            )
+
+    def _row(self, work: Work, routing_sha256: str | None) -> Row:
+        return score(work, self._protocol, self._design.families[work.cell.family], routing_sha256)
+
+    def _dispatcher(self, model: str) -> Dispatcher:
+        if model not in self._dispatchers:
+            space = self._workspace
+            dispatcher = Dispatcher(
+                self._protocol, model, self._design.models[model], space.in_flight, space.journal, space.cache
+            )
+            self._dispatchers[model] = self._stack.enter_context(closing(dispatcher))
+        return self._dispatchers[model]

@@ -1,0 +1,67 @@
+"""A study's live components, before and after its protocol is frozen."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recbench.cache import cache_folder
+from recbench.components import C, from_protocol
+from recbench.families.base import Family
+from recbench.models.base import Model
+from recbench.spec.config import Budget
+from recbench.spec.files import read_json, write_atomically
+from recbench.spec.hashing import canonical_json
+from recbench.spec.protocol import Cell, Pin, Protocol
+from recbench.spec.settings import Component
+from recbench.systems.base import System
+
+Placement = dict[str, dict[str, Any]]
+"""The local settings of each component, under `<group>/<label>`."""
+
+
+@dataclass(frozen=True)
+class Design:
+    models: dict[str, Model]
+    systems: dict[str, System]
+    system_names: dict[str, str]
+    families: dict[str, Family]
+    budgets: dict[str, Budget]
+    cells: tuple[Cell, ...]
+
+    def placement(self) -> Placement:
+        parts: list[tuple[str, Component]] = [
+            *self.models.items(),
+            *self.systems.items(),
+            *self.families.items(),
+        ]
+        return {f"{part.GROUP}/{label}": placed for label, part in parts if (placed := part.placed())}
+
+
+def revive(protocol: Protocol, placement: Placement) -> Design:
+    """The components that a protocol describes."""
+    return Design(
+        models={label: revive_one(Model, label, pin, placement) for label, pin in protocol.models.items()},
+        systems={label: revive_one(System, label, pin, placement) for label, pin in protocol.systems.items()},
+        system_names={label: pin.name for label, pin in protocol.systems.items()},
+        families={label: revive_one(Family, label, pin, placement) for label, pin in protocol.families.items()},
+        budgets=protocol.budgets,
+        cells=protocol.cells,
+    )
+
+
+def revive_one(base: type[C], label: str, pin: Pin, placement: Placement) -> C:
+    return from_protocol(base, pin, placement.get(f"{base.GROUP}/{label}", {}))
+
+
+def remember(protocol: Protocol, placement: Placement) -> None:
+    """Keeps this user's paths and hosts for `rerun` and replay. A study's own copy is never trusted."""
+    if placement or _memo(protocol).exists():
+        write_atomically(_memo(protocol), canonical_json(placement).encode())
+
+
+def remembered(protocol: Protocol) -> Placement:
+    return dict(read_json(_memo(protocol))) if _memo(protocol).is_file() else {}
+
+
+def _memo(protocol: Protocol) -> Path:
+    return cache_folder("placements") / f"{protocol.sha256}.json"

@@ -1,0 +1,140 @@
+"""The ledger of holdouts. Entries are added and never changed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+
+from recbench.spec.config import Phase
+from recbench.spec.errors import UsageError
+from recbench.spec.files import parse_json, read_lines, replacing
+from recbench.spec.hashing import canonical_json
+from recbench.spec.ledger import FORMAT, Entry, subject_of
+from recbench.spec.protocol import Pairing, Protocol
+from recbench.spec.record import require_format
+
+ANY_MODEL = "*"
+MARK_LENGTH = 12
+
+Marks = Mapping[str, set[str]]
+"""For each model, the start of the hash of each item that it is shown."""
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "ledger.jsonl"
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry, _ in self._read()]
+
+    def open(self, protocol: Protocol, marks: Marks) -> None:
+        """Records the items that a protocol is about to use. Again for the same protocol, it adds nothing."""
+        event: Literal["opened", "developed"] = "opened" if protocol.phase is Phase.HOLDOUT else "developed"
+        with self._lock():
+            overlaps = []
+            for entry, used in self._read():
+                if entry.event == event and entry.protocol_sha256 == protocol.sha256:
+                    return
+                if event == "developed" and entry.event == event and marks[ANY_MODEL] <= _split(used[ANY_MODEL]):
+                    return
+                if event == "opened" and _shares_an_item(marks, used):
+                    overlaps.append(entry.protocol_sha256)
+            self._append(_entry(protocol, event, overlaps=overlaps), marks)
+
+    def complete(self, protocol: Protocol, claimed: Sequence[tuple[str, str]], results: Sequence[str]) -> None:
+        with self._lock():
+            self._append(_entry(protocol, "completed", claimed=claimed, results=results), {})
+
+    def bearing_on(self, protocol: Protocol) -> tuple[Entry, ...]:
+        """What a holdout's claims rely on: holdouts that share a system, and its own first complete run."""
+        if protocol.phase is not Phase.HOLDOUT:
+            return ()
+        systems = {subject_of(protocol, cell).system for cell in protocol.cells}
+        entries = self.entries()
+        opened = [e for e in entries if e.event == "opened" and systems & {each.system for each in e.subjects}]
+        completed = [e for e in entries if e.event == "completed" and e.protocol_sha256 == protocol.sha256]
+        return (*opened, *completed[:1])
+
+    def _lock(self) -> FileLock:
+        return FileLock(self._path.with_suffix(".lock"))
+
+    def _read(self) -> Iterator[tuple[Entry, dict[str, str]]]:
+        for number, line in enumerate(read_lines(self._path) if self._path.exists() else (), 1):
+            if not line.strip():
+                continue
+            where = f"{self._path}, line {number},"
+            value = parse_json(line, where)
+            require_format(value, FORMAT, where)
+            if not isinstance(used := value.pop("items", None), dict):
+                raise UsageError(f"{where} has lost its items.", "Restore the ledger from version control.")
+            yield Entry.load(value, where), used
+
+    def _append(self, entry: Entry, marks: Marks) -> None:
+        """Replaces the file with a longer one, so that a crash cannot leave half an entry."""
+        items = {model: "".join(sorted(own)) for model, own in marks.items()}
+        with replacing(self._path) as file:
+            for line in read_lines(self._path) if self._path.exists() else ():
+                file.write(line if line.endswith(b"\n") else line + b"\n")
+            file.write(canonical_json({**entry.plain(), "items": items}).encode() + b"\n")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the ledger means for one comparison."""
+
+    threshold: float
+    number: int = 0
+    opened: int = 0
+    overlaps: tuple[str, ...] = ()
+    first_claims: tuple[tuple[str, str], ...] | None = None
+    """Of the protocol's first complete run, if this is a replication."""
+
+
+def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> Standing:
+    if protocol.phase is not Phase.HOLDOUT:
+        return Standing(protocol.policy.threshold)
+    pairs = [
+        {subject_of(protocol, protocol.cell[name]) for name in names}
+        for names in zip(pairing.a_cells, pairing.b_cells, strict=True)
+    ]
+    opened = [entry for entry in entries if entry.event == "opened"]
+    alike = [entry for entry in opened if any(pair <= set(entry.subjects) for pair in pairs)]
+    # Before it is opened, a protocol stands where its entry will go.
+    own = ((k, entry.overlaps) for k, entry in enumerate(alike, 1) if entry.protocol_sha256 == protocol.sha256)
+    number, overlaps = next(own, (len(alike) + 1, ()))
+    systems = {subject.system for subject in pairs[0]}
+    return Standing(
+        threshold=protocol.policy.threshold * 0.5 ** (number - 1),
+        number=number,
+        opened=sum(systems <= {subject.system for subject in entry.subjects} for entry in opened),
+        overlaps=overlaps,
+        first_claims=next((entry.claimed for entry in entries if entry.event == "completed"), None),
+    )
+
+
+def _entry(protocol: Protocol, event: str, **fields: Sequence[Any]) -> Entry:
+    subjects = dict.fromkeys(subject_of(protocol, cell) for cell in protocol.cells) if event == "opened" else ()
+    return Entry.model_validate(
+        {
+            "format": FORMAT,
+            "event": event,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "name": protocol.name,
+            "protocol_sha256": protocol.sha256,
+            "subjects": tuple(subjects),
+            **{name: fields.get(name, ()) for name in ("overlaps", "claimed", "results")},
+        }
+    )
+
+
+def _shares_an_item(marks: Marks, used: Mapping[str, str]) -> bool:
+    return any(
+        not own.isdisjoint(_split(used.get(model, "") + used.get(ANY_MODEL, ""))) for model, own in marks.items()
+    )
+
+
+def _split(joined: str) -> set[str]:
+    return {joined[at : at + MARK_LENGTH] for at in range(0, len(joined), MARK_LENGTH)}

@@ -1,0 +1,45 @@
+"""The regression gate for CI."""
+
+from collections.abc import Sequence
+
+from recbench.spec.config import Regression
+from recbench.spec.errors import UsageError
+from recbench.spec.protocol import Cell
+from recbench.spec.study import Study, Summary, read_study
+from recbench.verify.study import verify_study
+
+
+def baseline_of(settings: Regression, cells: Sequence[Cell]) -> dict[str, Summary]:
+    """The saved result of each cell that has one. It is read first, so that a bad path costs no run."""
+    if settings.baseline is None:
+        return {}
+    if verify_study(settings.baseline).failure_count:
+        raise UsageError(f"The baseline {settings.baseline} is not intact.", "`recbench verify` says where.")
+    saved, found = read_study(settings.baseline).summary, {}
+    for cell in cells:
+        alike = [entry for entry in saved if (entry.system, entry.family) == (cell.system, cell.family)]
+        # A changed model, budget or seed is still the same system, unless the baseline has several.
+        for axis in ("model", "budget", "seed"):
+            if len({getattr(entry, axis) for entry in alike}) > 1:
+                alike = [entry for entry in alike if getattr(entry, axis) == getattr(cell, axis)]
+        if alike:
+            found[cell.name] = alike[0]
+    if not found:
+        raise UsageError(
+            f"The baseline {settings.baseline} has none of this study's systems on these families.",
+            f"Its cells are {', '.join(entry.cell for entry in saved[:10])}.",
+        )
+    return found
+
+
+def regressions(settings: Regression, baseline: dict[str, Summary], study: Study) -> list[str]:
+    if not (settings.gates or settings.baseline):
+        return []
+    found = [f"the gate {gate.name} failed." for gate in study.gates if not gate.passed]
+    for entry in study.summary:
+        if (saved := baseline.get(entry.cell)) and saved.accuracy - entry.accuracy > settings.margin + 1e-12:
+            found.append(
+                f"{entry.cell} fell from {saved.accuracy:.3f} to {entry.accuracy:.3f}, "
+                f"by more than the margin of {settings.margin:g}."
+            )
+    return found

@@ -1,0 +1,138 @@
+"""One study from start to end: pin, freeze, run, assemble, verify."""
+
+import platform
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from recbench.console import note
+from recbench.engine.assembly import assemble
+from recbench.engine.cells import CellRunner, Job, Workspace
+from recbench.engine.design import Design, remember
+from recbench.engine.environment import library_versions, processor_name
+from recbench.engine.findings import ranked
+from recbench.engine.journal import move_to_cache
+from recbench.engine.ledger import Ledger
+from recbench.engine.opening import open_items
+from recbench.engine.pinning import pin, pin_again
+from recbench.spec.config import Phase, StudyConfig
+from recbench.spec.errors import UsageError
+from recbench.spec.files import copy_atomically
+from recbench.spec.protocol import Protocol, freeze
+from recbench.spec.study import Environment, Runtime, Study
+from recbench.verify.findings import Findings
+from recbench.verify.study import verify_study
+
+Launch = Callable[[Job, int, Path], list[list[Runtime]]]
+"""Runs the job for each index below a count, with a folder for its logs."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: StudyConfig
+    design: Design
+    launcher: str = "basic"
+    launch: Launch | None = None
+    """None runs every cell in this process, where they share each loaded model."""
+    config_files: dict[str, str] = field(default_factory=dict)
+    frozen: Protocol | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    study: Study
+    findings: Findings
+
+
+def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Result:
+    """`on_frozen` is called once it is clear that the study will run."""
+    config, design = plan.config, plan.design
+    started, clock = datetime.now(UTC), time.monotonic()
+    with _prepared(plan) as (protocol, workspace):
+        ledger = Ledger(config.paths.protocols)
+        open_items(protocol, design, workspace.folder, ledger)
+        remember(protocol, design.placement())
+        on_frozen()
+        if plan.launch:
+            job = Job(protocol.plain(), design.placement(), workspace)
+            by_job = plan.launch(job, len(protocol.cells), workspace.folder / "launcher")
+        else:
+            by_job = [CellRunner(protocol, design, workspace).run(protocol.cells)]
+        environment = Environment(
+            started=started.isoformat(timespec="seconds"),
+            wall_s=round(time.monotonic() - clock, 3),
+            platform=platform.platform(),
+            processor=processor_name(),
+            launcher=plan.launcher,
+            libraries=library_versions(),
+            runtimes=tuple(dict.fromkeys(runtime for runtimes in by_job for runtime in runtimes)),
+            placement={**design.placement(), "run": config.run.decided()},
+            config_files=plan.config_files,
+        )
+        draft = workspace.folder / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        study = assemble(protocol, workspace, environment, ledger.bearing_on(protocol), draft)
+        code = [path for each in design.families.values() for path in (each.plugin, each.checker_file) if path]
+        findings = verify_study(draft, code)
+        finished = findings.intact and not study.errors
+        # Entered before the study can be read, so that no result is ever seen without it.
+        if finished and protocol.phase is Phase.HOLDOUT:
+            claimed = [ranked(each, each.a_only, each.b_only) for each in study.comparisons if not each.withheld]
+            ledger.complete(protocol, claimed, study.results())
+        folder = draft.rename(config.paths.outputs / f"{protocol.stem}-{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
+        if finished:
+            if workspace.cache:
+                move_to_cache(workspace.journal, workspace.cache)
+            shutil.rmtree(workspace.folder, ignore_errors=True)
+    return Result(folder, study, findings)
+
+
+@contextmanager
+def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
+    """Freezes the protocol and holds its workspace, which one command uses at a time."""
+    config, paths = plan.config, plan.config.paths
+    with tempfile.TemporaryDirectory(prefix="recbench-") as name:
+        scratch = Path(name)
+        frozen = plan.frozen
+        protocol = pin_again(plan.design, config, scratch, frozen) if frozen else pin(plan.design, config, scratch)
+        locks = paths.outputs / ".locks"
+        try:
+            for folder in (locks, paths.protocols):
+                folder.mkdir(parents=True, exist_ok=True)
+        except (NotADirectoryError, FileExistsError, PermissionError) as error:
+            raise UsageError(f"{paths.root} cannot hold results: {error.strerror}.", "Set paths.root.") from None
+        note(f"Protocol: {freeze(protocol, paths.protocols)}")
+        cached = config.run.cache and protocol.phase is Phase.DEVELOPMENT
+        workspace = Workspace(
+            folder=paths.outputs / ".unfinished" / protocol.stem,
+            cache=paths.outputs / ".cache" if cached else None,
+            in_flight=config.run.in_flight,
+        )
+        with _holding(FileLock(locks / f"{protocol.stem}.lock")):
+            if workspace.journal.exists():
+                note("Resuming from the journal of an unfinished run.")
+            for source in scratch.glob("sources/*"):
+                copy_atomically(source, workspace.folder / source.relative_to(scratch))
+            yield protocol, workspace
+
+
+@contextmanager
+def _holding(lock: FileLock) -> Iterator[None]:
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        note("Another command is running this protocol here. Waiting for it to end.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

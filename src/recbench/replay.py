@@ -1,0 +1,130 @@
+"""`verify --replay`: runs the pinned systems and models again for some of a study's recorded work.
+
+It stands outside `verify`, which must never need either.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from recbench.components import code_sha256
+from recbench.compose.catalog import Catalog
+from recbench.compose.overrides import parse_override
+from recbench.compose.rerun import place
+from recbench.engine.design import Placement, revive_one
+from recbench.engine.pinning import differences, pin_model, pin_system
+from recbench.models.base import Model, Weights
+from recbench.spec.errors import ItemError, UsageError
+from recbench.spec.item import Item
+from recbench.spec.protocol import Pin, Protocol
+from recbench.spec.record import Record
+from recbench.spec.rows import Call, Row
+from recbench.spec.study import Study, read_rows, read_study
+from recbench.systems.base import System, Trace
+from recbench.verify.findings import Findings
+from recbench.verify.items import Items
+
+
+def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path], findings: Findings) -> None:
+    """Draws `count` calls. Tool answers have none, and cost nothing, so all of them are made again."""
+    study = read_study(file)
+    protocol = study.protocol
+    placement = _placement(protocol, overrides, code)
+    total = sum(call.error is None for _, row, _ in _rows(study, file, code) for call in row.calls)
+    drawn = set(random.SystemRandom().sample(range(total), min(count, total)))
+    systems: dict[str, System] = {}
+    calls: dict[str, list[tuple[str, Call]]] = {}
+    position = 0
+    for where, row, item in _rows(study, file, code):
+        chosen = False
+        for index, call in enumerate(row.calls):
+            if call.error is None:
+                if position in drawn:
+                    chosen = True
+                    calls.setdefault(call.model, []).append((f"{where}: calls.{index}", call))
+                position += 1
+        if item and (chosen or row.tool):
+            if row.system not in systems:
+                systems[row.system] = _system(protocol, row.system, placement)
+            _repeat(systems[row.system], protocol, where, row, item, findings)
+    for label, own in calls.items():
+        _ask_again(study, label, placement, own, findings)
+    findings.notes.append(f"Replayed {len(drawn)} of {total} calls, with the compression and retrieval of their rows.")
+
+
+def _placement(protocol: Protocol, overrides: Sequence[str], code: Sequence[Path]) -> Placement:
+    placement = place(protocol, [parse_override(each, Catalog()) for each in overrides])
+    files = {code_sha256(path): str(path) for path in code}
+    groups: dict[str, dict[str, Pin]] = {"model": dict(protocol.models), "system": dict(protocol.systems)}
+    for group, pins in groups.items():
+        for label, pin in pins.items():
+            if pin.code_sha256 in files:
+                key = "file" if pin.kind == "function" else "plugin"
+                placement.setdefault(f"{group}/{label}", {})[key] = files[pin.code_sha256]
+    return placement
+
+
+def _rows(study: Study, file: Path, code: Sequence[Path]) -> Iterator[tuple[str, Row, Item | None]]:
+    """Calibration rows come without an item, since no system took part in them."""
+    for routing in study.routing:
+        for number, row in enumerate(routing.evidence, 1):
+            yield f"calibration row {number} ({row.cell})", row, None
+    items, rows = Items(study.protocol, file.parent, code, Findings()), enumerate(read_rows(file), 1)
+    for cell, entry in zip(study.protocol.cells, study.summary, strict=True):
+        own = items.of(cell, calibration=False)
+        for _, (number, row) in zip(range(entry.n), rows, strict=False):
+            yield f"row {number} ({row.cell}, {row.item_id})", row, next(own, None)
+
+
+def _system(protocol: Protocol, label: str, placement: Placement) -> System:
+    frozen = protocol.systems[label]
+    system = revive_one(System, label, frozen, placement)
+    _require_same(label, frozen, pin_system(system, frozen.name))
+    return system
+
+
+def _require_same(label: str, frozen: Record, now: Record) -> None:
+    for drift in differences(frozen.plain(), now.plain(), label):
+        raise UsageError(f"Replay needs what the protocol pins. {drift}.", "Point an override to the pinned one.")
+
+
+def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item, findings: Findings) -> None:
+    """Runs the system again, answering it with the recorded replies."""
+    trace, reply = Trace(), None
+    episode = system.solve(item.task, protocol.budgets[protocol.cell[row.cell].budget], trace)
+    try:
+        next(episode)
+        for call in row.calls:
+            if call.error is None:
+                episode.send(call.reply)
+    except StopIteration as end:
+        reply = end.value
+    except ItemError as error:
+        findings.require(row.error, where, "replay", f"the system now fails: {error}")
+        return
+    finally:
+        episode.close()
+    recorded = {
+        "compression.active": row.compression and row.compression.active,
+        "compression.stored_sha256": row.compression and row.compression.stored_sha256,
+        "retrieval.excerpts": row.retrieval and list(row.retrieval.excerpts),
+        "tool": row.tool,
+        "reply": row.reply,
+    }
+    again = dict(zip(recorded, (trace.active, trace.stored_sha256, trace.excerpts, trace.tool, reply), strict=True))
+    findings.expect(where, recorded, again if row.error is None else {"compression.active": trace.active})
+
+
+def _ask_again(
+    study: Study, label: str, placement: Placement, calls: list[tuple[str, Call]], findings: Findings
+) -> None:
+    frozen = study.protocol.models[label]
+    model = revive_one(Model, label, frozen, placement)
+    _require_same(label, frozen, pin_model(model))
+    dtype = min((run.dtype for run in study.environment.runtimes if run.model == label), default="float32")
+    distinct = {(call.prompt, call.reply, call.token_ids, call.stop): call for _, call in calls}
+    verdicts = model.replay(Weights(frozen.digest, frozen.details), [(c.prompt, c) for c in distinct.values()], dtype)
+    problems = dict(zip(distinct, verdicts, strict=True))
+    for where, call in calls:
+        if problem := problems[call.prompt, call.reply, call.token_ids, call.stop]:
+            findings.fail(where, "reply", problem)
