@@ -1,0 +1,97 @@
+"""`report.html`: one file that needs no network."""
+
+import json
+import shlex
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from recbench.console import inert
+from recbench.report.plots import draw_plots
+from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
+from recbench.spec.files import read_lines, write_atomically
+from recbench.spec.rows import Row, evidence_text
+from recbench.spec.study import ROWS_FILE, Study
+
+MAX_ROWS = 10_000
+MAX_CONTEXT_CHARACTERS = 20_000_000
+
+
+def write_html(study: Study, folder: Path, target: Path) -> None:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("assets")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+    )
+    data = _explorer_data(study, folder)
+    page = templates.get_template("report.html").render(
+        study=study,
+        verdicts=verdict_lines(study),
+        flags=flag_lines(study),
+        tables=study_tables(study),
+        plots=draw_plots(study),
+        commands=commands(study, folder),
+        total_rows=sum(entry.n for entry in study.summary),
+        shown_rows=len(data["rows"]),
+        texts_left_out=data["texts"].count(None),
+        # With no "<", nothing in the data can end its element, and the rest stays searchable.
+        data=Markup(json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")),
+    )
+    write_atomically(target, page.encode())
+
+
+def commands(study: Study, folder: Path) -> list[str]:
+    place = f"outputs/{folder.absolute().name}"
+    lines = [
+        ["verify", place],
+        ["verify", place, "--replay", "8"],
+        ["rerun", f"protocols/{study.protocol.stem}.yaml"],
+    ]
+    return [shlex.join(["recbench", *line]) for line in lines]
+
+
+def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
+    """The first items of every cell. Each distinct context is held once."""
+    sizes, rows, room = [entry.n for entry in study.summary], [], MAX_CONTEXT_CHARACTERS
+    a_cell = max(sizes) if sum(sizes) <= MAX_ROWS else max(MAX_ROWS // len(sizes), 1)
+    numbers: dict[int, int] = {}
+    texts: list[str | None] = []
+
+    def held(text: str) -> int:
+        nonlocal room
+        if (key := hash(text)) not in numbers:
+            numbers[key] = len(texts)
+            room -= len(text)
+            texts.append(inert(text) if room >= 0 else None)
+        return numbers[key]
+
+    lines = read_lines(folder / ROWS_FILE)
+    for index, size in enumerate(sizes):
+        for position, line in enumerate(islice(lines, size)):
+            if position < a_cell:
+                row = Row.model_validate_json(line)
+                context = row.compression.active if row.compression else row.calls[0].context if row.calls else ""
+                rows.append(
+                    {
+                        "cell": index,
+                        "id": inert(row.item_id),
+                        "question": inert(row.question),
+                        "answers": [inert(answer) for answer in (row.expected, *row.accepted)],
+                        "replies": [inert(reply) for reply in [call.reply for call in row.calls] or [row.reply]],
+                        "correct": row.correct,
+                        "why": inert(row.error or (CAUSES[row.cause] if row.cause else "")),
+                        "tool": row.tool,
+                        "context": held(context),
+                        "evidence": held(evidence_text(row.retrieval.excerpts)) if row.retrieval else None,
+                    }
+                )
+    cells = [
+        {key: inert(str(getattr(cell, key))) for key in ("name", "system", "family", "seed")}
+        for cell in study.protocol.cells
+    ]
+    return {"cells": cells, "rows": rows, "texts": texts}

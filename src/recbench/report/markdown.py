@@ -1,0 +1,38 @@
+"""A summary to paste into a pull request."""
+
+import re
+from pathlib import Path
+
+from recbench.console import inert
+from recbench.report.html import commands
+from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
+from recbench.spec.files import write_atomically
+from recbench.spec.study import Study
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def write_markdown(study: Study, folder: Path, target: Path) -> None:
+    blocks = [f"# {_text(study.protocol.name)} ({study.protocol.phase})", *map(_text, verdict_lines(study))]
+    blocks.append(_text(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}."))
+    blocks += [_table(table) for table in study_tables(study) if not table.detail]
+    for title, lines in (("Flags", flag_lines(study)), ("Limitations", study.limitations)):
+        blocks += [f"## {title}", "\n".join(f"- {_text(line)}" for line in lines)] if lines else []
+    blocks += ["## Check it", f"Protocol `{study.protocol.sha256}`"]
+    blocks.append("\n".join(f"    {' '.join(inert(line).splitlines())}" for line in commands(study, folder)))
+    write_atomically(target, "\n\n".join(blocks).encode() + b"\n")
+
+
+def _table(table: Table) -> str:
+    lines = [
+        list(map(_text, table.columns)),
+        ["---"] * len(table.columns),
+        *(map(_text, row) for row in table.rows),
+    ]
+    return f"## {table.title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _text(text: str) -> str:
+    """One line in which no character is markup. An underscore inside a word is none."""
+    flat = re.sub(r"[\\`*\[\]|#~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", " ".join(inert(text).split()))
+    return re.sub("[<>&]", lambda found: _ENTITIES[found[0]], flat)

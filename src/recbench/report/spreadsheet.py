@@ -1,0 +1,42 @@
+"""The rows as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+from pathlib import Path
+
+from recbench.console import inert
+from recbench.spec.files import replacing
+from recbench.spec.study import Study, read_rows
+
+_COLUMNS = (
+    *(
+        "cell",
+        "system",
+        "family",
+        "item_id",
+        "question",
+        "expected",
+        "reply",
+        "correct",
+        "format_exact",
+        "cause",
+    ),
+    *("error", "retrieved", "input_tokens", "active_tokens", "effective_tokens", "billed_tokens"),
+)
+
+
+def write_csv(study: Study, folder: Path, target: Path) -> None:
+    with replacing(target) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # Excel needs the BOM
+        writer = csv.writer(text)
+        writer.writerow(_COLUMNS)
+        for row in read_rows(folder):
+            writer.writerow(_field(getattr(row, column)) for column in _COLUMNS)
+        text.detach()
+
+
+def _field(value: str | int | None) -> str | int | None:
+    if not isinstance(value, str):
+        return None if value is None else int(value)
+    text = inert(value)
+    return f"'{text}" if text.startswith("\t") or text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

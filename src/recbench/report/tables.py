@@ -1,0 +1,189 @@
+"""A study's tables as plain text, which the terminal, Markdown and HTML each escape in their own way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from recbench.spec.rows import Cause
+from recbench.spec.study import Study, Summary
+
+CAUSES = {
+    Cause.READER_MISSED_CONTEXT: "missed in context",
+    Cause.DID_NOT_ASK: "dropped, not asked",
+    Cause.RETRIEVAL_MISSED: "retrieval missed",
+    Cause.READER_MISSED_EVIDENCE: "missed in evidence",
+    Cause.BAD_FORMAT: "bad format",
+    Cause.EXECUTION_ERROR: "execution error",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    detail: bool = False
+    """Left out of the terminal."""
+
+
+def study_tables(study: Study) -> list[Table]:
+    many_families = len(study.protocol.families) > 1
+    found = [_by_family(study)] if many_families else []
+    found += [_accuracy(study, detail=many_families), *_routing(study)]
+    if any(pin.behaviour.mode == "compress" for pin in study.protocol.systems.values()):
+        found += [_recovery(study), _context(study)]
+    causes = {label: _cause_count(cause) for cause, label in CAUSES.items()}
+    missed = any(entry.correct < entry.n for entry in study.summary)
+    found += [_per_cell("Causes of misses", study, causes, detail=many_families)] if missed else []
+    return [table for table in (*found, _calls(study), _comparisons(study)) if table.rows]
+
+
+def arm_of(study: Study, entry: Summary) -> str:
+    """The cell's name without its family and seed."""
+    shown = {"model": len(study.protocol.models) > 1, "budget": len(study.protocol.budgets) > 1}
+    return " ".join([entry.system, *(f"{axis}={getattr(entry, axis)}" for axis in shown if shown[axis])])
+
+
+def family_grid(study: Study) -> dict[str, dict[str, tuple[int, int]]]:
+    """Right answers and items, by family and arm."""
+    grid: dict[str, dict[str, tuple[int, int]]] = {family: {} for family in (*study.protocol.families, "all")}
+    for entry in study.summary:
+        for family in (entry.family, "all"):
+            right, n = grid[family].get(arm := arm_of(study, entry), (0, 0))
+            grid[family][arm] = (right + entry.correct, n + entry.n)
+    return grid
+
+
+def verdict_lines(study: Study) -> list[str]:
+    lines = [f"Claim: {claim}" for claim in study.claims]
+    by_reasons: dict[tuple[str, ...], list[str]] = {}
+    for result in study.comparisons:
+        if result.withheld:
+            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}")
+    for reasons, names in by_reasons.items():
+        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
+        lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
+    return lines or ["No claim: the study has nothing to compare."]
+
+
+def gate_lines(study: Study) -> list[str]:
+    return [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
+
+
+def flag_lines(study: Study) -> list[str]:
+    flags = {"unchanged": "returned its input unchanged", "over_budget": "overran its budget"}
+    return [
+        f"{entry.cell} {text} on {count} of {entry.n} items."
+        for entry in study.summary
+        for name, text in flags.items()
+        if (count := getattr(entry, name))
+    ]
+
+
+def _per_cell(
+    title: str, study: Study, columns: dict[str, Callable[[Summary], object]], *, detail: bool = False
+) -> Table:
+    rows = [[entry.cell, *(str(value(entry)) for value in columns.values())] for entry in study.summary]
+    return Table(title, ["cell", *columns], rows, detail)
+
+
+def _cause_count(cause: Cause) -> Callable[[Summary], object]:
+    return lambda entry: entry.causes[cause]
+
+
+def _figure(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def _accuracy(study: Study, *, detail: bool) -> Table:
+    columns: dict[str, Callable[[Summary], object]] = {
+        "correct": lambda entry: f"{entry.correct}/{entry.n}",
+        "accuracy": lambda entry: f"{entry.accuracy:.3f}",
+        "95% interval": lambda entry: f"{entry.wilson_low:.3f} to {entry.wilson_high:.3f}",
+        "exact format": lambda entry: entry.format_exact,
+        "errors": lambda entry: entry.errors,
+    }
+    return _per_cell("Accuracy", study, columns, detail=detail)
+
+
+def _recovery(study: Study) -> Table:
+    columns: dict[str, Callable[[Summary], object]] = {
+        "first pass": lambda entry: entry.first_pass_correct,
+        "retrievals": lambda entry: entry.retrievals,
+        "recoveries": lambda entry: entry.recoveries,
+        "precision": lambda entry: _figure(entry.retrieval_precision, 2),
+        "recall": lambda entry: _figure(entry.retrieval_recall, 2),
+        "inventions": lambda entry: entry.inventions,
+    }
+    return _per_cell("Retrieval", study, columns)
+
+
+def _context(study: Study) -> Table:
+    columns: dict[str, Callable[[Summary], object]] = {
+        "active ratio": lambda entry: f"{entry.active_ratio:.4f}",
+        "effective ratio": lambda entry: f"{entry.effective_ratio:.4f}",
+        "billed ratio": lambda entry: f"{entry.billed_ratio:.4f}",
+        "billed tokens": lambda entry: f"{entry.billed_tokens:.0f}",
+    }
+    return _per_cell("Context, as means over items", study, columns)
+
+
+def _calls(study: Study) -> Table:
+    columns: dict[str, Callable[[Summary], object]] = {
+        "calls": lambda entry: entry.calls,
+        "reused": lambda entry: entry.reused_calls,
+        "median s": lambda entry: _figure(entry.latency_p50_s, 2),
+        "95th pct s": lambda entry: _figure(entry.latency_p95_s, 2),
+        "output tokens": lambda entry: entry.output_tokens,
+        "completion": lambda entry: f"{entry.completion_rate:.2f}",
+        "cost": lambda entry: f"{entry.cost:.4g}",
+    }
+    return _per_cell("Calls", study, columns, detail=not any(entry.cost for entry in study.summary))
+
+
+def _by_family(study: Study) -> Table:
+    grid = family_grid(study)
+    arms = list(grid["all"])
+    rows = [[family, *("{}/{}".format(*own.get(arm, (0, 0))) for arm in arms)] for family, own in grid.items()]
+    return Table("Family by system", ["family", *arms], rows)
+
+
+def _routing(study: Study) -> list[Table]:
+    by_cell = {entry.cell: entry for entry in study.summary}
+    models = list(dict.fromkeys(model for routing in study.routing if routing.evidence for model in routing.scores))
+    rows = []
+    for routing in study.routing:
+        size, entry = len(routing.evidence) // len(routing.scores), by_cell[routing.cell]
+        scores = [f"{routing.scores[model]}/{size}" if model in routing.scores else "-" for model in models]
+        label = entry.family if len(study.routing) == len(study.protocol.families) else entry.cell
+        rows.append([label, *scores, routing.chosen, f"{entry.tool_answers}/{entry.n}"])
+    bounds = [
+        [
+            f"{each.system} budget={each.budget} seed={each.seed}" if len(study.router_bounds) > 1 else each.system,
+            f"{each.router}/{each.n}",
+            f"{each.best_model}: {each.best_model_correct}/{each.n}",
+            f"{each.hindsight_upper_bound}/{each.n}",
+        ]
+        for each in study.router_bounds
+    ]
+    return [
+        Table("Routing, by calibration score", ["family", *models, "routed to", "by tool"], rows),
+        Table(
+            "The router beside its bounds",
+            ["system", "router", "best single model", "hindsight (upper bound)"],
+            bounds,
+        ),
+    ]
+
+
+def _comparisons(study: Study) -> Table:
+    rows = [
+        [
+            *map(str, (each.a, each.b, each.n, each.a_only, each.b_only)),
+            f"{each.difference:+.3f} ({each.low:+.3f} to {each.high:+.3f})",
+            f"{each.p_exact:.4g}",
+            f"{each.p_adjusted:.4g}",
+        ]
+        for each in study.comparisons
+    ]
+    columns = ["a", "b", "n", "a only", "b only", "difference (95%)", "exact p", "adjusted p"]
+    return Table("Paired comparisons", columns, rows)

@@ -1,0 +1,53 @@
+"""Results on standard output."""
+
+import sys
+
+from recbench.console import inert, say
+from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
+from recbench.spec.study import Study
+from recbench.verify.findings import Findings
+
+
+def print_study(study: Study) -> None:
+    for table in study_tables(study):
+        if not table.detail:
+            _print_table(table)
+    for line in flag_lines(study):
+        say(f"Flag: {line}")
+    print_verdicts(study)
+    say("Limitations:\n" + "\n".join(f"  - {line}" for line in study.limitations))
+
+
+def print_verdicts(study: Study) -> None:
+    say(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}.")
+    for line in verdict_lines(study):
+        say(line)
+
+
+def print_findings(findings: Findings) -> None:
+    groups = {"": findings.notes, "Not checkable: ": findings.unchecked, "FAIL ": findings.failures}
+    for prefix, lines in (*groups.items(), ("Not checked: ", findings.missing_code)):
+        for line in lines:
+            say(prefix + line)
+    if findings.failure_count:
+        unlisted = findings.failure_count - len(findings.failures)
+        say(f"NOT INTACT: {findings.failure_count} checks failed{f', {unlisted} of them not listed' * bool(unlisted)}.")
+    elif findings.missing_code:
+        say("Not verified. Everything else holds; if you trust that code, pass it with --code FILE.")
+    else:
+        say("Verified: intact.")
+
+
+def _print_table(table: Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in table.columns:
+        drawn.add_column(Text(inert(column)), overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(Text(inert(value)) for value in row))
+    say(table.title)
+    Console(width=None if sys.stdout.isatty() else 240).print(drawn, "", sep="")
