@@ -1,0 +1,16 @@
+# Every key and its default is in docs/reference.md.
+defaults:
+  - _self_
+  - model: granite_4_350m
+  - system: raw
+  - family: recovery
+  - budget: v7
+  - seed: default
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+hydra:
+  output_subdir: null
+  job:
+    name: recbench
+    chdir: false

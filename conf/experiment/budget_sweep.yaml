@@ -1,0 +1,13 @@
+# @package _global_
+# Accuracy against billed tokens, on development items of the harder benchmark.
+defaults:
+  - override /family: recovery_hard
+
+system:
+  trigger: always
+
+hydra:
+  sweeper:
+    params:
+      system: raw,entroly,truncate,bm25
+      budget: 100,200,400

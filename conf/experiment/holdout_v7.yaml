@@ -1,0 +1,29 @@
+# @package _global_
+# The recovery holdout: Entroly against Headroom when the question changes after compression.
+defaults:
+  - override /model: granite_4_350m
+  - override /family: recovery
+  - override /budget: v7
+  - override /seed: v7
+
+phase: holdout
+
+hydra:
+  sweeper:
+    params:
+      system: raw,entroly,headroom
+
+comparisons:
+  - {a: entroly, b: headroom}
+
+gates:
+  complete_matrix: true
+  raw_accuracy: 1.0
+  no_errors: true
+  exact_evidence: true
+  no_oracle: true
+
+policy:
+  phase: holdout
+  gates: all
+  threshold: 0.05

@@ -1,0 +1,15 @@
+# @package _global_
+# The harder recovery holdout: five systems, with the reader's trigger and with retrieval always on.
+defaults:
+  - override /family: recovery_hard
+
+phase: holdout
+
+hydra:
+  sweeper:
+    params:
+      system: raw,entroly,headroom,truncate,bm25
+      system.trigger: model,always
+
+comparisons:
+  - {a: entroly(trigger=always), b: bm25(trigger=always)}

@@ -1,0 +1,2 @@
+# Word problems with one exact number.
+kind: arithmetic

@@ -1,0 +1,2 @@
+# A top-level name in real Python code.
+kind: code_symbol

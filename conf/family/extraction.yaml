@@ -1,0 +1,2 @@
+# The CVE of an advisory that has distractor ids.
+kind: extraction

@@ -1,0 +1,2 @@
+# Transitive orderings of people.
+kind: logic

@@ -1,0 +1,2 @@
+# The current value, after later facts supersede earlier ones.
+kind: memory

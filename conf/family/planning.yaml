@@ -1,0 +1,2 @@
+# Any valid order of steps with dependencies.
+kind: planning

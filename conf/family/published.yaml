@@ -1,0 +1,2 @@
+# The fixtures of a published Entroly artifact. Needs family.path.
+kind: published

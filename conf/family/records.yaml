@@ -1,0 +1,2 @@
+# Your own contexts, questions and answers. Needs family.path.
+kind: records

@@ -1,0 +1,2 @@
+# Logs in four formats where every record has a code, with controls.
+kind: recovery_hard

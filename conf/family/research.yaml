@@ -1,0 +1,2 @@
+# A paper's id in real arXiv metadata.
+kind: research

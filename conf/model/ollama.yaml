@@ -1,0 +1,2 @@
+# Any model on an Ollama server. Needs model.name.
+kind: ollama

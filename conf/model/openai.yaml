@@ -1,0 +1,2 @@
+# Any OpenAI-compatible endpoint. Needs model.host and model.name.
+kind: openai

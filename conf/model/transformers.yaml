@@ -1,0 +1,2 @@
+# Any hub model or local folder, in this process. Needs model.name.
+kind: transformers

@@ -1,0 +1,2 @@
+# For everyday development.
+value: 1

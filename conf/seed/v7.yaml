@@ -1,0 +1,2 @@
+# The seed of holdout_v7.
+value: 20261225

@@ -1,0 +1,2 @@
+# Entroly's compression, with source-exact search of its store.
+kind: entroly

@@ -1,0 +1,2 @@
+# Headroom's compression, with the original kept in its store.
+kind: headroom

@@ -1,0 +1,2 @@
+# The whole context, sent once.
+kind: raw

@@ -1,0 +1,2 @@
+# Baseline: the head and tail that fit the budget.
+kind: truncate

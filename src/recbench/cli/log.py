@@ -1,0 +1,24 @@
+"""`recbench log PATH`"""
+
+import argparse
+from pathlib import Path
+
+from recbench.cli.places import add_places, places
+from recbench.report.tracking import Tracker
+from recbench.spec.config import Tracking
+from recbench.spec.errors import RecbenchError
+from recbench.spec.study import study_file
+from recbench.verify.study import verify_study
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="a study folder or its study.json")
+    add_places(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config, file = places(arguments), study_file(arguments.path).absolute()
+    if verify_study(file).failure_count:
+        raise RecbenchError(f"{file} is not intact, so it is not logged.", "`recbench verify` says where.")
+    with Tracker(Tracking(uri=config.tracking.uri), config.paths) as tracker:
+        return 0 if tracker.log(file.parent) else 1

@@ -1,0 +1,49 @@
+"""What `run` and `rerun` share: running a plan and telling the user what came of it."""
+
+import yaml
+
+from recbench.console import note, say
+from recbench.engine.regression import baseline_of, regressions
+from recbench.engine.run import Plan, run_study
+from recbench.report.tracking import Tracker
+from recbench.spec.study import REPORT_FILE, STUDY_FILE
+
+REGRESSION_EXIT = 3
+
+
+def print_config(plan: Plan) -> int:
+    design = plan.design
+    groups = {
+        "model": design.models,
+        "system": design.systems,
+        "family": design.families,
+        "budget": design.budgets,
+    }
+    tree = plan.config.model_dump(mode="json")
+    for group, parts in groups.items():
+        tree[group] = {label: part.model_dump(mode="json") for label, part in parts.items()}  # type: ignore[attr-defined]
+    say(yaml.safe_dump({**tree, "cells": [cell.plain() for cell in design.cells]}, sort_keys=False))
+    return 0
+
+
+def run_and_report(plan: Plan) -> int:
+    config = plan.config
+    baseline = baseline_of(config.regression, plan.design.cells)
+    with Tracker(config.tracking, config.paths) as tracker:
+        result = run_study(plan, on_frozen=tracker.warm_up)
+        from recbench.report.html import write_html
+        from recbench.report.terminal import print_findings, print_study
+
+        write_html(result.study, result.folder, result.folder / REPORT_FILE)
+        print_study(result.study)
+        print_findings(result.findings)
+        tracker.log(result.folder)
+    if result.study.errors:
+        note(f"{result.study.errors} rows have execution errors and count as zeros. The same command retries them.")
+    worse = regressions(config.regression, baseline, result.study)
+    for line in worse:
+        note(f"Regression: {line}")
+    print(result.folder / STUDY_FILE)
+    if result.study.errors or not result.findings.intact:
+        return 1
+    return REGRESSION_EXIT if worse else 0

@@ -1,0 +1,48 @@
+"""The config folders and the choices in them. Light enough for `list` and for catching a misspelt choice."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from recbench.spec.errors import UsageError, nearest
+
+AXES = ("model", "system", "family", "budget", "seed")
+GROUPS = ("experiment", *AXES)
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+class Catalog:
+    def __init__(self, extra: Sequence[Path] = ()) -> None:
+        for folder in extra:
+            if not folder.is_dir():
+                raise UsageError(f"The config folder {folder} does not exist.", "Check --config-dir.")
+        own = [folder.resolve() for folder in (*extra, Path("conf")) if folder.is_dir()]
+        self.user_folders = [folder for folder in own if folder != SHIPPED.resolve()]
+        """Earlier ones shadow later ones, and all of them shadow the shipped one."""
+
+    def choices(self, group: str) -> dict[str, Path]:
+        found: dict[str, Path] = {}
+        for folder in (*self.user_folders, SHIPPED):
+            for path in sorted((folder / group).rglob("*.y*ml")):
+                found.setdefault(path.relative_to(folder / group).with_suffix("").as_posix(), path)
+        return dict(sorted(found.items()))
+
+    def require(self, group: str, choice: str) -> Path:
+        choices = self.choices(group)
+        if choice in choices:
+            return choices[choice]
+        extra = {
+            "model": " For another model, pass model=transformers model.name=NAME.",
+            "budget": " Any positive integer works too.",
+            "seed": " Any positive integer works too.",
+        }
+        listing = f"The choices are {', '.join(choices)}.{extra.get(group, '')}"
+        raise UsageError(f"There is no {group} {choice!r}.", f"{nearest(choice, choices)} {listing}".strip())
+
+    def is_users(self, path: Path) -> bool:
+        return any(path.is_relative_to(folder) for folder in self.user_folders)
+
+
+def is_number(group: str, choice: str) -> bool:
+    """Budgets and seeds take integers as well as presets."""
+    return group in ("budget", "seed") and choice.isascii() and choice.isdigit()
