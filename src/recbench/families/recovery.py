@@ -16,7 +16,8 @@ from recbench.spec.item import Item, Split, Task
 PROMPT = (
     "Audit log:\n{context}\n\n"
     "Question: {question}\n\n"
-    "Find the code in the log and answer with that code only. If there is none, answer RETRIEVE."
+    "Answer RETRIEVE if the code is missing from the log. Otherwise answer with the code only. "
+    "Do not write a sentence."
 )
 LIMITATIONS = [
     "This is a synthetic workload, run on one machine.",
