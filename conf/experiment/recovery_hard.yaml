@@ -4,6 +4,7 @@ defaults:
   - override /family: recovery_hard
 
 phase: holdout
+budget: 300
 
 hydra:
   sweeper:

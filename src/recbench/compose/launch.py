@@ -46,6 +46,10 @@ def _launch(composer: "Composer", master: "DictConfig", job: Job, count: int, lo
     HydraConfig.instance().set_config(config)
     context = HydraContext(config_loader=composer.hydra.config_loader, callbacks=Callbacks(config))
     launcher = Plugins.instance().instantiate_launcher(context, partial(_task, job), config)
+    if config.hydra.launcher["_target_"].endswith(".SlurmLauncher"):
+        from recbench.compose.slurm import watch_the_queue
+
+        watch_the_queue()
     try:
         with contextlib.redirect_stdout(sys.stderr):
             returns = launcher.launch([[f"+job={index}"] for index in range(count)], initial_job_idx=0)

@@ -89,9 +89,8 @@ class CellRunner:
         for model in self._protocol.models:
             if asking := [cell for cell in cells if len(cell.candidates) > 1 and model in cell.candidates]:
                 works = (work for cell in asking for work in self._works(cell, Raw(kind="raw"), calibration=True))
-                for work in self._dispatcher(model).run(works):
+                for work in self._dispatcher(model).run(works, advance):
                     evidence.setdefault((work.cell.name, model), []).append(self._row(work, None))
-                    advance()
         routings = {}
         for cell in cells:
             rows = {model: evidence.get((cell.name, model), []) for model in cell.candidates}
@@ -115,11 +114,10 @@ class CellRunner:
         works = (work for group in zip_longest(*streams) for work in group if work)
         with ExitStack() as stack:
             files = {c.name: stack.enter_context(replacing(self._workspace.rows(self._index[c.name]))) for c in cells}
-            for work in self._dispatcher(model).run(works):
+            for work in self._dispatcher(model).run(works, advance):
                 routing = routings.get(work.cell.name)
                 row = self._row(work, routing.sha256 if routing else None)
                 files[work.cell.name].write(row.model_dump_json().encode() + b"\n")
-                advance()
 
     def _works(self, cell: Cell, system: System, *, calibration: bool) -> Iterator[Work]:
         family = self._design.families[cell.family]

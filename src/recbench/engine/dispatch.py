@@ -1,14 +1,14 @@
 """Advances many episodes against one model. Batching, reuse and journaling exist here and nowhere else."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from recbench.engine.journal import Journal
 from recbench.models.base import Model, Reader, Weights
 from recbench.spec.errors import ItemError, Stopped
-from recbench.spec.hashing import sha256_text
+from recbench.spec.hashing import sha256_text, well_formed
 from recbench.spec.item import Item, render_prompt
 from recbench.spec.protocol import Cell, Protocol
 from recbench.spec.rows import Answer, Call
@@ -58,8 +58,9 @@ class Dispatcher:
         self._unsent: deque[_Request] = deque()
         self._waiting: dict[str, list[_Request]] = {}  # everything that one prompt will answer
 
-    def run(self, works: Iterable[Work]) -> Iterator[Work]:
-        """Yields each work when it is over, in the order given."""
+    def run(self, works: Iterable[Work], on_finished: Callable[[], None]) -> Iterator[Work]:
+        """Yields the works in the order given. `on_finished` is called as each one ends, in any order."""
+        self._on_finished = on_finished
         upcoming, started = iter(works), deque[Work]()
         while True:
             while started and started[0].reply is not None:
@@ -110,10 +111,10 @@ class Dispatcher:
         try:
             context = next(work.episode) if reply is None else work.episode.send(reply)
         except StopIteration as end:
-            work.reply = end.value
+            self._finish(work, end.value, None)
             return
         except ItemError as error:
-            work.reply, work.error = "", str(error).encode(errors="replace").decode()
+            self._finish(work, "", well_formed(str(error)))
             return
         prompt = render_prompt(work.template, context, work.item.task.question)
         request = _Request(work, context, prompt, sha256_text(prompt))
@@ -146,4 +147,8 @@ class Dispatcher:
             self._advance(work, answer.reply)
         else:
             work.episode.close()
-            work.reply, work.error = "", answer.error
+            self._finish(work, "", answer.error)
+
+    def _finish(self, work: Work, reply: str, error: str | None) -> None:
+        work.reply, work.error = reply, error
+        self._on_finished()

@@ -28,7 +28,7 @@ _HEDGE = re.compile(
 )
 _NEGATION = re.compile(r"(?:\bnot|n't|\bnever|≠|!=)\W*(?:(?:be|is|the|a|an|equal|to)\W+)*$")
 _NUMBER = re.compile(
-    r"(?<![\w.^])(?<!\^[-{(])(?P<sign>(?<![)%])-)?[$€£¥]?"
+    r"(?<![^\W_])(?<![.^])(?<!\^[-{(])(?<!\w_)(?P<sign>(?<![)%])-)?[$€£¥]?"
     r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?P<exponent>e[-+]?\d{1,4})?(?!\d|\.\d)"
 )
 _LIST_GLUE = re.compile(r"[\s,;/&|*•()\[\]-]*(?:(?:and|to)\b[\s*]*)?")

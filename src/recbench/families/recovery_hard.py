@@ -42,12 +42,14 @@ _FORMATS: dict[str, Callable[[Log], str]] = {
 
 class RecoveryHard(Family):
     prompt: str = (
-        "Audit log:\n{context}\n\nQuestion: {question}\n\n"
-        "Find the case in the log and answer with its code only. If the case is missing and the log is shortened, "
-        "answer RETRIEVE. If it is missing from a whole log or from retrieved evidence, answer NOT_FOUND."
+        "Audit log:\n{context}\n\n"
+        "If the case is missing from a shortened log, answer RETRIEVE. "
+        "If it is missing from a whole log or after retrieval, answer NOT_FOUND.\n\n"
+        "Question: {question}\n\n"
+        "Answer with the recovery code only (RCV-...). Do not write a sentence."
     )
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
-    records: int = Field(default=36, ge=8, le=50_000)
+    records: int = Field(default=24, ge=8, le=50_000)
     """The number of records in a log."""
     format: Literal["mixed", "json", "jsonl", "logfmt", "csv"] = "mixed"
     """How a log is written. `mixed` takes the four in turn, six items each."""

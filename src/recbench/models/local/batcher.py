@@ -62,8 +62,10 @@ class Batcher:
         self._finished.clear()
 
     def _admit(self) -> None:
-        """Takes waiting prompts, shortest first, up to the token cap. A longer prompt goes alone."""
-        self._waiting.sort(key=lambda sequence: sequence.prompt_length - sequence.cached)
+        """Takes waiting prompts in turn, up to the token cap. A longer prompt goes alone.
+
+        Nothing is padded, so sorting by length would gain nothing, and would starve a long prompt.
+        """
         # The very first prompt also goes alone, so that the rest can borrow the chat template's preamble.
         room = self._batch_tokens if self._running or self._finished else 0
         taken = 0

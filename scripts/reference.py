@@ -1,0 +1,77 @@
+"""Writes docs/reference.md from the schemas, the configs and the commands. A test fails when it is stale."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+from pydantic.fields import FieldInfo
+
+from recbench.cli import COMMANDS, HELP
+from recbench.cli.dispatch import parser_of
+from recbench.cli.list import describe
+from recbench.components import component_class
+from recbench.compose.catalog import GROUPS, Catalog
+from recbench.families.base import Family
+from recbench.models.base import Model
+from recbench.spec.config import Budget, Seed, StudyConfig
+from recbench.spec.settings import Component, Settings
+from recbench.systems.base import System
+
+TARGET = Path(__file__).absolute().parents[1] / "docs" / "reference.md"
+_BASES: dict[str, type[Component]] = {"model": Model, "system": System, "family": Family}
+_HEAD = "| Key | Default | Meaning |\n|---|---|---|"
+
+
+def reference() -> str:
+    with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):  # so that no ./conf shows up
+        return "\n\n".join([*_commands(), *_config(Catalog())]) + "\n"
+
+
+def _commands() -> Iterator[str]:
+    yield "# Reference\n\n`python scripts/reference.py` generates this page.\n\n## Commands"
+    yield f"```text\n{HELP}\n```"
+    for name, summary in COMMANDS.items():
+        actions = parser_of(name)[1]._actions[1:]
+        names = (" ".join([*each.option_strings[-1:], str(each.metavar or "")]).strip() or each.dest.upper() for each in actions)
+        lines = [f"- `{shown}`: {action.help}" for shown, action in zip(names, actions, strict=True)]
+        yield f"### recbench {name}\n\n{summary[0].upper()}{summary[1:]}.\n\n" + "\n".join(lines)
+
+
+def _config(catalog: Catalog) -> Iterator[str]:
+    yield "## Config\n\nA key marked *local* is left out of the protocol's hash, so `rerun` takes it."
+    yield "\n".join([_HEAD, *_rows(StudyConfig, ""), *_rows(Budget, "budget."), *_rows(Seed, "seed.")])
+    for group in GROUPS:
+        choices = catalog.choices(group)
+        yield f"### {group}\n\n" + "\n".join(f"- `{name}`: {describe(path)}" for name, path in choices.items())
+        if base := _BASES.get(group):
+            kinds = [yaml.safe_load(path.read_text())["kind"] for path in choices.values()]
+            shared = list(_rows(base, f"{group}."))
+            yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
+            for kind in dict.fromkeys([*kinds, *(("function", "command") if base is System else ())]):
+                if own := [row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared]:
+                    yield "\n".join([f"With `kind: {kind}`:\n", _HEAD, *own])
+
+
+def _rows(schema: type[Settings], prefix: str, *, local: bool = False) -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        is_local = local or name in schema.local_keys()
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+            yield from _rows(field.annotation, f"{prefix}{name}.", local=is_local)
+        else:
+            yield f"| `{prefix}{name}`{' *local*' * is_local} | {_default(field)} | {field.description} |"
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "from its file"
+    value = field.get_default(call_default_factory=True)
+    text = json.dumps(value, default=os.fspath)
+    return "unset" if value is None else "see `--cfg job`" if len(text) > 50 else f"`{text}`"
+
+
+if __name__ == "__main__":
+    TARGET.write_text(reference(), encoding="utf-8")
