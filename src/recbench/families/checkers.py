@@ -26,7 +26,7 @@ _HEDGE = re.compile(
     r"\b(?:or|either|maybe|perhaps|possibly|probably|might|could be|may be|not sure|unsure|"
     r"cannot|can't|don't know|do not know)\b"
 )
-_NEGATION = re.compile(r"(?:\bnot|n't|\bnever|≠|!=)\W*(?:(?:be|is|the|a|an|equal|to)\W+)*$")
+_NEGATION = re.compile(r"(?:\bnot|n't|\bnever|\bno longer|≠|!=)\W*(?:(?:be|is|the|a|an|equal|to|in|at)\W+)*$")
 _NUMBER = re.compile(
     r"(?<![^\W_])(?<![.^])(?<!\^[-{(])(?<!\w_)(?P<sign>(?<![)%])-)?[$€£¥]?"
     r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?P<exponent>e[-+]?\d{1,4})?(?!\d|\.\d)"

@@ -85,7 +85,8 @@ class CodeSymbol(Sampled):
         named = one_of(re.findall(r"(?m)^(?:async def|def|class) +(\w+)", item.task.context))
 
         def check(reply: str, expected: str) -> Verdict:
-            return named(reply, expected) if expected in reply else WRONG  # a name's letter case counts
+            is_list = re.fullmatch(r"\W*\w+(?:[^\w,;/\n]*[,;/\n]\W*\w+)+\W*", reply[:500])  # of any names, shown or not
+            return named(reply, expected) if expected in reply and not is_list else WRONG  # letter case counts
 
         return check
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from recbench.families.base import Family, Source
+from recbench.families.checkers import WRONG, Verdict
 from recbench.spec.hashing import sha256_json
 from recbench.spec.item import Item, Split, Task
 from recbench.spec.settings import Local, UserPath
@@ -29,7 +30,14 @@ class Draft(NamedTuple):
         return int(sha256_json(self.essence or [self.context, self.question])[:15], 16)
 
 
-class Constructed(Family):
+class _Drawn(Family):
+    def judge(self, item: Item, reply: str) -> Verdict:
+        # An echo of the context that the token limit cuts off may happen to show only the right candidate.
+        is_echo = "\n" in reply.strip() and item.task.context.startswith(reply.strip())
+        return WRONG if is_echo else super().judge(item, reply)
+
+
+class Constructed(_Drawn):
     """The hash of an item gives it to one split."""
 
     @abstractmethod
@@ -46,7 +54,7 @@ class Constructed(Family):
         return ["The constructed families are this project's own and are not a standard benchmark."]
 
 
-class Sampled(Family):
+class Sampled(_Drawn):
     """The records of a real source are dealt to the splits, and an item uses those of its own split alone."""
 
     path: Local[UserPath | None] = None

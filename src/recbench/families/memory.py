@@ -3,7 +3,7 @@
 import random
 
 from recbench.families.checkers import Checker, one_of
-from recbench.families.drawing import Constructed, Draft, shuffled
+from recbench.families.drawing import Constructed, Draft
 from recbench.spec.item import Item
 
 PLACES = (
@@ -36,14 +36,16 @@ _QUESTIONS = (
 
 class Memory(Constructed):
     def draw(self, rng: random.Random) -> Draft:
-        things = rng.sample(_THINGS, 3)
-        subjects = shuffled(rng, things * 2 + rng.choices(things, k=2))
+        asked, *others = rng.sample(_THINGS, 3)
+        subjects = rng.choices(others, k=8)
+        latest = rng.randrange(1, len(subjects))  # anywhere, so that no position is a good guess
+        for at in (latest, *rng.choices(range(latest), k=2)):
+            subjects[at] = asked
         facts = list(zip(subjects, rng.sample(PLACES, len(subjects)), strict=True))
         notes = [
             rng.choice(_LATER if thing in subjects[:at] else _FIRST).format(thing=thing, place=place)
             for at, (thing, place) in enumerate(facts)
         ]
-        asked = rng.choice([thing for thing in things if thing != subjects[-1]])
         return Draft("\n".join(notes), rng.choice(_QUESTIONS).format(asked), dict(facts)[asked], essence=[facts, asked])
 
     def checker_for(self, item: Item) -> Checker:

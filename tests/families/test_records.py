@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+
+from tests.support import own_system, recbench, run
+
+FAMILY = """
+from recbench.plugins import Family, Item, Task
+
+class Doubling(Family):
+    def items(self, split, seed, source):
+        open("ran", "w").close()
+        for n in range(1000):
+            yield Item(f"{split}-{n}", Task(f"{split} {seed}: x is {n}", "Twice x?"), str(2 * n))
+"""
+
+
+def write(rows):
+    Path("data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return ["family=records", "family.path=data.jsonl"]
+
+
+def numbered(n, **extra):
+    return [{"id": k, "context": f"log {k}", "question": f"q{k}?", "answer": f"a{k}", **extra} for k in range(n)]
+
+
+def test_any_accepted_answer_is_right(server):
+    server.reply = lambda _: "NYC"
+    [row] = run(*server.model(), *write([{"context": "c", "question": "q", "answer": ["New York", "NYC"]}])).rows
+    assert (row["expected"], row["accepted"], row["correct"]) == ("New York", ["NYC"], True)
+
+
+def test_a_compressor_sees_the_question_only_when_that_is_asked_for_and_stated(server):
+    echo = own_system("echo", "def compress(text, question, budget):\n    return repr(question)")
+    base = [*server.model(), f"system={echo}", *write([*numbered(1), numbered(2, first_question="earlier")[1]])]
+    blind, aware = run(*base), run(*base, "family.query_aware=true")
+    assert [row["compression"]["active"] for row in blind.rows] == ["None", "'earlier'"]
+    assert [row["compression"]["active"] for row in aware.rows] == ["'q0?'", "'earlier'"]
+    assert "query-aware" in aware.out
+    assert "query-aware" not in blind.out
+
+
+def test_a_holdout_share_divides_the_file_whatever_its_order(server):
+    def ids(rows, phase):
+        outcome = run(*server.model(), *write(rows), "family.holdout_share=0.3", f"phase={phase}")
+        return {row["item_id"] for row in outcome.rows}
+
+    development, holdout = ids(numbered(600), "development"), ids(numbered(600)[::-1], "holdout")
+    assert len(development | holdout) == len(development) + len(holdout) == 600
+    assert 145 < len(holdout) < 215
+
+
+def test_a_development_study_holds_no_holdout_row(server):
+    rows = [*numbered(1, split="Dev"), numbered(2, split="TEST")[1]]
+    folder = run(*server.model(), *write(rows)).folder
+    assert not any(b"log 1" in file.read_bytes() for file in folder.rglob("*.json*"))
+
+
+def test_a_holdout_on_a_file_used_in_development_makes_no_claim(server):
+    server.reply = lambda prompt: "a" + prompt.split("log ")[1].split()[0] if "log " in prompt else "?"
+    drop = own_system("drop", "def compress(text, question, budget):\n    return ''")
+    sweep = [*server.model(), f"system=raw,{drop}", *write(numbered(12))]
+    assert run(*sweep, "phase=holdout", "paths.root=fresh").study["claims"]
+    run(*sweep, "family.n=2")
+    used = run(*sweep, "phase=holdout")
+    assert used.study["claims"] == []
+    assert "already used" in used.out
+
+
+def test_a_users_family_verifies_only_when_its_code_is_passed(server):
+    Path("conf/family").mkdir(parents=True)
+    Path("doubling.py").write_text(FAMILY)
+    Path("conf/family/doubling.yaml").write_text("kind: plugin\nplugin: doubling.py\n")
+    folder = run(*server.model(), "family=doubling").folder
+    Path("ran").unlink()
+    assert "Not checked: the items" in recbench("verify", folder).expect(2).out
+    Path("other.py").write_text(FAMILY + "# changed")
+    recbench("verify", folder, "--code", "other.py").expect(2)
+    assert not Path("ran").exists()
+    recbench("verify", folder, "--code", "doubling.py").expect(0)
+
+
+def test_a_users_checker_scores_and_is_pinned(server):
+    server.reply = lambda _: "well, a0"
+    Path("ends.py").write_text("def check(reply, expected):\n    return reply.endswith(expected)")
+    outcome = run(*server.model(), *write(numbered(2)), "family.checker=ends.py")
+    assert [row["correct"] for row in outcome.rows] == [True, False]
+    assert "Not checked: the scores" in recbench("verify", outcome.folder).expect(2).out
+    recbench("verify", outcome.folder, "--code", "ends.py").expect(0)

@@ -1,0 +1,109 @@
+"""A scripted model server on loopback, for fault injection and fast engine tests. It speaks OpenAI and Ollama."""
+
+import contextlib
+import json
+import re
+import threading
+import time
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def careful_reader(prompt):
+    """Gives the code that stands beside the case in the question, and otherwise asks for retrieval."""
+    context, _, question = prompt.rpartition("Question:")
+    case = re.search(r"CASE-[\w-]+", question)
+    for found in re.finditer(rf"{case[0]}(?:(?!CASE-).)*?(RCV-\d{{9}})(.{{0,30}})", context, re.S) if case else ():
+        if "supersed" not in found[2]:
+            return found[1]
+    return "NOT_FOUND" if "NOT_FOUND" in question and "Retrieved evidence" in context else "RETRIEVE"
+
+
+@dataclass
+class Raw:
+    """A response as it goes on the wire."""
+
+    status: int
+    body: str = "scripted failure"
+    headers: dict = field(default_factory=dict)
+
+
+class ScriptedServer:
+    def __init__(self):
+        self.reply = careful_reader
+        self.by_model = {}
+        self.name = f"scripted-{uuid.uuid4().hex[:8]}"
+        self.digest = "a" * 64
+        self.delay_s = 0
+        self.requests = []
+        self.alive = True
+        self.port = 0
+        self.start()
+
+    def start(self):
+        self.alive = True
+        self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler, bind_and_activate=False)
+        self._server.request_queue_size = 128
+        self._server.handle_error = lambda *_: None  # clients are killed on purpose
+        self._server.server_bind()
+        self._server.server_activate()
+        self._server.script, self.port = self, self._server.server_port
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self.alive = False
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def host(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def prompts(self):
+        return [body["messages"][0]["content"] for body, _ in self.requests]
+
+    def model(self, kind="openai"):
+        return [f"model={kind}", f"model.host={self.host}", f"model.name={self.name}", "model.backoff_s=0.001"]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        script = self.server.script
+        names = [script.name, *script.by_model]
+        details = {"quantization_level": "Q4_K_M", "parameter_size": "1B"}
+        tags = [{"model": name, "digest": script.digest, "size": 7, "details": details} for name in names]
+        self._send(Raw(200, json.dumps({"data": [{"id": name} for name in names], "models": tags})))
+
+    def do_POST(self):
+        script = self.server.script
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        prompt = body["messages"][0]["content"]
+        script.requests.append((body, dict(self.headers)))
+        time.sleep(script.delay_s)
+        reply = script.by_model.get(body["model"], script.reply)(prompt)
+        if not isinstance(reply, Raw):
+            message, used = {"role": "assistant", "content": reply}, len(prompt.split())
+            answer = {"message": message, "done": True, "done_reason": "stop", "prompt_eval_count": used}
+            answer |= {"choices": [{"message": message, "finish_reason": "stop"}], "eval_count": 3}
+            reply = Raw(200, json.dumps(answer | {"usage": {"prompt_tokens": used, "completion_tokens": 3}}))
+        self._send(reply)
+
+    def _send(self, response):
+        if not self.server.script.alive:
+            self.close_connection = True
+            return
+        data = response.body.encode()
+        with contextlib.suppress(OSError):
+            self.send_response(response.status)
+            for name, value in {"Content-Length": len(data), **response.headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
