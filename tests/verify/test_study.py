@@ -1,0 +1,158 @@
+import copy
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from recbench.spec.errors import UsageError
+from recbench.verify.study import verify_study
+from tests.support import REPOSITORY, forge, load, recbench, run
+
+STUDIES = REPOSITORY / "tests/formats/v1"
+# The list in docs/verification.md, and nothing more.
+UNCHECKED = re.compile(
+    r"""
+    .*\.latency_s$                                  # timing
+    | study\.environment\..*
+    | .*\.usage\..*
+    | study\.ledger\..*
+    | .*\.token_ids\..*                             # replay
+    | rows\.\d+\.tool$                              # replay
+    """,
+    re.VERBOSE,
+)
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list) and value:
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(child, (*path, key))
+    else:
+        yield path, value
+
+
+def changed(value):
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, str):
+        return value[:-1] + ("0" if value[-1:] != "0" else "1")
+    return {type(None): "x", list: ["x"], dict: {"x": 1}}.get(type(value)) or (
+        value + 1 if isinstance(value, int) else value + 0.001
+    )
+
+
+def refused(folder):
+    try:
+        return not verify_study(folder).intact
+    except UsageError:
+        return True
+
+
+@pytest.fixture
+def folder():
+    return Path(shutil.copytree(STUDIES / "recovery", "study"))
+
+
+@pytest.mark.parametrize("name", ["recovery", "routing"])
+def test_a_change_to_any_field_is_refused_though_the_hashes_are_made_right(name):
+    folder = Path(shutil.copytree(STUDIES / name, "study"))
+    original = dict(zip(("study", "rows"), load(folder), strict=True))
+    forge(folder, *original.values())
+    assert not refused(folder)
+    accepted, tried = [], 0
+    for path, value in leaves(original):
+        if "token_ids" in path[:-1] and path[-1]:
+            continue
+        tried += 1
+        node = forged = copy.deepcopy(original)
+        for key in path[:-1]:
+            node = node[key]
+        node[path[-1]] = changed(value)
+        is_outer = len(path) == 2 and path[1] in ("protocol_sha256", "rows_sha256", "payload_sha256")
+        in_a_row = path[0] == "rows" and path[-1] != "provenance_sha256"
+        forge(folder, *forged.values(), outer=not is_outer, row_hashes=in_a_row)
+        if not refused(folder):
+            accepted.append(".".join(map(str, path)))
+    print(f"{tried} fields changed, {len(accepted)} accepted")
+    assert tried > 400
+    assert [path for path in accepted if not UNCHECKED.match(path)] == []
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda rows: rows[:-1], lambda rows: [*rows, rows[-1]], lambda rows: rows[::-1], lambda rows: []],
+    ids=["missing", "doubled", "reordered", "empty"],
+)
+def test_the_matrix_must_be_whole_and_in_order(folder, edit):
+    study, rows = load(folder)
+    forge(folder, study, edit(rows))
+    assert "NOT INTACT" in recbench("verify", folder).expect(1).out
+
+
+def test_each_failure_is_listed_with_its_row_and_field(folder):
+    study, rows = load(folder)
+    rows[1]["calls"][0]["reply"] = "I need to RETRIEVE"
+    rows[2]["input_tokens"] += 1
+    forge(folder, study, rows)
+    out = recbench("verify", folder / "study.json").expect(1).out
+    assert re.search(r"FAIL row 2 \(entroly, recovery-\S+\): retrieval: ran without its trigger", out)
+    assert re.search(r"FAIL row 3 \(headroom, .*\): input_tokens: says", out)
+
+
+def test_a_changed_source_is_refused():
+    folder = Path(shutil.copytree(STUDIES / "routing", "study"))
+    for source in folder.glob("sources/*"):
+        source.write_bytes(source.read_bytes() + b"\n")
+    assert "is missing or changed" in recbench("verify", folder).expect(1).out
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("study.json", b"[" * 200_000, "nested too deeply"),
+        ("study.json", b'{"format": ' + b"[" * 200 + b"]" * 200 + b"}", "nested too deeply"),
+        ("study.json", b'{"format": "recbench.stu', "not valid JSON"),
+        ("study.json", b'{"a": 1, "a": 2}', "repeats a key"),
+        ("study.json", b"\xff\xfe\x00", "not valid JSON"),
+        ("study.json", b'{"format": "recbench.study.v2"}', "Upgrade recbench"),
+        ("study.json", None, "larger than the limit"),
+        ("rows.jsonl", b'{"a":' * 200_000, "nested too deeply"),
+        ("rows.jsonl", None, "longer than the limit"),
+    ],
+    ids=range(9),
+)
+def test_a_damaged_oversized_or_deeply_nested_file_is_refused(folder, name, data, message):
+    with (folder / name).open("wb") as file:
+        file.write(data) if data else file.truncate(2**31)
+    assert message in recbench("verify", folder).expect(2).err
+
+
+def test_verifying_imports_no_runner_model_or_mlflow(folder):
+    command = [sys.executable, "-X", "importtime", "-m", "recbench", "verify", folder]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
+    assert "recbench.verify.study" in imported
+    layers = {f"recbench.{layer}" for layer in ("engine", "systems", "stats", "models")}
+    assert not imported & {*layers, "torch", "mlflow", "scipy", "hydra"}
+
+
+def test_the_stated_hashes_follow_the_documented_rule(folder):
+    study, _ = load(folder)
+    stated = study.pop("payload_sha256")
+    data = json.dumps(study, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+    assert hashlib.sha256(data).hexdigest() == stated
+    assert hashlib.sha256((folder / "rows.jsonl").read_bytes()).hexdigest() == study["rows_sha256"]
+
+
+def test_a_claim_cannot_be_reworded_removed_or_added(server):
+    outcome = run(*server.model(), "system=raw,truncate", "phase=holdout", "family.n=6", "budget=100")
+    study, rows = load(outcome.folder)
+    [claim] = study["claims"]
+    for claims in ([claim.replace("6 held-out", "60 held-out")], [], [claim, "raw is best"]):
+        forge(outcome.folder, study | {"claims": claims}, rows)
+        assert "study.json: claims: says" in recbench("verify", outcome.folder).expect(1).out
