@@ -36,7 +36,10 @@ def _commands() -> Iterator[str]:
     yield f"```text\n{HELP}\n```"
     for name, summary in COMMANDS.items():
         actions = parser_of(name)[1]._actions[1:]
-        names = (" ".join([*each.option_strings[-1:], str(each.metavar or "")]).strip() or each.dest.upper() for each in actions)
+        names = (
+            " ".join([*each.option_strings[-1:], str(each.metavar or "")]).strip() or each.dest.upper()
+            for each in actions
+        )
         lines = [f"- `{shown}`: {action.help}" for shown, action in zip(names, actions, strict=True)]
         yield f"### recbench {name}\n\n{summary[0].upper()}{summary[1:]}.\n\n" + "\n".join(lines)
 
@@ -52,7 +55,9 @@ def _config(catalog: Catalog) -> Iterator[str]:
             shared = list(_rows(base, f"{group}."))
             yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
             for kind in dict.fromkeys([*kinds, *(("function", "command") if base is System else ())]):
-                if own := [row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared]:
+                if own := [
+                    row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared
+                ]:
                     yield "\n".join([f"With `kind: {kind}`:\n", _HEAD, *own])
 
 

@@ -123,23 +123,22 @@ def _experiment(client: Any, name: str, artifacts: Path | None) -> str:
 
 
 def _params(study: Study, cell: Cell) -> dict[str, object]:
+    """MLflow's plot starts with the first params that differ, so `with.` sorts the details after the axes."""
     protocol = study.protocol
-    params: dict[str, object] = {axis: getattr(cell, axis) for axis in _AXES}
-    model = protocol.models[cell.candidates[0]] if len(cell.candidates) == 1 else None
-    params |= {"phase": protocol.phase.value, "system_version": protocol.systems[cell.system].version}
-    params |= {"model_digest": model.digest} if model else {"candidates": ",".join(cell.candidates)}
+    system, model = protocol.systems[cell.system], protocol.models[cell.candidates[0]]
     parts = {
-        "model": model.settings if model else {},
-        "system": protocol.systems[cell.system].settings,
+        "model": {**model.settings, "digest": model.digest} if len(cell.candidates) == 1 else {},
+        "system": {**system.settings, "version": system.version},
         "family": protocol.families[cell.family].settings,
         "budget": protocol.budgets[cell.budget].decided(),
     }
-    return params | {f"{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
+    details = {f"with.{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
+    return {**{axis: getattr(cell, axis) for axis in _AXES}, "phase": protocol.phase.value, **details}
 
 
 def _metrics(entry: Summary) -> dict[str, float]:
-    """The same names in every run. A figure that is undefined there is NaN."""
-    values = entry.model_dump(exclude={"cell", "causes", *_AXES})
+    """The same names in every run, with accuracy first. A figure that is undefined there is NaN."""
+    values = {"accuracy": entry.accuracy, **entry.model_dump(exclude={"cell", "causes", *_AXES})}
     values |= {f"cause_{cause}": count for cause, count in entry.causes.items()}
     return {name: math.nan if value is None else value for name, value in values.items()}
 

@@ -2,6 +2,8 @@
 
 import io
 import re
+import textwrap
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -100,8 +102,8 @@ def _frontier(arms: Sequence[_Arm]) -> Plot | None:
     axes.step(*zip(*front, strict=True), where="post", color=_ACCENT, linewidth=1)
     for point, labels in numbers.items():
         axes.plot(*point, "o", color=_ACCENT, markerfacecolor=_ACCENT if point in front else _PAPER)
-        axes.annotate(",".join(labels), point, xytext=(4, 5), textcoords="offset points")
-    axes.set(xlabel="billed context tokens for an item", ylabel="accuracy", ylim=(-0.05, 1.1))
+        axes.annotate(",".join(labels), point, xytext=(5, -11), textcoords="offset points")
+    axes.set(xlabel="billed context tokens for an item", ylabel="accuracy", ylim=(-0.1, 1.05))
     axes.set_xlim(0, 1.12 * max(max(numbers)[0], 1))
     axes.grid()
     key = "; ".join(f"{number} {arm.name}" for number, arm in enumerate(shown, 1))
@@ -118,7 +120,7 @@ def _causes(arms: Sequence[_Arm]) -> Plot | None:
         arm.name: [(count := sum(entry.causes[cause] for entry in arm.entries), str(count), arm.n) for cause in CAUSES]
         for arm in missed
     }
-    axes = _grid([label.replace(", ", ",\n").replace(" in ", " in\n") for label in CAUSES.values()], counts)
+    axes = _grid([textwrap.fill(label, 9) for label in CAUSES.values()], counts)
     return _finish(
         axes,
         "Causes of misses",
@@ -148,9 +150,10 @@ def _intervals(lines: Sequence[tuple[str, float, float, float]], limits: tuple[f
     lines = lines[:_MAX_LINES]
     axes = _axes(0.6 + 0.4 * len(lines))
     for at, (name, value, low, high) in enumerate(lines):
+        axes.axhline(at, color=_FAINT, linewidth=1)
         axes.plot([low, high], [at, at], color=_ACCENT, marker="|", linewidth=2)
         axes.plot(value, at, "o", color=_ACCENT)
-        axes.text(limits[0], at - 0.27, _label(name), in_layout=False)
+        axes.text(limits[0], at - 0.22, _label(name), in_layout=False)
     axes.set(xlim=limits, ylim=(len(lines) - 0.6, -0.7), yticks=[], xlabel=label)
     axes.spines["left"].set_visible(False)
     return axes
@@ -172,7 +175,7 @@ def _grid(columns: Sequence[str], lines: dict[str, list[tuple[int, str, int]]]) 
         axes.text(
             start,
             -0.8,
-            text.replace(" ", "\n", 1) if "\n" not in text else text,
+            text,
             fontsize=8,
             fontweight="bold",
         )
@@ -188,8 +191,6 @@ def _axes(height: float) -> Any:
 
 
 def _finish(axes: Any, title: str, caption: str) -> Plot:
-    import warnings
-
     output = io.StringIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a glyph missing from matplotlib's font: the browser draws the text

@@ -149,7 +149,7 @@ def _by_family(study: Study) -> Table:
 
 def _routing(study: Study) -> list[Table]:
     by_cell = {entry.cell: entry for entry in study.summary}
-    models = list(dict.fromkeys(model for routing in study.routing if routing.evidence for model in routing.scores))
+    models = [model for model in study.protocol.models if any(model in r.scores for r in study.routing if r.evidence)]
     rows = []
     for routing in study.routing:
         size, entry = len(routing.evidence) // len(routing.scores), by_cell[routing.cell]
