@@ -86,3 +86,9 @@ def test_a_users_checker_scores_and_is_pinned(server):
     assert [row["correct"] for row in outcome.rows] == [True, False]
     assert "Not checked: the scores" in recbench("verify", outcome.folder).expect(2).out
     recbench("verify", outcome.folder, "--code", "ends.py").expect(0)
+
+
+def test_an_empty_context_is_used_with_a_warning(server):
+    outcome = run(*server.model(), *write([*numbered(1), {"id": "x", "context": None, "question": "q", "answer": "a"}]))
+    assert "1 rows with an empty context; the first is at line 2" in outcome.err
+    assert outcome.rows[1]["input_tokens"] == 0

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from recbench.console import note
 from recbench.families.base import Source
 from recbench.families.checkers import CHECKERS, Checker, find_checker
 from recbench.families.listed import Listed
@@ -62,6 +63,7 @@ class Records(Listed):
         fix = "Rename it, or map it, as in family.columns.context=NAME."
         rows = read_table(self.required_path(), required, list(names.values()), self.sheet, fix)
         places: dict[str, str] = {}
+        bare = []
         for number, row in enumerate(rows, 1):
             text = {column: as_text(row.values[name]) for column, name in names.items() if name in row.values}
             record = self._record(row, text, number, row.values.get(names["answer"]))
@@ -71,7 +73,10 @@ class Records(Listed):
                     "Give each row its own id.",
                 )
             if self._phase_of(row, text, record) in (None, phase):
+                bare += [] if record["context"].strip() else [row.place]
                 yield record
+        if bare:
+            note(f"Warning: {self.path} has {len(bare)} rows with an empty context; the first is at {bare[0]}.")
 
     def checker_for(self, item: Item) -> Checker:
         return CHECKERS[self.checker]
@@ -89,7 +94,6 @@ class Records(Listed):
             list(dict.fromkeys(filter(None, self._answers(answer)))),
         )
         given = {
-            "context": "context" in text,
             "question": question,
             "answer": answers,
             "id": text.get("id", "-").strip(),

@@ -1,0 +1,172 @@
+import os
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from recbench.models.transformers import Transformers
+from tests.scripted import Raw
+from tests.support import REPOSITORY, Outcome, free_port, program, recbench, run, serving, wait_until
+
+SMALL = ["family=arithmetic,logic", "family.n=2", "model.max_new_tokens=8", "model.context_tokens=512"]
+PLUGIN = """
+from recbench.plugins import Served, answered
+
+class Constant(Served):
+    word: str = "hm"
+
+    def complete(self, prompt):
+        return answered(self.word)
+"""
+
+
+@pytest.fixture(scope="module")
+def weights():
+    return Transformers(kind="transformers", name="HuggingFaceTB/SmolLM2-135M-Instruct").folder()
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory, weights):
+    """A real server with imported weights: its address, and the GGUF file that it made."""
+    home, port = tmp_path_factory.mktemp("ollama"), free_port()
+    environment = {**os.environ, "HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    (home / "weights").mkdir()
+    for file in weights.iterdir():  # Ollama does not follow the hub cache's links
+        (home / "weights" / file.name).write_bytes(file.read_bytes())
+    (home / "Modelfile").write_text("FROM ./weights\nPARAMETER num_thread 1\n")
+    with serving([program("ollama"), "serve"], port, env=environment) as host:
+        subprocess.run(
+            [program("ollama"), "create", "smol"], cwd=home, env=environment, capture_output=True, check=True
+        )
+        yield host, max(home.glob(".ollama/models/blobs/*"), key=lambda path: path.stat().st_size)
+
+
+@pytest.fixture
+def vllm_python():
+    if not (python := os.environ.get("RECBENCH_TEST_VLLM")):
+        pytest.skip("set RECBENCH_TEST_VLLM to an interpreter that has vLLM and recbench's dependencies")
+    return python
+
+
+def assert_answered(outcome):
+    assert all(row["reply"] and row["calls"][0]["usage"]["prompt_tokens"] > 30 for row in outcome.rows)
+    assert "Verified: intact" in outcome.out
+
+
+@pytest.mark.real
+def test_a_study_on_real_ollama(ollama):
+    model = ["model=ollama", "model.name=smol", f"model.host={ollama[0]}"]
+    assert_answered(outcome := run(*model, *SMALL))
+    pin = outcome.study["protocol"]["models"]["smol"]
+    assert len(pin["digest"]) == 64
+    assert pin["details"]["quantization"] in ("F16", "BF16")
+    [row] = run(*model, "model.context_tokens=512", "family.n=1", code=1).rows
+    assert "HTTP 400" in row["error"]
+    assert (
+        "ollama pull qwen2.5:1.5b" in run("+experiment=holdout_v7", "model=qwen2_5_1_5b_ollama", model[2], code=2).err
+    )
+
+
+@pytest.mark.real
+def test_a_study_on_real_llama_cpp(ollama):
+    port = free_port()
+    options = ["--model", ollama[1], "--alias", "smol", "--chat-template", "chatml", "--threads", 1, "--ctx-size", 2048]
+    with serving([program("llama-server"), *options, "--host", "127.0.0.1", "--port", port], port) as host:
+        model = ["model=openai", "model.name=smol", f"model.host={host}"]
+        wait_until(lambda: "has smol" in recbench("doctor", model[2]).out)
+        assert_answered(outcome := run(*model, *SMALL))
+    assert "no weights digest" in outcome.out
+
+
+@pytest.mark.real
+def test_a_study_on_real_vllm_in_process(vllm_python, weights):
+    model = ["model=vllm", f"model.name={weights}", "model.dtype=float32", "model.eager=true", "model.memory_share=0.3"]
+    command = [vllm_python, "-m", "recbench", *model, *SMALL, "tracking.enabled=false"]
+    done = subprocess.run(
+        command, env={**os.environ, "PYTHONPATH": str(REPOSITORY / "src")}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert_answered(Outcome(done.returncode, done.stdout, done.stderr))
+
+
+@pytest.mark.real
+def test_a_study_on_a_real_vllm_server(vllm_python, weights):
+    port = free_port()
+    command = [vllm_python, "-m", "vllm.entrypoints.openai.api_server", "--model", weights]
+    command += ["--served-model-name", "smol", "--enforce-eager"]
+    command += ["--dtype", "float32", "--max-model-len", 512, "--gpu-memory-utilization", 0.3]
+    environment = {**os.environ, "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+    with serving([*command, "--host", "127.0.0.1", "--port", port], port, env=environment) as host:
+        model = ["model=vllm", "model.name=smol", f"model.host={host}"]
+        wait_until(lambda: "has smol" in recbench("doctor", model[2]).out, 400)
+        assert_answered(run(*model, *SMALL))
+
+
+def test_ollama_is_warmed_and_told_not_to_cut(server):
+    run(*server.model("ollama"), "family.n=1")
+    (warm, _), (body, _) = server.requests
+    assert "CASE" not in str(warm)
+    assert (body["truncate"], body["shift"]) == (False, False)
+    assert body["options"] == {"temperature": 0, "seed": 0, "num_ctx": 8192, "num_predict": 24}
+
+
+def test_a_digest_that_changes_in_mid_run_stops_it(server):
+    def swapping(prompt):
+        server.digest = ("a" if len(server.requests) < 3 else "b") * 64
+        return "x"
+
+    server.reply = swapping
+    assert "changed during the run" in run(*server.model("ollama"), "run.in_flight=1", code=1).err
+
+
+@pytest.mark.parametrize("kind", ["openai", "ollama", "vllm"])
+def test_a_dead_server_or_a_missing_model_exits_2(server, kind):
+    dead = f"127.0.0.1:{free_port()}"
+    assert dead in run(*server.model(kind), f"model.host={dead}", code=2).err
+    assert "has no model absent" in run(*server.model(kind), "model.name=absent", code=2).err
+
+
+def test_the_key_is_sent_and_stored_nowhere(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-very-secret-0123456789")
+    server.reply = lambda _: Raw(400, f"bad key {key}")
+    outcome = recbench(*server.model(), "family.n=1").expect(1)
+    assert server.requests[0][1]["Authorization"] == f"Bearer {key}"
+    assert Path("mlruns/mlflow.db").is_file()
+    assert key not in outcome.out + outcome.err
+    assert [file for file in Path().rglob("*") if file.is_file() and key.encode() in file.read_bytes()] == []
+
+
+def test_cost_comes_from_reported_usage_and_configured_prices(server):
+    entry = run(*server.model(), "model.price_input=2", "model.price_output=10").summary["raw"]
+    assert entry["cost"] == pytest.approx((2 * sum(len(each.split()) for each in server.prompts) + 10 * 12) / 1e6)
+
+
+@pytest.mark.parametrize("bound", [1, 3])
+def test_requests_run_concurrently_up_to_the_bound(server, bound):
+    barrier, inside, most = threading.Barrier(bound), set(), []
+
+    def reply(prompt):
+        inside.add(prompt)
+        barrier.wait(20)
+        most.append(len(inside))
+        barrier.wait(20)
+        inside.remove(prompt)
+        return "x"
+
+    server.reply = reply
+    run(*server.model(), "family=logic", "family.n=9", f"run.in_flight={bound}")
+    assert max(most) == bound
+
+
+def test_a_users_backend_is_one_file_and_one_yaml():
+    Path("conf/model").mkdir(parents=True)
+    Path("constant.py").write_text(PLUGIN)
+    Path("conf/model/constant.yaml").write_text("kind: plugin\nplugin: constant.py\nname: constant\n")
+    assert {row["reply"] for row in run("model=constant", "model.word=yes").rows} == {"yes"}
+
+
+def test_doctor_says_what_is_ready_and_how_to_get_the_rest(server):
+    report = recbench("doctor", f"model.host={server.host}").expect(0).out
+    assert report.count(f"has {server.name}") == 2
+    assert "ollama serve" in recbench("doctor", f"model.host=127.0.0.1:{free_port()}").expect(0).out
