@@ -82,7 +82,7 @@ def _differences(study: Study) -> Plot | None:
     reach = 1.1 * max(max(-low, high) for _, _, low, high in lines)
     axes = _intervals(lines, (-reach, reach), "difference in accuracy")
     for at in range(len(lines[:_MAX_LINES])):
-        axes.plot([0, 0], [at - 0.2, at + 0.2], color=_INK, linewidth=1)
+        axes.plot([0, 0], [at - 0.1, at + 0.25], color=_INK, linewidth=1)
     caption = "With Tango 95% intervals, not adjusted for the number of comparisons. The upright stroke is zero."
     return _finish(axes, "Paired differences", caption + _cut(len(lines)))
 

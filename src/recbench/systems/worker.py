@@ -33,8 +33,8 @@ _START_TIMEOUT_S = 120
 
 
 class Worker:
-    def __init__(self, command: tuple[str, ...], offline: bool) -> None:
-        self._command, self._offline = command, offline
+    def __init__(self, command: tuple[str, ...], packaged: bool) -> None:
+        self._command, self._packaged = command, packaged
         self._process: subprocess.Popen[bytes] | None = None
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._complaints: deque[bytes | None] = deque(maxlen=5)
@@ -63,9 +63,10 @@ class Worker:
 
     def _start(self) -> None:
         environment = {**os.environ, **_QUIET, "TIKTOKEN_CACHE_DIR": str(vocabulary_folder())}
-        if self._offline:
+        if self._packaged:
             environment["HF_HUB_OFFLINE"] = "1"
-            environment.pop("PYTHONPATH", None)
+            for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use
+                environment.pop(name, None)
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -106,9 +107,9 @@ class Worker:
 
 
 @cache
-def warm_worker(command: tuple[str, ...], offline: bool) -> Worker:
+def warm_worker(command: tuple[str, ...], packaged: bool) -> Worker:
     """One process a command, for all cells."""
-    worker = Worker(command, offline)
+    worker = Worker(command, packaged)
     atexit.register(worker.stop)
     return worker
 

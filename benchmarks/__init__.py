@@ -1,0 +1,1 @@
+"""Speed and memory targets. docs/performance.md has the method and the figures."""

@@ -1,0 +1,40 @@
+"""`python -m benchmarks [PART ...]`: recbench beside its peers, as ratios measured in one run."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, model_calls
+from recbench.engine.environment import processor_name
+
+PARTS = {
+    "holdout": model_calls.holdout,
+    "families": model_calls.families,
+    "server": commands.against_a_server,
+    "scale": commands.scale,
+    "startup": commands.startup,
+    "bfloat16": model_calls.bfloat16,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    parser.add_argument("--runs", type=int, default=3, help="interleaved runs of each contender (3)")
+    parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
+    parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print(f"{processor_name()}, {os.cpu_count()} cores; median (range) of {options.runs} runs.")
+    met = []
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            met.append(PARTS[name](Path(folder), options))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,88 @@
+"""Loads one contender, then answers the whole workload for each line on standard input: `reader.py KIND WORK`."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+Answerer = Callable[[list[list[str]]], list[str]]
+
+
+def with_recbench(work: dict[str, Any]) -> Answerer:
+    from recbench.models.transformers import Transformers
+    from recbench.spec.config import Run
+
+    settings = {key: work[key] for key in ("dtype", "device", "max_new_tokens")}
+    model = Transformers(kind="transformers", name=work["folder"], **settings)
+    reader = model.open(model.weights())
+
+    def answer(episodes: list[list[str]]) -> list[str]:
+        """As the engine does it: the default number in flight, and a retry only after its first call."""
+        reader.close()  # no prefix survives from the run before
+        following = {first: retry for prompts in episodes for first, retry in pairwise(prompts)}
+        waiting, replies, flying = [prompts[0] for prompts in episodes], {}, 0
+        while waiting or flying:
+            while waiting and flying < Run().in_flight:
+                reader.submit(waiting[0], waiting.pop(0))
+                flying += 1
+            for prompt, result in reader.collect():
+                replies[prompt], flying = result.reply, flying - 1
+                waiting[:0] = [following[prompt]] if prompt in following else []
+        return [replies[prompt] for prompts in episodes for prompt in prompts]
+
+    return answer
+
+
+def with_generate(work: dict[str, Any]) -> Answerer:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(work["folder"])
+    model = transformers.AutoModelForCausalLM.from_pretrained(work["folder"], dtype=work["dtype"]).to(work["device"])
+
+    def one(prompt: str) -> str:
+        chat = [{"role": "user", "content": prompt}]
+        inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
+        output = model.generate(**inputs.to(work["device"]), do_sample=False, max_new_tokens=work["max_new_tokens"])
+        return str(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
+
+    return lambda episodes: [one(prompt) for prompts in episodes for prompt in prompts]
+
+
+def with_lm_eval(work: dict[str, Any], batch_size: int) -> Answerer:
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    model = HFLM(work["folder"], dtype=work["dtype"], device=work["device"], batch_size=batch_size, max_length=8192)
+    settings = {"until": [], "do_sample": False, "max_gen_toks": work["max_new_tokens"]}
+
+    def answer(episodes: list[list[str]]) -> list[str]:
+        texts = [model.apply_chat_template([{"role": "user", "content": p}]) for prompts in episodes for p in prompts]
+        requests = [Instance("generate_until", {}, (text, dict(settings)), at) for at, text in enumerate(texts)]
+        return list(model.generate_until(requests, disable_tqdm=True))
+
+    return answer
+
+
+def main() -> None:
+    kind, work = sys.argv[1], json.loads(Path(sys.argv[2]).read_text())
+    results, sys.stdout = sys.stdout, sys.stderr
+    answer = (
+        with_lm_eval(work, int(kind))
+        if kind.isdigit()
+        else {"recbench": with_recbench, "plain": with_generate}[kind](work)
+    )
+    answer([["Say yes."]])
+    print("ready", file=results, flush=True)
+    for _ in sys.stdin:
+        started = time.perf_counter()
+        replies = answer(work["episodes"])
+        seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps({"seconds": seconds, "peak_mb": peak, "replies": replies}), file=results, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""Whole commands: against an instant server, at growing sizes, and at start-up."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+from benchmarks.measure import Timings, verdict
+from benchmarks.peers import peer
+
+RECBENCH = Path(sys.executable).with_name("recbench")
+_LM_EVAL_TASK = """\
+task: sums
+dataset_path: json
+dataset_kwargs: {data_files: {test: items.jsonl}, cache_dir: datasets}
+test_split: test
+output_type: generate_until
+doc_to_text: "{{context}} {{question}}"
+doc_to_target: "{{answer}}"
+generation_kwargs: {until: [], max_gen_toks: 24, temperature: 0}
+metric_list: [{metric: exact_match}]
+"""
+_INSPECT_TASK = """\
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample, json_dataset
+from inspect_ai.scorer import exact
+
+@task
+def sums():
+    sample = lambda row: Sample(f"{row['context']} {row['question']}", target=row["answer"], id=row["id"])
+    return Task(json_dataset("items.jsonl", sample), scorer=exact())
+"""
+
+
+@contextmanager
+def instant_server() -> Iterator[str]:
+    script = Path(__file__).with_name("children") / "instant_server.py"
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        try:
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
+        finally:
+            process.kill()
+
+
+def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object]]:
+    """Each harness on the same file, with eight connections and its per-item log on."""
+    folder.mkdir()
+    rows = (
+        {
+            "id": f"s{n}",
+            "context": f"Box {n} has {40 + n % 3} pens and gets 1 more.",
+            "question": "How many now?",
+            "answer": str(41 + n % 3),
+        }
+        for n in range(items)
+    )
+    with (folder / "items.jsonl").open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+    (folder / "sums.yaml").write_text(_LM_EVAL_TASK)
+    (folder / "sums.py").write_text(_INSPECT_TASK)
+    os.environ.update(INSTANT_API_KEY="none", OPENAI_API_KEY="none")
+    served = f"model=instant,base_url={host}/chat/completions,num_concurrent=8"
+    return {
+        "recbench": [
+            *_recbench(host),
+            "family=records",
+            "family.path=items.jsonl",
+            "family.prompt={context} {question}",
+        ],
+        "lm-eval": [
+            *(
+                peer("lm_eval"),
+                "run",
+                "--model",
+                "local-chat-completions",
+                "--model_args",
+                served,
+                "--tasks",
+                "sums.yaml",
+            ),
+            *("--apply_chat_template", "--log_samples", "--output_path", "lm-eval"),
+        ],
+        "Inspect": [
+            *(peer("inspect"), "eval", "sums.py", "--model", "openai-api/instant/instant", "--model-base-url", host),
+            *("--max-connections", 8, "--max-tokens", 24, "--temperature", 0, "--display", "none"),
+        ],
+    }
+
+
+def against_a_server(folder: Path, options: argparse.Namespace) -> bool:
+    met = []
+    with instant_server() as host:
+        for items, target in ((200, 1), (4000, 1.5)):
+            commands = whole_commands(folder / str(items), host, items)
+            timings = {name: Timings() for name in commands}
+            for run in range(options.runs):
+                commands["recbench"].append(f"paths.root=run{run}")  # a new MLflow store each time
+                for name, timing in timings.items():
+                    # A peer that needs three times the other's time is not the faster one.
+                    limit = 3 * timings["lm-eval"].median if name == "Inspect" else 3600
+                    if not timing.cut_off:
+                        timing.run(commands[name], folder / str(items), limit_s=limit)
+            _print(f"The whole command on {items} items, with MLflow, the report and verification", timings)
+            ours = timings.pop("recbench").median
+            met.append(verdict("against the faster peer", min(each.median for each in timings.values()) / ours, target))
+    return all(met)
+
+
+def scale(folder: Path, options: argparse.Namespace) -> bool:
+    """One run a size, without MLflow, whose fixed cost would flatter both ratios."""
+    met = []
+    with instant_server() as host:
+        base = [*_recbench(host), "tracking.enabled=false"]
+        series = {
+            "items": {n: ["family=arithmetic", f"family.n={n}"] for n in (1000, 10_000, 100_000)},
+            "records in a log": {
+                n: ["system=raw,truncate,bm25", "system.trigger=always", f"family.records={n}"] for n in (480, 4800)
+            },
+        }
+        for unit, sizes in series.items():
+            timings = {f"{size} {unit}": Timings() for size in sizes}
+            for timing, overrides in zip(timings.values(), sizes.values(), strict=True):
+                timing.run([*base, *overrides], folder)
+            _print(f"Ten times the {unit}", timings)
+            steps = list(pairwise(timings.values()))
+            met.append(verdict("time, worst step", max(b.median / a.median for a, b in steps), 12, at_most=True))
+            met.append(verdict("memory, worst step", max(b.peak_mb / a.peak_mb for a, b in steps), 2, at_most=True))
+    return all(met)
+
+
+def startup(folder: Path, options: argparse.Namespace) -> bool:
+    ours = {"--help": 0, "list": 0, "system=entropy": 2, "family.nn=3": 2}
+    commands = {f"recbench {argument}": ([RECBENCH, argument], code) for argument, code in ours.items()}
+    commands |= {f"{name} --help": ([peer(name), "--help"], 0) for name in ("lm_eval", "inspect")}
+    timings = {name: Timings() for name in commands}
+    for _ in range(max(options.runs, 5)):
+        for name, (command, code) in commands.items():
+            timings[name].run(command, folder, code=code)
+    _print("Start-up", timings)
+    fastest = min(timings.pop(f"{name} --help").median for name in ("lm_eval", "inspect"))
+    met = [verdict(f"{name} against the faster peer", fastest / timing.median, 1) for name, timing in timings.items()]
+    return all(met)
+
+
+def _recbench(host: str) -> list[object]:
+    return [RECBENCH, "model=openai", "model.name=instant", f"model.host={host}", "run.cache=false"]
+
+
+def _print(title: str, timings: dict[str, Timings]) -> None:
+    print(f"\n{title}:", *(f"  {name}: {timing}" for name, timing in timings.items()), sep="\n")

@@ -1,0 +1,141 @@
+"""The same model calls through recbench, lm-evaluation-harness and a plain loop. Loading is not timed."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import ENVIRONMENT, Timings, verdict
+from benchmarks.peers import peer
+from recbench.models.transformers import Transformers
+from recbench.spec.study import read_rows, read_study
+
+CHILD = Path(__file__).with_name("children") / "reader.py"
+NINE = "family=arithmetic,unit_conversion,logic,planning,memory,extraction,code_symbol,data_statistics,research"
+KEPT = Path(__file__).parents[1] / ".tools" / "workloads"
+
+
+def holdout(folder: Path, options: argparse.Namespace) -> bool:
+    work = _workload(folder, "system=raw,entroly,headroom", f"family.n={options.items}")
+    times = _race("The calls of holdout_v7 on development items", work, (1, 2), options.runs, plain=True)
+    ours, plain = times.pop("recbench"), times.pop("generate loop")
+    return all(
+        [
+            verdict("against lm-eval at its best", min(times.values()) / ours, 1.5),
+            verdict("against the loop", plain / ours, 1.3),
+        ]
+    )
+
+
+def families(folder: Path, options: argparse.Namespace) -> bool:
+    times = _race("The nine families on development items", _nine(folder, options), (1, 5, 9), options.runs)
+    ours = times.pop("recbench")
+    return verdict("against lm-eval at its best", min(times.values()) / ours, 1.3)
+
+
+def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
+    """There is no target: rounding differs with the order of sums, and this says how often that shows."""
+    path = _nine(folder, options, "model=smollm2_135m", "model.max_new_tokens=12")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"dtype": "bfloat16"}))
+    with ExitStack() as stack:
+        tuned, plain = (
+            _ask(_start(stack, Path(sys.executable), kind, path))["replies"] for kind in ("recbench", "plain")
+        )
+    differing = sum(a != b for a, b in zip(tuned, plain, strict=True))
+    print(f"\nIn bfloat16, {differing} of {len(plain)} replies differ from plain generate.")
+    return True
+
+
+def _nine(folder: Path, options: argparse.Namespace, *more: str) -> Path:
+    feed = [f"family.research.path={options.feed.absolute()}"] if options.feed else []
+    return _workload(folder, NINE, "family.n=2", "model.max_new_tokens=48", *feed, *more)
+
+
+def _workload(folder: Path, *overrides: str) -> Path:
+    """Runs a real development study, to learn which calls it makes. Only this step may use the reply cache."""
+    command = [sys.executable, "-m", "recbench", *overrides, f"paths.root={KEPT}", "tracking.enabled=false"]
+    path = Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
+    study, rows = read_study(path), sorted(read_rows(path), key=lambda row: row.item_id[-3:])
+    [pin], [runtime] = study.protocol.models.values(), study.environment.runtimes
+    work = {
+        "folder": str(Transformers.parse(pin.settings).folder()),
+        "dtype": runtime.dtype,
+        "device": runtime.device,
+        "max_new_tokens": pin.settings["max_new_tokens"],
+        "episodes": [[call.prompt for call in row.calls] for row in rows],
+        "tokens": [[call.usage.prompt_tokens, call.usage.output_tokens] for row in rows for call in row.calls],
+    }
+    (folder / "work.json").write_text(json.dumps(work))
+    return folder / "work.json"
+
+
+def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, plain: bool = False) -> dict[str, float]:
+    work, own = json.loads(path.read_text()), Path(sys.executable)
+    contenders = {"recbench": (own, "recbench")}
+    contenders |= {
+        f"lm-eval, batch {size}{' (default)' * (size == 1)}": (peer("python"), str(size)) for size in batch_sizes
+    }
+    contenders |= {"generate loop": (own, "plain")} if plain else {}
+    timings, replies = {name: Timings() for name in contenders}, {}
+    rate = _product_rate(work["dtype"], work["device"])
+    with ExitStack() as stack:
+        children = {name: _start(stack, *contender, path) for name, contender in contenders.items()}
+        for run in range(runs):
+            for name, child in children.items():
+                if run == 0 or name != "generate loop":  # it does what lm-eval's default does, and takes as long
+                    result = _ask(child)
+                    timings[name].seconds.append(result["seconds"])
+                    timings[name].peak_mb, replies[name] = result["peak_mb"], result["replies"]
+    count, needed = len(work["tokens"]), _operations(work)
+    print(f"\n{title}: {count} calls, {sum(each[0] for each in work['tokens'])} prompt tokens, {work['dtype']}.")
+    print(f"  Matrix products reach {rate / 1e9:.0f} GFLOPS; the calls, unshared, need {needed / rate:.1f} s.")
+    for name, timing in timings.items():
+        same = sum(a.strip() == b.strip() for a, b in zip(replies[name], replies["recbench"], strict=True))
+        print(f"  {name}: {timing}, {needed / rate / timing.median:.0%} of the rate, {same}/{count} replies agree")
+    return {name: timing.median for name, timing in timings.items()}
+
+
+def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess.Popen[str]":
+    pipe = subprocess.PIPE
+    log = stack.enter_context(work.with_suffix(".log").open("a"))
+    child = subprocess.Popen(
+        [python, CHILD, kind, work], stdin=pipe, stdout=pipe, stderr=log, text=True, env=os.environ | ENVIRONMENT
+    )
+    stack.enter_context(child)
+    if not (child.stdout and child.stdout.readline()):
+        raise SystemExit(work.with_suffix(".log").read_text()[-3000:])
+    return child
+
+
+def _ask(child: "subprocess.Popen[str]") -> Any:
+    assert child.stdin and child.stdout
+    print(file=child.stdin, flush=True)
+    return json.loads(child.stdout.readline())
+
+
+def _operations(work: dict[str, Any]) -> float:
+    """Of the layers' products, causal attention and one row of logits for each new token."""
+    config = json.loads(Path(work["folder"], "config.json").read_text())
+    width, layers = config["hidden_size"], config["num_hidden_layers"]
+    shared = config["num_key_value_heads"] / config["num_attention_heads"]
+    weights = layers * width * (2 * width * (1 + shared) + 3 * config["intermediate_size"])
+    lengths = [(prompt + new - 1, new) for prompt, new in work["tokens"]]
+    return float(
+        sum(2 * (n * weights + layers * n * n * width + new * width * config["vocab_size"]) for n, new in lengths)
+    )
+
+
+def _product_rate(dtype: str, device: str) -> float:
+    import torch
+
+    matrix, best = torch.ones(2048, 2048, dtype=getattr(torch, dtype), device=device), 0.0
+    for _ in range(10):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
+    return best

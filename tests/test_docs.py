@@ -1,0 +1,75 @@
+"""Runs the manual. A block with a title is written to that file, and each line of an `sh` block is run."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from recbench.cli import COMMANDS
+from scripts.reference import TARGET, reference
+from tests.support import REPOSITORY, program, recbench, shared
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+BLOCK = re.compile(r'```(\w+)(?: title="(.+?)")?\n(.*?)```', re.S)
+
+
+def follow(page, smaller):
+    """`smaller` gives the overrides that shrink a study. `STUDY` stands for the latest one."""
+    latest = None
+    for language, title, body in BLOCK.findall(page.read_text("utf-8")):
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(body, "utf-8")
+        for line in body.replace("\\\n", "").splitlines() if language == "sh" else ():
+            line = line.replace("STUDY", str(latest and latest.folder))
+            name, *arguments = shlex.split(line, comments=True)
+            is_study = arguments[:1] and arguments[0] not in COMMANDS
+            if name.startswith("scripts/"):
+                extra = smaller(arguments) if is_study else ["--version"]
+                subprocess.run([REPOSITORY / name, *arguments, *extra], check=True)
+            elif name != "recbench" or arguments[0] == "ui":
+                assert line.startswith(("pip install .", "recbench ui")), "test_package and test_report run only these"
+            elif "hydra/launcher=submitit_slurm" in arguments:  # test_launchers has the cluster
+                program("sbatch")
+                recbench(*arguments, "--cfg", "job").expect(0)
+            elif is_study:
+                latest = recbench(*arguments, *smaller(arguments)).expect(0)
+            else:
+                recbench(*arguments).expect(0)
+    return latest
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text("utf-8")], ids=lambda p: p.stem)
+def test_the_commands_of_a_page_run(page, server):
+    def smaller(arguments):
+        if any(each.startswith("model=constant") for each in arguments):
+            return ["tracking.enabled=false"]
+        kind = next((each[6:] for each in arguments if each in ("model=ollama", "model=vllm")), "openai")
+        feed = [f"family.research.path={shared('arxiv')}"] if "+experiment=routing" in " ".join(arguments) else []
+        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed]
+
+    follow(page, smaller)
+
+
+@pytest.mark.real
+def test_a_new_users_csv_and_compressor_give_a_verified_comparison_in_mlflow():
+    page = Path("start.md")
+    page.write_text((REPOSITORY / "docs/own-system.md").read_text("utf-8").partition("\n## The function")[0], "utf-8")
+    outcome = follow(page, lambda _: [])
+    assert [(each["a"], each["b"], each["n"]) for each in outcome.study["comparisons"]] == [("keep_errors", "bm25", 3)]
+    assert outcome.summary["keep_errors"]["correct"] > 0
+    assert "Verified: intact" in outcome.out
+    assert "Compare the cells" in outcome.out
+
+
+def test_the_reference_is_current():
+    assert TARGET.read_text("utf-8") == reference(), "run python scripts/reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,88 @@
+"""What a release stored opens in every later one. The files under formats/ are never regenerated."""
+
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from recbench.components import component_class
+from recbench.engine.journal import Journal
+from recbench.engine.ledger import Ledger
+from recbench.families.base import Family
+from recbench.spec.hashing import sha256_json
+from recbench.spec.item import Split
+from recbench.spec.protocol import read_protocol
+from recbench.spec.study import read_rows, read_study
+from tests.support import REPOSITORY, recbench
+
+V1 = REPOSITORY / "tests/formats/v1"
+
+
+@pytest.mark.parametrize("name", ["recovery", "routing"])
+def test_a_v1_study_verifies_and_gets_its_reports(name):
+    recbench("verify", V1 / name).expect(0)
+    assert len(recbench("report", V1 / name, "--output", "out").expect(0).out.split()) == 3
+
+
+def test_a_v1_protocol_keeps_its_hash():
+    [path] = V1.glob("protocols/*.yaml")
+    assert read_protocol(path).sha256 == read_study(V1 / "recovery").protocol_sha256
+
+
+def test_a_v1_journal_gives_back_its_calls():
+    protocol = read_study(V1 / "recovery").protocol
+    journal = Journal(V1 / "journal", None, protocol, "granite_4_350m", "float32")
+    calls = [call for row in read_rows(V1 / "recovery") for call in row.calls]
+    assert [journal.find(call.prompt_sha256, "")[0].reply for call in calls] == [call.reply for call in calls]
+
+
+def test_a_v1_ledger_opens_and_takes_new_entries():
+    shutil.copytree(V1 / "protocols", "protocols")
+    before, ledger = Path("protocols/ledger.jsonl").read_bytes(), Ledger(Path("protocols"))
+    ledger.complete(read_study(V1 / "recovery").protocol, [], [])
+    assert [entry.event for entry in ledger.entries()] == ["opened", "completed", "completed"]
+    assert Path("protocols/ledger.jsonl").read_bytes().startswith(before)
+
+
+def test_the_shipped_protocols_are_all_in_the_ledger():
+    shipped = {read_protocol(path).sha256 for path in REPOSITORY.glob("protocols/holdout_v7-*.yaml")}
+    assert shipped
+    assert shipped <= {entry.protocol_sha256 for entry in Ledger(REPOSITORY / "protocols").entries()}
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("name", ["holdout_v7", "recovery_hard"])
+def test_a_shipped_experiment_still_freezes_to_its_shipped_protocol(name, tmp_path):
+    """Otherwise a fresh clone would open the same items under another protocol, and could make no claim."""
+    from recbench.compose.catalog import Catalog
+    from recbench.compose.overrides import Override
+    from recbench.compose.plan import plan_study
+    from recbench.engine.pinning import pin
+
+    plan = plan_study([Override("experiment", (name,))], [], Catalog())
+    assert (REPOSITORY / "protocols" / f"{pin(plan.design, plan.config, tmp_path).stem}.yaml").is_file()
+
+
+GENERATORS = {
+    "recovery": "df98d7968aba",
+    "recovery_hard": "43f73907b5fb",
+    "arithmetic": "b0eec097f48c",
+    "unit_conversion": "1f00ac6e0663",
+    "logic": "2cd7ef1ccfeb",
+    "planning": "77f45288dde8",
+    "memory": "dd4f141b065d",
+    "extraction": "b4e4e2f18cfd",
+    "code_symbol": "0a7d90a8ec53",
+    "data_statistics": "6bc6334e864c",
+}
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_version_1_of_a_generator_makes_the_same_items(kind):
+    family = component_class(Family, {"kind": kind})(kind=kind)
+    items = islice(family.items(Split.DEVELOPMENT, 1, list(family.source("development") or ())), 24)
+    assert (
+        sha256_json([[item.id, item.sha256, item.task.first_question, *item.answers] for item in items])[:12]
+        == GENERATORS[kind]
+    )

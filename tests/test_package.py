@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import recbench
+from tests.support import REPOSITORY, Outcome
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_runs_the_main_job_outside_the_checkout(source, server):
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", "dist", REPOSITORY], check=True)
+        [requirement] = Path("dist").glob("*.whl")
+    elif (REPOSITORY / ".git").exists():
+        requirement = f"git+{REPOSITORY.as_uri()}"
+    else:
+        pytest.skip("this copy is not a git checkout")
+    site = Path("site").absolute()
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, requirement], check=True)
+    assert (site / "recbench/py.typed").exists()
+    Path("empty").mkdir()
+
+    def installed(*command):
+        options = {"cwd": "empty", "env": {**os.environ, "PYTHONPATH": str(site)}, "capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, *command], **options)
+        return Outcome(done.returncode, done.stdout, done.stderr).expect(0)
+
+    assert str(site) in installed("-c", "from recbench.compose.catalog import SHIPPED; print(SHIPPED)").out
+    assert recbench.__version__ in installed(site / "bin/recbench", "--version").out
+    outcome = installed("-m", "recbench", "+experiment=holdout_v7", *server.model(), "tracking.enabled=false")
+    assert len(outcome.rows) == 72
+    assert (outcome.folder / "report.html").is_file()
