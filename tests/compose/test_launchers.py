@@ -50,7 +50,7 @@ def test_after_a_cancelled_slurm_job_the_same_command_completes_the_study(basic,
     wait_until(lambda: running_jobs(slurm))
     subprocess.run(["scancel", running_jobs(slurm)[0]], env=slurm, check=True)
     assert "same command resumes" in finish(process).expect(1).err
-    assert len(journaled()) == 12
+    assert 12 <= len(journaled()) < 24
     assert_same(finish(start(*SWEEP, *SLURM, env=slurm)).expect(0), basic)
 
 

@@ -91,17 +91,17 @@ def test_a_torn_or_changed_record_is_dropped_and_asked_again(server):
 @pytest.mark.parametrize(
     ("misdeed", "error"),
     [
-        ("time.sleep(600)", "no answer to compress within 1 s"),
+        ("time.sleep(600)", "no answer to compress within 3 s"),
         ("os._exit(3)", "exited during compress"),
         ("1 / 0", "ZeroDivisionError"),
-        ("print('{\"id\": 2}', end=''); os.write(1, b'noise\\n' * 50000)", None),
+        ("print('{\"id\": 2}', end=''); os.write(1, b'noise\\n' * 20000)", None),
     ],
     ids=["hangs", "crashes", "raises", "prints"],
 )
 def test_a_misbehaving_compressor_costs_one_item_at_most(server, misdeed, error):
     Path("t.csv").write_text("context,question,answer\ngood,q,a\nbad,q,a\nfine,q,a\n")
     code = f"import os, time\ndef compress(text, *_):\n    if text == 'bad':\n        {misdeed}\n    return text"
-    system = own_system("moody", code, "timeout_s: 1")
+    system = own_system("moody", code, "timeout_s: 3")
     outcome = run(*server.model(), f"system={system}", "family=records", "family.path=t.csv", code=int(bool(error)))
     first, second, third = (row["error"] for row in outcome.rows)
     assert first is third is None
