@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -82,15 +81,17 @@ def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, pl
     }
     contenders |= {"generate loop": (own, "plain")} if plain else {}
     timings, replies = {name: Timings() for name in contenders}, {}
-    rate = _product_rate(work["dtype"], work["device"])
+    # Not in this process: a child's peak memory starts at its parent's, and torch would raise that floor.
+    rate = float(subprocess.check_output([own, CHILD.with_name("product_rate.py"), work["dtype"], work["device"]]))
     with ExitStack() as stack:
         children = {name: _start(stack, *contender, path) for name, contender in contenders.items()}
         for run in range(runs):
             for name, child in children.items():
-                if run == 0 or name != "generate loop":  # it does what lm-eval's default does, and takes as long
+                if run == 0 or _could_matter(name, timings):
                     result = _ask(child)
                     timings[name].seconds.append(result["seconds"])
                     timings[name].peak_mb, replies[name] = result["peak_mb"], result["replies"]
+                    print(f"Run {run + 1}, {name}: {result['seconds']:.1f} s", file=sys.stderr)
     count, needed = len(work["tokens"]), _operations(work)
     print(f"\n{title}: {count} calls, {sum(each[0] for each in work['tokens'])} prompt tokens, {work['dtype']}.")
     print(f"  Matrix products reach {rate / 1e9:.0f} GFLOPS; the calls, unshared, need {needed / rate:.1f} s.")
@@ -98,6 +99,12 @@ def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, pl
         same = sum(a.strip() == b.strip() for a, b in zip(replies[name], replies["recbench"], strict=True))
         print(f"  {name}: {timing}, {needed / rate / timing.median:.0%} of the rate, {same}/{count} replies agree")
     return {name: timing.median for name, timing in timings.items()}
+
+
+def _could_matter(name: str, timings: dict[str, Timings]) -> bool:
+    """The loop does what lm-eval's default does, and a batch size that is far behind is not its best."""
+    best = min(timing.median for other, timing in timings.items() if other.startswith("lm-eval"))
+    return name != "generate loop" and ("default" in name or timings[name].median < 1.3 * best)
 
 
 def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess.Popen[str]":
@@ -128,14 +135,3 @@ def _operations(work: dict[str, Any]) -> float:
     return float(
         sum(2 * (n * weights + layers * n * n * width + new * width * config["vocab_size"]) for n, new in lengths)
     )
-
-
-def _product_rate(dtype: str, device: str) -> float:
-    import torch
-
-    matrix, best = torch.ones(2048, 2048, dtype=getattr(torch, dtype), device=device), 0.0
-    for _ in range(10):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
-    return best

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from recbench.spec import AXES
 from recbench.spec.errors import UsageError, nearest
 
-AXES = ("model", "system", "family", "budget", "seed")
 GROUPS = ("experiment", *AXES)
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"

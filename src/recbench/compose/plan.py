@@ -2,35 +2,41 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from recbench.compose.catalog import AXES, Catalog
-from recbench.compose.components import Axis, labelled, register, swept_in
-from recbench.compose.launch import launcher_of
+from recbench.compose.axis import Axis, labelled, register, swept_in
+from recbench.compose.catalog import Catalog
 from recbench.compose.overrides import Override
 from recbench.compose.sweep import Point, Sweep
 from recbench.engine.design import Design
 from recbench.engine.pairing import name_by, varying
-from recbench.engine.run import Plan
 from recbench.families.base import Family
 from recbench.models.base import Model
+from recbench.spec import AXES
 from recbench.spec.config import Budget, Seed, Side, StudyConfig
 from recbench.spec.errors import UsageError
 from recbench.spec.protocol import ROUTED, Cell, read_protocol
 from recbench.spec.settings import unknown_key
 from recbench.systems.base import System
 
+if TYPE_CHECKING:
+    from recbench.engine.run import Plan
 
-def plan_study(overrides: Sequence[Override], for_hydra: Sequence[str], catalog: Catalog) -> Plan:
+
+def plan_study(overrides: Sequence[Override], for_hydra: Sequence[str], catalog: Catalog) -> "Plan":
     sweep = Sweep(overrides, for_hydra, catalog)
     points = list(sweep.points())
-    config = _study_config(sweep, points[0])
     design = _design(sweep, points)
+    config = _study_config(sweep, points[0])
     for contrast in config.comparisons:
         for side in (contrast.a, contrast.b):
             system = side.system if isinstance(side, Side) else side
             if system is not None:
                 catalog.require("system", system.partition("(")[0])
+    # Imported only now, so that a bad config is told without loading the engine.
+    from recbench.compose.launch import launcher_of
+    from recbench.engine.run import Plan
+
     name, launch = launcher_of(sweep.composer, sweep.master)
     return Plan(config, design, name, launch, sweep.user_files())
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import product, zip_longest
 from typing import Any
 
-from recbench.compose.catalog import AXES, Catalog, is_number
+from recbench.compose.catalog import Catalog, is_number
 from recbench.compose.composer import Composer, resolved, unresolved
 from recbench.compose.overrides import DELETE, Override, assign, parse_override
+from recbench.spec import AXES
 from recbench.spec.errors import UsageError
 from recbench.spec.hashing import sha256_file
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recbench.engine.cells import Workspace
-from recbench.engine.findings import check_gates, compare, count_pairs, router_bounds
+from recbench.engine.conclusions import check_gates, compare, count_pairs, router_bounds
 from recbench.engine.tally import Tally
 from recbench.spec import wording
 from recbench.spec.files import copy_atomically, read_json, read_lines, replacing, write_atomically

@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
+from recbench.spec import AXES
 from recbench.spec.config import Contrast, Side
 from recbench.spec.protocol import ROUTED, Cell, Pairing, SystemPin
-
-AXES = ("model", "family", "budget", "seed")
 
 
 class _Arm(NamedTuple):
@@ -25,7 +24,7 @@ def name_by(system: str, axes: Mapping[str, object], shown: Collection[str]) -> 
 
 
 def varying(cells: Sequence[Cell]) -> set[str]:
-    return {axis for axis in AXES if len({getattr(cell, axis) for cell in cells}) > 1}
+    return {axis for axis in AXES if axis != "system" and len({getattr(cell, axis) for cell in cells}) > 1}
 
 
 def pair_cells(

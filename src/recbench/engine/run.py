@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 from recbench.console import note
 from recbench.engine.assembly import assemble
 from recbench.engine.cells import CellRunner, Job, Workspace
+from recbench.engine.conclusions import ranked
 from recbench.engine.design import Design, remember
 from recbench.engine.environment import library_versions, processor_name
-from recbench.engine.findings import ranked
 from recbench.engine.journal import move_to_cache
 from recbench.engine.ledger import Ledger
 from recbench.engine.opening import open_items

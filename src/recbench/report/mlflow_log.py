@@ -16,12 +16,12 @@ from filelock import FileLock
 
 from recbench.cache import cache_folder
 from recbench.report.tracking import is_server, local_database, sqlite_uri, store_uri
+from recbench.spec import AXES
 from recbench.spec.config import Paths, Tracking
 from recbench.spec.files import copy_atomically, read_lines
 from recbench.spec.protocol import Cell
 from recbench.spec.study import ROWS_FILE, Study, Summary, read_study
 
-_AXES = ("model", "system", "family", "budget", "seed")
 _COLUMNS = (
     "item_id",
     "question",
@@ -133,12 +133,12 @@ def _params(study: Study, cell: Cell) -> dict[str, object]:
         "budget": protocol.budgets[cell.budget].decided(),
     }
     details = {f"with.{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
-    return {**{axis: getattr(cell, axis) for axis in _AXES}, "phase": protocol.phase.value, **details}
+    return {**{axis: getattr(cell, axis) for axis in AXES}, "phase": protocol.phase.value, **details}
 
 
 def _metrics(entry: Summary) -> dict[str, float]:
     """The same names in every run, with accuracy first. A figure that is undefined there is NaN."""
-    values = {"accuracy": entry.accuracy, **entry.model_dump(exclude={"cell", "causes", *_AXES})}
+    values = {"accuracy": entry.accuracy, **entry.model_dump(exclude={"cell", "causes", *AXES})}
     values |= {f"cause_{cause}": count for cause, count in entry.causes.items()}
     return {name: math.nan if value is None else value for name, value in values.items()}
 

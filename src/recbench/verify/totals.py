@@ -5,6 +5,7 @@ from array import array
 from collections import defaultdict
 from typing import Any
 
+from recbench.spec import AXES
 from recbench.spec.item import NOT_FOUND, RETRIEVE
 from recbench.spec.protocol import Cell, Protocol
 from recbench.spec.rows import Cause, Row
@@ -78,7 +79,7 @@ class Totals:
         price_in, price_out = (price if isinstance(price, float) else math.nan for price in prices)
         return {
             "cell": cell.name,
-            **{axis: getattr(cell, axis) for axis in ("model", "system", "family", "budget", "seed")},
+            **{axis: getattr(cell, axis) for axis in AXES},
             "n": len(self.outcomes),
             **{name: sums[name] for name in _COUNTED},
             "accuracy": sums["correct"] / n,

@@ -25,6 +25,7 @@ class Axis(Generic[C]):
         self._base, self._group, self._sweep = base, base.GROUP, sweep
         self._choices = set(sweep.catalog.choices(self._group))
         self._classes = {point.choices[self._group]: self._class(point) for point in points}
+        self._refuse_unknown_keys(points[0])  # before any schema is built, which takes longer
         self.found: dict[str, C] = {}
         self.names: dict[str, str] = {}
 
@@ -53,16 +54,19 @@ class Axis(Generic[C]):
         return component_class(self._base, node)
 
     def _values(self, point: Point, own: type[C]) -> dict[str, Any]:
+        self._refuse_unknown_keys(point)
         node = point.tree[self._group]
-        scoped = {key: node[key] for key in node if key in self._choices and isinstance(node[key], dict)}
-        values = {key: value for key, value in node.items() if key not in scoped}
-        known = {name for each in self._classes.values() for name in each.model_fields}
-        for key in values.keys() - known:
-            raise unknown_key(f"{self._group}.{key}", f"{self._group}.", sorted(known))
-        values = {key: value for key, value in values.items() if key in own.model_fields}
+        values = {key: value for key, value in node.items() if key in own.model_fields}
         if issubclass(own, Family) and values.get("path") and not self._path_is_for(own, Path(str(values["path"]))):
             del values["path"]
-        return values | dict(scoped.get(point.choices[self._group], {}))
+        scoped = node.get(point.choices[self._group])
+        return values | scoped if isinstance(scoped, dict) else values
+
+    def _refuse_unknown_keys(self, point: Point) -> None:
+        known = {name for each in self._classes.values() for name in each.model_fields}
+        for key, value in point.tree[self._group].items():
+            if key not in known and not (key in self._choices and isinstance(value, dict)):
+                raise unknown_key(f"{self._group}.{key}", f"{self._group}.", sorted(known))
 
     def _path_is_for(self, own: type[Family], path: Path) -> bool:
         readers = [each for each in self._classes.values() if issubclass(each, Family) and "path" in each.model_fields]
