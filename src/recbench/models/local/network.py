@@ -3,6 +3,8 @@
 The tokens of all sequences share each matrix product. Only attention runs per sequence.
 """
 
+import ctypes
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _KNOWN = {"llama", "qwen2", "granite", "granitemoehybrid"}
-_MLP_ROWS = 512  # on a CPU, keeps the widest activations in cache
+_MLP_ROWS = 1024  # on a CPU, enough for a product at full rate while the widest activations stay in cache
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,14 @@ def _linear(*modules: Any) -> Callable[[Tensor], Tensor]:
     return lambda rows: functional.linear(rows, weight, bias)
 
 
+def _keep_freed_memory() -> None:
+    """glibc returns each large block to the system, so every layer would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        mmap_max, trim_threshold, libc = -4, -1, ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**30)
+
+
 class _Layer:
     def __init__(self, layer: Any) -> None:
         attention = layer.self_attn
@@ -85,6 +95,7 @@ class Network:
         while len(body.layers):
             self._layers.append(_Layer(body.layers[0]))
             del body.layers[0]
+        _keep_freed_memory()
 
     def new_cache(self, positions: int) -> Tensor:
         like: Tensor = self._embed.weight
@@ -108,8 +119,8 @@ class Network:
             attended = torch.cat([self._attend(index, piece, part, rows) for piece, part, rows in parts])
             if kept != sizes:
                 hidden = torch.cat([part[-rows:] for part, rows in zip(hidden.split(sizes), kept, strict=True)])
-            step = _MLP_ROWS if device.type == "cpu" else len(hidden)
-            for rows, seen in zip(hidden.split(step), attended.split(step), strict=True):
+            blocks = max(1, round(len(hidden) / _MLP_ROWS)) if device.type == "cpu" else 1
+            for rows, seen in zip(hidden.chunk(blocks), attended.chunk(blocks), strict=True):
                 rows.add_(layer.out(seen), alpha=self._residual_scale)
                 gate, up = layer.up(layer.before_mlp(rows)).chunk(2, dim=-1)
                 rows.add_(layer.down(functional.silu(gate).mul_(up)), alpha=self._residual_scale)
