@@ -64,9 +64,13 @@ def code_sha256(path: Path) -> str:
     return sha256_bytes(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
-@cache
 def load_code(path: Path) -> ModuleType:
-    """Runs a user's Python file. Call it only with a path from the user's own config or command."""
+    """Runs a user's Python file, once. Call it only with a path from the user's own config or command."""
+    return _load(path.absolute())
+
+
+@cache
+def _load(path: Path) -> ModuleType:
     name = f"recbench_plugin_{code_sha256(path)[:16]}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
