@@ -24,10 +24,12 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="interleaved runs of each contender (3)")
     parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
+    parser.add_argument("--dtype", default="auto", help="of the holdout and families parts (auto)")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
+    sys.stdout.reconfigure(line_buffering=True)
     print(f"{processor_name()}, {os.cpu_count()} cores; median (range) of {options.runs} runs.")
     met = []
     for name in options.parts or PARTS:

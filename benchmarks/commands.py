@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -48,6 +49,11 @@ def instant_server() -> Iterator[str]:
             process.kill()
 
 
+def _completions(host: str) -> int:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(host) as response:
+        return int(response.headers["Completions"])
+
+
 def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object]]:
     """Each harness on the same file, with eight connections and its per-item log on."""
     folder.mkdir()
@@ -65,26 +71,13 @@ def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object
     (folder / "sums.yaml").write_text(_LM_EVAL_TASK)
     (folder / "sums.py").write_text(_INSPECT_TASK)
     os.environ.update(INSTANT_API_KEY="none", OPENAI_API_KEY="none")
+    prompt = "family.prompt={context} {question}"
     served = f"model=instant,base_url={host}/chat/completions,num_concurrent=8"
     return {
-        "recbench": [
-            *_recbench(host),
-            "family=records",
-            "family.path=items.jsonl",
-            "family.prompt={context} {question}",
-        ],
+        "recbench": [*_recbench(host), "family=records", "family.path=items.jsonl", prompt],
         "lm-eval": [
-            *(
-                peer("lm_eval"),
-                "run",
-                "--model",
-                "local-chat-completions",
-                "--model_args",
-                served,
-                "--tasks",
-                "sums.yaml",
-            ),
-            *("--apply_chat_template", "--log_samples", "--output_path", "lm-eval"),
+            *(peer("lm_eval"), "run", "--model", "local-chat-completions", "--model_args", served),
+            *("--tasks", "sums.yaml", "--apply_chat_template", "--log_samples", "--output_path", "lm-eval"),
         ],
         "Inspect": [
             *(peer("inspect"), "eval", "sums.py", "--model", "openai-api/instant/instant", "--model-base-url", host),
@@ -102,10 +95,10 @@ def against_a_server(folder: Path, options: argparse.Namespace) -> bool:
             for run in range(options.runs):
                 commands["recbench"].append(f"paths.root=run{run}")  # a new MLflow store each time
                 for name, timing in timings.items():
-                    # A peer that needs three times the other's time is not the faster one.
-                    limit = 3 * timings["lm-eval"].median if name == "Inspect" else 3600
-                    if not timing.cut_off:
-                        timing.run(commands[name], folder / str(items), limit_s=limit)
+                    before = _completions(host)
+                    timing.run(commands[name], folder / str(items))
+                    if (asked := _completions(host) - before) != items:
+                        raise SystemExit(f"{name} asked the server {asked} times for {items} items.")
             _print(f"The whole command on {items} items, with MLflow, the report and verification", timings)
             ours = timings.pop("recbench").median
             met.append(verdict("against the faster peer", min(each.median for each in timings.values()) / ours, target))
@@ -113,7 +106,7 @@ def against_a_server(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def scale(folder: Path, options: argparse.Namespace) -> bool:
-    """One run a size, without MLflow, whose fixed cost would flatter both ratios."""
+    """Without MLflow, whose fixed cost would flatter both ratios."""
     met = []
     with instant_server() as host:
         base = [*_recbench(host), "tracking.enabled=false"]
@@ -125,8 +118,9 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
         }
         for unit, sizes in series.items():
             timings = {f"{size} {unit}": Timings() for size in sizes}
-            for timing, overrides in zip(timings.values(), sizes.values(), strict=True):
-                timing.run([*base, *overrides], folder)
+            for _ in range(options.runs):
+                for timing, overrides in zip(timings.values(), sizes.values(), strict=True):
+                    timing.run([*base, *overrides], folder)
             _print(f"Ten times the {unit}", timings)
             steps = list(pairwise(timings.values()))
             met.append(verdict("time, worst step", max(b.median / a.median for a, b in steps), 12, at_most=True))

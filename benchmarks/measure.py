@@ -4,7 +4,6 @@ import os
 import statistics
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,41 +17,32 @@ ENVIRONMENT["PYTHONDONTWRITEBYTECODE"] = ""  # no contender should pay for compi
 class Timings:
     seconds: list[float] = field(default_factory=list)
     peak_mb: float = 0
-    cut_off: bool = False
 
     @property
     def median(self) -> float:
         return statistics.median(self.seconds)
 
     def __str__(self) -> str:
-        if self.cut_off:
-            return f"stopped at {self.seconds[-1]:.0f} s"
         digits = 2 if self.median < 2 else 1
         spread = f" ({min(self.seconds):.{digits}f} to {max(self.seconds):.{digits}f})" * (len(self.seconds) > 1)
         return f"{self.median:.{digits}f} s{spread}, {self.peak_mb:.0f} MB"
 
-    def run(self, command: Sequence[object], folder: Path, *, code: int = 0, limit_s: float = 3600) -> None:
+    def run(self, command: Sequence[object], folder: Path, *, code: int = 0) -> None:
         """Times a whole command. Its memory is the peak of its largest process."""
         with tempfile.TemporaryFile() as log:
             started = time.perf_counter()
             process = subprocess.Popen(
                 list(map(str, command)), cwd=folder, env=os.environ | ENVIRONMENT, stdout=log, stderr=log
             )
-            timer = threading.Timer(limit_s, process.kill)
-            timer.start()
             _, status, usage = os.wait4(process.pid, 0)
-            timer.cancel()
             self.seconds.append(time.perf_counter() - started)
-            self.peak_mb, self.cut_off = max(self.peak_mb, usage.ru_maxrss / 1024), self.seconds[-1] >= limit_s
-            if os.waitstatus_to_exitcode(status) != code and not self.cut_off:
+            self.peak_mb = max(self.peak_mb, usage.ru_maxrss / 1024)
+            if os.waitstatus_to_exitcode(status) != code:
                 log.seek(0)
                 raise SystemExit(f"{command[0]} failed:\n{log.read().decode(errors='replace')[-3000:]}")
 
 
 def verdict(what: str, ratio: float, target: float, *, at_most: bool = False) -> bool:
     met = ratio <= target if at_most else ratio >= target
-    print(
-        f"  => {what}: {ratio:.2f}x; the target is {'at most ' * at_most}{target:g}x: {'met' if met else 'MISSED'}",
-        flush=True,
-    )
+    print(f"  => {what}: {ratio:.2f}x; the target is {'at most ' * at_most}{target:g}x: {'met' if met else 'MISSED'}")
     return met

@@ -20,7 +20,7 @@ KEPT = Path(__file__).parents[1] / ".tools" / "workloads"
 
 
 def holdout(folder: Path, options: argparse.Namespace) -> bool:
-    work = _workload(folder, "system=raw,entroly,headroom", f"family.n={options.items}")
+    work = _workload(folder, "system=raw,entroly,headroom", f"family.n={options.items}", f"model.dtype={options.dtype}")
     times = _race("The calls of holdout_v7 on development items", work, (1, 2), options.runs, plain=True)
     ours, plain = times.pop("recbench"), times.pop("generate loop")
     return all(
@@ -32,27 +32,39 @@ def holdout(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def families(folder: Path, options: argparse.Namespace) -> bool:
-    times = _race("The nine families on development items", _nine(folder, options), (1, 5, 9), options.runs)
+    work = _nine(folder, options, f"model.dtype={options.dtype}")
+    times = _race("The nine families on development items", work, (1, 8, 16, 32), options.runs)
     ours = times.pop("recbench")
     return verdict("against lm-eval at its best", min(times.values()) / ours, 1.3)
 
 
 def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
     """There is no target: rounding differs with the order of sums, and this says how often that shows."""
-    path = _nine(folder, options, "model=smollm2_135m", "model.max_new_tokens=12")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"dtype": "bfloat16"}))
-    with ExitStack() as stack:
-        tuned, plain = (
-            _ask(_start(stack, Path(sys.executable), kind, path))["replies"] for kind in ("recbench", "plain")
+    print("\nReplies in bfloat16 that differ, on the nine families:")
+    for model in ("granite_4_350m", "smollm2_135m"):
+        path = _nine(folder, options, f"model={model}")
+        tuned, plain = (_replies(path, kind, "bfloat16") for kind in ("recbench", "plain"))
+        exact = _replies(path, "recbench", "float32")
+        print(
+            f"  {model}, of {len(plain)}: tuned from generate {_differing(tuned, plain)}, "
+            f"tuned from float32 {_differing(tuned, exact)}, generate from float32 {_differing(plain, exact)}"
         )
-    differing = sum(a != b for a, b in zip(tuned, plain, strict=True))
-    print(f"\nIn bfloat16, {differing} of {len(plain)} replies differ from plain generate.")
     return True
+
+
+def _replies(path: Path, kind: str, dtype: str) -> list[str]:
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"dtype": dtype}))
+    with ExitStack() as stack:
+        return list(_ask(_start(stack, Path(sys.executable), kind, path))["replies"])
+
+
+def _differing(ours: list[str], theirs: list[str]) -> int:
+    return sum(a.strip() != b.strip() for a, b in zip(ours, theirs, strict=True))
 
 
 def _nine(folder: Path, options: argparse.Namespace, *more: str) -> Path:
     feed = [f"family.research.path={options.feed.absolute()}"] if options.feed else []
-    return _workload(folder, NINE, "family.n=2", "model.max_new_tokens=48", *feed, *more)
+    return _workload(folder, NINE, "family.n=8", "model.max_new_tokens=48", *feed, *more)
 
 
 def _workload(folder: Path, *overrides: str) -> Path:
@@ -96,15 +108,15 @@ def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, pl
     print(f"\n{title}: {count} calls, {sum(each[0] for each in work['tokens'])} prompt tokens, {work['dtype']}.")
     print(f"  Matrix products reach {rate / 1e9:.0f} GFLOPS; the calls, unshared, need {needed / rate:.1f} s.")
     for name, timing in timings.items():
-        same = sum(a.strip() == b.strip() for a, b in zip(replies[name], replies["recbench"], strict=True))
+        same = count - _differing(replies[name], replies["recbench"])
         print(f"  {name}: {timing}, {needed / rate / timing.median:.0%} of the rate, {same}/{count} replies agree")
     return {name: timing.median for name, timing in timings.items()}
 
 
 def _could_matter(name: str, timings: dict[str, Timings]) -> bool:
-    """The loop does what lm-eval's default does, and a batch size that is far behind is not its best."""
+    """A batch size that is far behind is not lm-eval's best, so it runs only once."""
     best = min(timing.median for other, timing in timings.items() if other.startswith("lm-eval"))
-    return name != "generate loop" and ("default" in name or timings[name].median < 1.3 * best)
+    return not name.startswith("lm-eval") or "default" in name or timings[name].median < 1.3 * best
 
 
 def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess.Popen[str]":

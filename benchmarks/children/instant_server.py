@@ -10,15 +10,19 @@ _USAGE = {"prompt_tokens": 30, "completion_tokens": 1, "total_tokens": 31}
 _BODY = json.dumps(
     {"id": "1", "object": "chat.completion", "created": 0, "model": "instant", "choices": [_CHOICE], "usage": _USAGE}
 )
-_RESPONSE = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(_BODY)}\r\n\r\n{_BODY}".encode()
+_HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(_BODY)}\r\n"
+_completions = 0  # sent with each response, as proof that a harness asked for every item
 
 
 async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    global _completions
     with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
-            length = re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))
+            head = await reader.readuntil(b"\r\n\r\n")
+            length = re.search(rb"(?i)content-length: (\d+)", head)
             await reader.readexactly(int(length[1]) if length else 0)
-            writer.write(_RESPONSE)
+            _completions += head.startswith(b"POST")
+            writer.write(f"{_HEAD}Completions: {_completions}\r\n\r\n{_BODY}".encode())
     writer.close()
 
 

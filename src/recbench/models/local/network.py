@@ -5,7 +5,7 @@ The tokens of all sequences share each matrix product. Only attention runs per s
 
 import ctypes
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from recbench.models.local.products import BLOCK_ROWS, Product, product
+
 _KNOWN = {"llama", "qwen2", "granite", "granitemoehybrid"}
-_MLP_ROWS = 1024  # on a CPU, enough for a product at full rate while the widest activations stay in cache
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,11 @@ def is_supported(config: dict[str, Any]) -> bool:
     )
 
 
-def _linear(*modules: Any) -> Callable[[Tensor], Tensor]:
-    """Several projections of one input as one product, packed once for oneDNN where that exists."""
+def _linear(*modules: Any) -> Product:
+    """Several projections of one input as one product."""
     weight = torch.cat([module.weight.data for module in modules])
     bias = None if modules[0].bias is None else torch.cat([module.bias.data for module in modules])
-    if weight.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        operators = torch.ops.mkldnn
-        if weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and operators._is_mkldnn_bf16_supported()):
-            packed = operators._reorder_linear_weight(weight, _MLP_ROWS)
-            return lambda rows: operators._linear_pointwise(rows, packed, bias, "none", [], "")
-    return lambda rows: functional.linear(rows, weight, bias)
+    return product(weight, bias)
 
 
 def _keep_freed_memory() -> None:
@@ -70,10 +66,7 @@ class _Layer:
         self.qkv = _linear(attention.q_proj, attention.k_proj, attention.v_proj)
         self.out = _linear(attention.o_proj)
         if hasattr(layer, "shared_mlp"):
-            self.up, self.down = (
-                _linear(layer.shared_mlp.input_linear),
-                _linear(layer.shared_mlp.output_linear),
-            )
+            self.up, self.down = _linear(layer.shared_mlp.input_linear), _linear(layer.shared_mlp.output_linear)
         else:
             self.up, self.down = _linear(layer.mlp.gate_proj, layer.mlp.up_proj), _linear(layer.mlp.down_proj)
 
@@ -119,7 +112,7 @@ class Network:
             attended = torch.cat([self._attend(index, piece, part, rows) for piece, part, rows in parts])
             if kept != sizes:
                 hidden = torch.cat([part[-rows:] for part, rows in zip(hidden.split(sizes), kept, strict=True)])
-            blocks = max(1, round(len(hidden) / _MLP_ROWS)) if device.type == "cpu" else 1
+            blocks = max(1, round(len(hidden) / BLOCK_ROWS)) if device.type == "cpu" else 1
             for rows, seen in zip(hidden.chunk(blocks), attended.chunk(blocks), strict=True):
                 rows.add_(layer.out(seen), alpha=self._residual_scale)
                 gate, up = layer.up(layer.before_mlp(rows)).chunk(2, dim=-1)
