@@ -129,7 +129,7 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def startup(folder: Path, options: argparse.Namespace) -> bool:
-    ours = {"--help": 0, "list": 0, "system=entropy": 2, "family.nn=3": 2}
+    ours = {"--help": 0, "list": 0, "system=entropy": 2, "family.nn=3": 2, "family.n=0": 2}
     commands = {f"recbench {argument}": ([RECBENCH, argument], code) for argument, code in ours.items()}
     commands |= {f"{name} --help": ([peer(name), "--help"], 0) for name in ("lm_eval", "inspect")}
     timings = {name: Timings() for name in commands}

@@ -1,10 +1,13 @@
 """Writes docs/reference.md from the schemas, the configs and the commands. A test fails when it is stale."""
 
+import ast
 import contextlib
+import inspect
 import json
 import os
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -67,7 +70,20 @@ def _rows(schema: type[Settings], prefix: str, *, local: bool = False) -> Iterat
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
             yield from _rows(field.annotation, f"{prefix}{name}.", local=is_local)
         else:
-            yield f"| `{prefix}{name}`{' *local*' * is_local} | {_default(field)} | {field.description} |"
+            yield f"| `{prefix}{name}`{' *local*' * is_local} | {_default(field)} | {_description(schema, name)} |"
+
+
+def _description(schema: type[Settings], name: str) -> str | None:
+    """The docstring under a field. pydantic could read these, but would at every start of the program."""
+    for owner in schema.__mro__[: schema.__mro__.index(Settings)]:
+        [definition] = ast.parse(inspect.getsource(owner)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=own)), ast.Expr(value=ast.Constant(value=str(text))) if (
+                    own == name
+                ):
+                    return text
+    return None
 
 
 def _default(field: FieldInfo) -> str:

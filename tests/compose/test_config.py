@@ -51,9 +51,28 @@ def test_every_shipped_experiment_composes(experiment):
         ("family.n=[1", "Quote it"),
     ],
 )
-def test_a_bad_config_exits_2_with_the_cause_and_the_fix(arguments, message):
-    assert message in recbench(*arguments.split()).expect(2).err
+def test_a_bad_config_exits_2_with_the_cause_and_the_fix(arguments, message, monkeypatch):
+    error = recbench(*arguments.split()).expect(2).err
+    assert message in error
+    monkeypatch.setattr("recbench.compose.screening.screen", lambda *_: None)
+    assert recbench(*arguments.split()).expect(2).err == error
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "+experiment=routing system.candidates=swept family.calibration=3",
+        "family=recovery,logic family.records=20",
+        "family.n=0 family.recovery.n=2",
+        "family.n=0 family.n=2",
+        "family.n=${seed.value}",
+        "family.nn=3 ~family.nn",
+        "system.kind=command system.command=cat",
+    ],
+)
+def test_a_key_that_only_the_composed_config_explains_is_taken(arguments):
+    assert cells(*arguments.split())
 
 
 def test_an_override_narrows_or_widens_an_experiments_sweep():
@@ -96,12 +115,12 @@ def test_a_broken_config_file_is_named():
     assert str(Path("conf/system/mine.yaml")) in recbench("system=mine").expect(2).err
 
 
-@pytest.mark.parametrize("argument", ["--help", "--version", "list", "family.nn=3", "system=nothing"])
+@pytest.mark.parametrize("argument", ["--help", "--version", "list", "family.nn=3", "family.n=0", "system=nothing"])
 def test_light_commands_import_nothing_heavy(argument):
     trace = subprocess.run([sys.executable, "-X", "importtime", *PROGRAM[1:], argument], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
     assert "recbench.cli" in imported
-    assert not imported & {"torch", "transformers", "mlflow", "scipy", "numpy", "matplotlib"}
+    assert not imported & {"torch", "transformers", "mlflow", "scipy", "numpy", "matplotlib", "hydra"}
 
 
 @pytest.mark.parametrize(

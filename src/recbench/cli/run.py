@@ -25,6 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
         complete(catalog, arguments.overrides)
         return 0
     overrides = [parse_override(each, catalog) for each in arguments.overrides if not is_for_hydra(each)]
+    from recbench.compose.screening import screen
+
+    screen(overrides, catalog)
     from recbench.compose.plan import plan_study
 
     plan = plan_study(overrides, [each for each in arguments.overrides if is_for_hydra(each)], catalog)

@@ -25,7 +25,6 @@ class Axis(Generic[C]):
         self._base, self._group, self._sweep = base, base.GROUP, sweep
         self._choices = set(sweep.catalog.choices(self._group))
         self._classes = {point.choices[self._group]: self._class(point) for point in points}
-        self._refuse_unknown_keys(points[0])  # before any schema is built, which takes longer
         self.found: dict[str, C] = {}
         self.names: dict[str, str] = {}
 

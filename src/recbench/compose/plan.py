@@ -68,16 +68,13 @@ def _protocol_sha256(reference: str, folder: Path) -> str:
 
 
 def _design(sweep: Sweep, points: list[Point]) -> Design:
-    models, systems, families = (
-        Axis(Model, sweep, points),
-        Axis(System, sweep, points),
-        Axis(Family, sweep, points),
-    )
+    models, systems, families = Axis(Model, sweep, points), Axis(System, sweep, points), Axis(Family, sweep, points)
     budgets: dict[str, Budget] = {}
-    swept_models = tuple(dict.fromkeys(models.label(point) for point in points))
+    labels = [models.label(point) for point in points]
+    swept_models = tuple(dict.fromkeys(labels))
     found: dict[Cell, None] = {}
-    for point in points:
-        system, model = systems.label(point), models.label(point)
+    for point, model in zip(points, labels, strict=True):
+        system = systems.label(point)
         wanted: Any = getattr(systems.found[system], "candidates", None)
         if wanted == "swept":
             candidates = swept_models

@@ -21,12 +21,7 @@ class Settings(BaseModel):
     """Frozen, typed config. The docstring under a field is its entry in the reference."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        defer_build=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
     @field_validator("*", mode="before")
@@ -44,6 +39,19 @@ class Settings(BaseModel):
         except ValidationError as error:
             problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
             raise cls._explain(dict(problems[0]), [prefix] if prefix else []) from None
+
+    @classmethod
+    def objection(cls, values: Mapping[str, Any], prefix: str = "") -> UsageError | None:
+        """What is wrong with `values` as a part of the config, whatever the rest may be."""
+        try:
+            cls.model_validate(values)
+        except ValidationError as error:
+            for problem in error.errors():
+                if problem["type"] != "missing" and problem["loc"]:
+                    return cls._explain(dict(problem), [prefix] if prefix else [])
+        except UsageError as error:
+            return error
+        return None
 
     @classmethod
     def local_keys(cls) -> set[str]:
