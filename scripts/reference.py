@@ -79,10 +79,8 @@ def _description(schema: type[Settings], name: str) -> str | None:
         [definition] = ast.parse(inspect.getsource(owner)).body
         for pair in pairwise(ast.iter_child_nodes(definition)):
             match pair:
-                case ast.AnnAssign(target=ast.Name(id=own)), ast.Expr(value=ast.Constant(value=str(text))) if (
-                    own == name
-                ):
-                    return text
+                case ast.AnnAssign(target=ast.Name(id=own)), ast.Expr(value=ast.Constant(value=text)) if own == name:
+                    return str(text)
     return None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from recbench.components import component_class
-from recbench.compose.catalog import GROUPS, Catalog
+from recbench.compose.catalog import GROUPS, SHIPPED, Catalog
 from recbench.compose.overrides import DELETE, Override, assign
 from recbench.families.base import Family
 from recbench.models.base import Model
@@ -26,10 +26,11 @@ def screen(overrides: Sequence[Override], catalog: Catalog) -> None:
     typed = {override.key: override.values for override in overrides}
     if catalog.user_folders or any(_changes_the_schema(key, values, catalog) for key, values in typed.items()):
         return
+    chosen = typed if "experiment" in typed else _default_choices() | typed
     for key, values in typed.items():
         if key not in GROUPS and "${" not in repr(values):
             group, _, rest = key.partition(".") if key.partition(".")[0] in (*_BASES, *_SCHEMAS) else ("", "", key)
-            _screen(group, rest, values[0], _schemas(group, typed.get(group), catalog))
+            _screen(group, rest, values[0], _schemas(group, chosen.get(group), catalog))
 
 
 def _changes_the_schema(key: str, values: tuple[Any, ...], catalog: Catalog) -> bool:
@@ -37,8 +38,13 @@ def _changes_the_schema(key: str, values: tuple[Any, ...], catalog: Catalog) -> 
     return values == (DELETE,) or (group in _BASES and name in ("kind", *catalog.choices(group)))
 
 
+def _default_choices() -> dict[str, tuple[Any, ...]]:
+    defaults = yaml.safe_load((SHIPPED / "config.yaml").read_bytes())["defaults"]
+    return {group: (choice,) for each in defaults if isinstance(each, dict) for group, choice in each.items()}
+
+
 def _schemas(group: str, chosen: Iterable[str] | None, catalog: Catalog) -> Iterator[type[Settings]]:
-    """Where no choice is typed, the defaults or an experiment may pick any."""
+    """Where no choice is typed, an experiment may pick any."""
     if group in _SCHEMAS:
         yield _SCHEMAS[group]
         return
