@@ -32,6 +32,27 @@ def opened(name, **settings):
     return model.open(model.weights())
 
 
+def saved(model, folder):
+    model.save_pretrained(folder)
+    for file in Transformers(kind="transformers", name=SMOL).folder().glob("tokenizer*"):
+        shutil.copyfile(file, folder / file.name)
+    return folder
+
+
+@pytest.fixture
+def tiny_qwen2(tmp_path):
+    """Random weights, and the biases that the other tuned architectures lack."""
+    import transformers
+
+    transformers.set_seed(0)
+    shape = {"hidden_size": 64, "intermediate_size": 80, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.Qwen2Config(vocab_size=49152, num_hidden_layers=2, eos_token_id=2, **shape)
+    model = transformers.Qwen2ForCausalLM(config)
+    for weight in model.parameters():
+        weight.data.normal_(std=0.3)
+    return saved(model, tmp_path / "tiny")
+
+
 @pytest.fixture
 def tiny_gpt2(tmp_path):
     """Random weights of an architecture that the tuned path does not know."""
@@ -39,16 +60,14 @@ def tiny_gpt2(tmp_path):
 
     transformers.set_seed(0)
     config = transformers.GPT2Config(vocab_size=49152, n_embd=16, n_layer=1, n_head=2, eos_token_id=2, bos_token_id=1)
-    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path / "tiny")
-    for file in Transformers(kind="transformers", name=SMOL).folder().glob("tokenizer*"):
-        shutil.copyfile(file, tmp_path / "tiny" / file.name)
-    return tmp_path / "tiny"
+    return saved(transformers.GPT2LMHeadModel(config), tmp_path / "tiny")
 
 
-@pytest.mark.parametrize("name", [SMOL, GRANITE])
-def test_the_tuned_path_gives_the_replies_of_plain_generate_in_any_batch_and_order(name):
+@pytest.mark.parametrize("name", [SMOL, GRANITE, "tiny_qwen2"])
+def test_the_tuned_path_gives_the_replies_of_plain_generate_in_any_batch_and_order(name, request):
     import transformers
 
+    name = name if "/" in name else str(request.getfixturevalue(name))
     families = [Extraction(kind="extraction"), Memory(kind="memory")]
     tasks = [item.task for family in families for item in islice(family.items(Split.DEVELOPMENT, 1, ()), 2)]
     prompts = [render_prompt(families[0].prompt, task.context, task.question) for task in tasks]
@@ -62,6 +81,7 @@ def test_the_tuned_path_gives_the_replies_of_plain_generate_in_any_batch_and_ord
         output = plain.generate(**inputs, do_sample=False, max_new_tokens=12)
         expected[prompt] = tuple(output[0, inputs["input_ids"].shape[1] :].tolist())
     reader = opened(name, max_new_tokens=12, batch_tokens=200)
+    assert type(reader).__name__ == "Batcher"
     for at_once in (1, 3, 8):
         random.Random(at_once).shuffle(prompts)
         reader.close()  # forgets the prefixes of the round before

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recbench.models.local.products import BLOCK_ROWS, Product, product
+from recbench.models.local.products import Product, block_rows, linear, product
 
 _KNOWN = {"llama", "qwen2", "granite", "granitemoehybrid"}
 
@@ -43,7 +43,7 @@ def is_supported(config: dict[str, Any]) -> bool:
     )
 
 
-def _linear(*modules: Any) -> Product:
+def _joined(*modules: Any) -> Product:
     """Several projections of one input as one product."""
     weight = torch.cat([module.weight.data for module in modules])
     bias = None if modules[0].bias is None else torch.cat([module.bias.data for module in modules])
@@ -63,12 +63,12 @@ class _Layer:
         attention = layer.self_attn
         self.before_attention = layer.input_layernorm
         self.before_mlp = layer.post_attention_layernorm
-        self.qkv = _linear(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.out = _linear(attention.o_proj)
+        self.qkv = _joined(attention.q_proj, attention.k_proj, attention.v_proj)
+        self.out = _joined(attention.o_proj)
         if hasattr(layer, "shared_mlp"):
-            self.up, self.down = _linear(layer.shared_mlp.input_linear), _linear(layer.shared_mlp.output_linear)
+            self.up, self.down = _joined(layer.shared_mlp.input_linear), _joined(layer.shared_mlp.output_linear)
         else:
-            self.up, self.down = _linear(layer.mlp.gate_proj, layer.mlp.up_proj), _linear(layer.mlp.down_proj)
+            self.up, self.down = _joined(layer.mlp.gate_proj, layer.mlp.up_proj), _joined(layer.mlp.down_proj)
 
 
 class Network:
@@ -83,7 +83,7 @@ class Network:
         self._embedding_scale = float(getattr(config, "embedding_multiplier", 1))
         self._residual_scale = float(getattr(config, "residual_multiplier", 1))
         self._embed, self._rotary, self._norm = body.embed_tokens, body.rotary_emb, body.norm
-        self._head = _linear(model.lm_head)
+        self._head = linear(model.lm_head.weight.data, None)
         self._layers: list[_Layer] = []
         while len(body.layers):
             self._layers.append(_Layer(body.layers[0]))
@@ -104,7 +104,7 @@ class Network:
         hidden = self._embed(ids) * self._embedding_scale
         cos, sin = (part[0, :, None] for part in self._rotary(hidden, positions[None]))
         for index, layer in enumerate(self._layers):
-            qkv = layer.qkv(layer.before_attention(hidden)).view(len(ids), -1, self._width)
+            qkv = layer.qkv(layer.before_attention(hidden)).unflatten(1, (-1, self._width))
             _rotate(qkv[:, : self._heads + self._kv_heads], cos, sin)
             # Nothing reads the last layer's output at the other positions.
             kept = [piece.wanted for piece in pieces] if layer is self._layers[-1] else sizes
@@ -112,8 +112,8 @@ class Network:
             attended = torch.cat([self._attend(index, piece, part, rows) for piece, part, rows in parts])
             if kept != sizes:
                 hidden = torch.cat([part[-rows:] for part, rows in zip(hidden.split(sizes), kept, strict=True)])
-            blocks = max(1, round(len(hidden) / BLOCK_ROWS)) if device.type == "cpu" else 1
-            for rows, seen in zip(hidden.chunk(blocks), attended.chunk(blocks), strict=True):
+            block = block_rows(hidden)
+            for rows, seen in zip(hidden.split(block), attended.split(block), strict=True):
                 rows.add_(layer.out(seen), alpha=self._residual_scale)
                 gate, up = layer.up(layer.before_mlp(rows)).chunk(2, dim=-1)
                 rows.add_(layer.down(functional.silu(gate).mul_(up)), alpha=self._residual_scale)
