@@ -116,7 +116,7 @@ def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, pl
 def _could_matter(name: str, timings: dict[str, Timings]) -> bool:
     """A batch size that is far behind is not lm-eval's best, so it runs only once."""
     best = min(timing.median for other, timing in timings.items() if other.startswith("lm-eval"))
-    return not name.startswith("lm-eval") or "default" in name or timings[name].median < 1.3 * best
+    return not name.startswith("lm-eval") or "default" in name or timings[name].median < 1.15 * best
 
 
 def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess.Popen[str]":

@@ -7,6 +7,7 @@ import ctypes
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -61,8 +62,8 @@ def _keep_freed_memory() -> None:
 class _Layer:
     def __init__(self, layer: Any) -> None:
         attention = layer.self_attn
-        self.before_attention = layer.input_layernorm
-        self.before_mlp = layer.post_attention_layernorm
+        self.before_attention = partial(_normalise, layer.input_layernorm)
+        self.before_mlp = partial(_normalise, layer.post_attention_layernorm)
         self.qkv = _joined(attention.q_proj, attention.k_proj, attention.v_proj)
         self.out = _joined(attention.o_proj)
         if hasattr(layer, "shared_mlp"):
@@ -102,14 +103,20 @@ class Network:
         ids = torch.tensor([token for piece in pieces for token in piece.tokens], device=device)
         positions = torch.cat([torch.arange(p.start, p.start + len(p.tokens), device=device) for p in pieces])
         hidden = self._embed(ids) * self._embedding_scale
-        cos, sin = (part[0, :, None] for part in self._rotary(hidden, positions[None]))
+        cos, sin = (part[0, :, None, : self._width // 2] for part in self._rotary(hidden, positions[None]))
         for index, layer in enumerate(self._layers):
-            qkv = layer.qkv(layer.before_attention(hidden)).unflatten(1, (-1, self._width))
+            if index == 0:  # here a row depends on its token alone, and tokens repeat
+                distinct, places = ids.unique(return_inverse=True)
+                qkv = layer.qkv(layer.before_attention(self._embed(distinct) * self._embedding_scale))[places]
+            else:
+                qkv = layer.qkv(layer.before_attention(hidden))
+            qkv = qkv.unflatten(1, (-1, self._width))
             _rotate(qkv[:, : self._heads + self._kv_heads], cos, sin)
             # Nothing reads the last layer's output at the other positions.
             kept = [piece.wanted for piece in pieces] if layer is self._layers[-1] else sizes
             parts = zip(pieces, qkv.split(sizes), kept, strict=True)
-            attended = torch.cat([self._attend(index, piece, part, rows) for piece, part, rows in parts])
+            results = [self._attend(index, piece, part, rows) for piece, part, rows in parts]
+            attended = torch.cat(results) if len(results) > 1 else results[0]
             if kept != sizes:
                 hidden = torch.cat([part[-rows:] for part, rows in zip(hidden.split(sizes), kept, strict=True)])
             block = block_rows(hidden)
@@ -144,5 +151,13 @@ class Network:
 
 def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> None:
     first, second = heads.chunk(2, dim=-1)
-    turned = torch.cat((-second, first), dim=-1)
-    heads.mul_(cos).addcmul_(turned, sin)
+    turned = first * sin
+    first.mul_(cos).addcmul_(second, sin, value=-1)
+    torch.addcmul(turned, second, cos, out=second)
+
+
+def _normalise(norm: Any, rows: Tensor) -> Tensor:
+    """What the RMS norm module `norm` gives, in fewer passes over the rows."""
+    length = torch.linalg.vector_norm(rows, dim=-1, keepdim=True, dtype=torch.float32)
+    scale = torch.rsqrt(length.square_().div_(rows.shape[-1]).add_(norm.variance_epsilon))
+    return torch.mul(rows, scale, out=torch.empty_like(rows)).mul_(norm.weight)
