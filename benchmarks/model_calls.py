@@ -32,7 +32,7 @@ def holdout(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def families(folder: Path, options: argparse.Namespace) -> bool:
-    work = _nine(folder, options, f"model.dtype={options.dtype}")
+    work = _nine(folder, options, "family.n=8", f"model.dtype={options.dtype}")
     times = _race("The nine families on development items", work, (1, 8, 16, 32), options.runs)
     ours = times.pop("recbench")
     return verdict("against lm-eval at its best", min(times.values()) / ours, 1.3)
@@ -42,7 +42,7 @@ def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
     """There is no target: rounding differs with the order of sums, and this says how often that shows."""
     print("\nReplies in bfloat16 that differ, on the nine families:")
     for model in ("granite_4_350m", "smollm2_135m"):
-        path = _nine(folder, options, f"model={model}")
+        path = _nine(folder, options, "family.n=3", f"model={model}")
         tuned, plain = (_replies(path, kind, "bfloat16") for kind in ("recbench", "plain"))
         exact = _replies(path, "recbench", "float32")
         print(
@@ -64,7 +64,7 @@ def _differing(ours: list[str], theirs: list[str]) -> int:
 
 def _nine(folder: Path, options: argparse.Namespace, *more: str) -> Path:
     feed = [f"family.research.path={options.feed.absolute()}"] if options.feed else []
-    return _workload(folder, NINE, "family.n=8", "model.max_new_tokens=48", *feed, *more)
+    return _workload(folder, NINE, "model.max_new_tokens=48", *feed, *more)
 
 
 def _workload(folder: Path, *overrides: str) -> Path:
