@@ -18,14 +18,12 @@ from recbench.cli.dispatch import parser_of
 from recbench.cli.list import describe
 from recbench.components import component_class
 from recbench.compose.catalog import GROUPS, Catalog
-from recbench.families.base import Family
-from recbench.models.base import Model
+from recbench.compose.screening import BASES
 from recbench.spec.config import Budget, Seed, StudyConfig
-from recbench.spec.settings import Component, Settings
+from recbench.spec.settings import Settings
 from recbench.systems.base import System
 
 TARGET = Path(__file__).absolute().parents[1] / "docs" / "reference.md"
-_BASES: dict[str, type[Component]] = {"model": Model, "system": System, "family": Family}
 _HEAD = "| Key | Default | Meaning |\n|---|---|---|"
 
 
@@ -53,7 +51,7 @@ def _config(catalog: Catalog) -> Iterator[str]:
     for group in GROUPS:
         choices = catalog.choices(group)
         yield f"### {group}\n\n" + "\n".join(f"- `{name}`: {describe(path)}" for name, path in choices.items())
-        if base := _BASES.get(group):
+        if base := BASES.get(group):
             kinds = [yaml.safe_load(path.read_text())["kind"] for path in choices.values()]
             shared = list(_rows(base, f"{group}."))
             yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])

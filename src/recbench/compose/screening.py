@@ -18,7 +18,7 @@ from recbench.spec.errors import nearest
 from recbench.spec.settings import Component, Settings, unknown_key
 from recbench.systems.base import System
 
-_BASES: dict[str, type[Component]] = {base.GROUP: base for base in (Model, System, Family)}
+BASES: dict[str, type[Component]] = {base.GROUP: base for base in (Model, System, Family)}
 _SCHEMAS: dict[str, type[Settings]] = {"budget": Budget, "seed": Seed, "": StudyConfig}
 
 
@@ -29,13 +29,15 @@ def screen(overrides: Sequence[Override], catalog: Catalog) -> None:
     chosen = typed if "experiment" in typed else _default_choices() | typed
     for key, values in typed.items():
         if key not in GROUPS and "${" not in repr(values):
-            group, _, rest = key.partition(".") if key.partition(".")[0] in (*_BASES, *_SCHEMAS) else ("", "", key)
+            group, _, rest = key.partition(".")
+            if group not in BASES and group not in _SCHEMAS:
+                group, rest = "", key
             _screen(group, rest, values[0], _schemas(group, chosen.get(group), catalog))
 
 
 def _changes_the_schema(key: str, values: tuple[Any, ...], catalog: Catalog) -> bool:
     group, name, *_ = *key.split("."), ""
-    return values == (DELETE,) or (group in _BASES and name in ("kind", *catalog.choices(group)))
+    return values == (DELETE,) or (group in BASES and name in ("kind", *catalog.choices(group)))
 
 
 def _default_choices() -> dict[str, tuple[Any, ...]]:
@@ -50,7 +52,7 @@ def _schemas(group: str, chosen: Iterable[str] | None, catalog: Catalog) -> Iter
         return
     files = catalog.choices(group)
     for choice in chosen or files:
-        yield component_class(_BASES[group], yaml.safe_load(files[choice].read_bytes()))
+        yield component_class(BASES[group], yaml.safe_load(files[choice].read_bytes()))
 
 
 def _screen(group: str, key: str, value: object, schemas: Iterable[type[Settings]]) -> None:
