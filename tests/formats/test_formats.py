@@ -1,4 +1,4 @@
-"""What a release stored opens in every later one. The files under formats/ are never regenerated."""
+"""What a release stored opens in every later one. The files under v1/ are never regenerated."""
 
 import shutil
 from itertools import islice

@@ -1,0 +1,62 @@
+"""The samples of v1/project: a user's folder, with what release d2befcc stored in it."""
+
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.scripted import Raw, careful_reader
+from tests.support import REPOSITORY, run
+
+V1 = REPOSITORY / "tests/formats/v1"
+PROJECT = V1 / "project"
+CODE = ["--code", PROJECT / "doubling.py", "--code", PROJECT / "starts_with.py"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    exit_code: int
+    arguments: list
+
+    @property
+    def folder(self):
+        [folder] = PROJECT.glob(f"outputs/{self.name}-*")
+        return folder
+
+    @property
+    def protocol(self):
+        [file] = PROJECT.glob(f"protocols/{self.name}-*.yaml")
+        return file
+
+    def make(self, server):
+        """Runs its command in the current folder."""
+        refused = (3, 4) if self.name == "errors" else ()
+        server.name, server.requests = "scripted", []
+        server.reply = lambda prompt: Raw(400) if len(server.requests) in refused else careful_reader(prompt)
+        claim = next((path.stem for path in Path("protocols").glob("claim-*.yaml")), "")
+        arguments = [each.replace("SERVER", server.host).replace("CLAIM", claim) for each in self.arguments]
+        return run(*arguments, code=self.exit_code)
+
+    def placement(self, server):
+        """What `rerun` must be told on a machine that never ran this protocol."""
+        server.name = "scripted"
+        if self.name == "numbers":
+            systems = ["system.file=keep_errors.py", "system.command=[python3,first_line.py]"]
+            return ["model.plugin=reader.py", *systems, "family.path=services.csv"]
+        if self.name == "plugins":
+            return ["model.plugin=reader.py", "family.plugin=doubling.py", "family.checker_file=starts_with.py"]
+        return [f"model.host={server.host}"]
+
+
+def _read_samples():
+    lines = (shlex.split(line, comments=True) for line in (PROJECT / "commands.txt").read_text().splitlines())
+    return {name: Sample(name, int(code), arguments) for name, code, *arguments in filter(None, lines)}
+
+
+SAMPLES = _read_samples()
+
+
+def copy_project(*, results):
+    ignored = () if results else ("protocols", "outputs")
+    shutil.copytree(PROJECT, ".", ignore=shutil.ignore_patterns("__pycache__", *ignored), dirs_exist_ok=True)

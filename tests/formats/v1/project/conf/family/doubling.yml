@@ -1,0 +1,3 @@
+kind: plugin
+plugin: doubling.py
+version: 1.10

@@ -1,0 +1,3 @@
+kind: plugin
+plugin: reader.py
+name: reader

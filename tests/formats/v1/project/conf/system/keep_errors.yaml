@@ -1,0 +1,4 @@
+kind: function
+file: keep_errors.py
+options:
+  level: ERROR

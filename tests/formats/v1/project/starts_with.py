@@ -1,0 +1,5 @@
+"""A user's checker."""
+
+
+def check(reply, expected):
+    return reply.startswith(expected)
