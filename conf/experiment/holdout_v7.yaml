@@ -8,6 +8,10 @@ defaults:
 
 phase: holdout
 
+# The versions of its frozen protocol.
+family:
+  recovery: {items_version: "1", checker_version: "1"}
+
 hydra:
   sweeper:
     params:

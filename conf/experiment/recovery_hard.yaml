@@ -6,6 +6,10 @@ defaults:
 phase: holdout
 budget: 300
 
+# The versions of its frozen protocol.
+family:
+  recovery_hard: {items_version: "1", checker_version: "1"}
+
 hydra:
   sweeper:
     params:

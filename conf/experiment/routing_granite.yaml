@@ -4,6 +4,18 @@ defaults:
   - routing
   - _self_
 
+# The versions of its frozen protocol.
+family:
+  arithmetic: {items_version: "1", checker_version: "1"}
+  unit_conversion: {items_version: "1", checker_version: "1"}
+  logic: {items_version: "1", checker_version: "1"}
+  planning: {items_version: "1", checker_version: "1"}
+  memory: {items_version: "1", checker_version: "1"}
+  extraction: {items_version: "1", checker_version: "1"}
+  code_symbol: {items_version: "1", checker_version: "1"}
+  data_statistics: {items_version: "1", checker_version: "1"}
+  research: {items_version: "1", checker_version: "1"}
+
 hydra:
   sweeper:
     params:

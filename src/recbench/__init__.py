@@ -6,6 +6,7 @@ __all__ = ["__version__", "check"]
 
 def check(checker: str, reply: str, expected: str) -> bool:
     """Whether `reply` is right under the named checker: `exact`, `number`, `cve` or `arxiv_id`."""
-    from recbench.families.checkers import find_checker
+    from recbench.checkers import make_checker, require_named
 
-    return find_checker(checker)(reply, expected).correct
+    require_named(checker)
+    return make_checker(checker)(reply, expected).correct

@@ -30,18 +30,31 @@ def component_class(base: type[C], values: Mapping[str, Any]) -> type[C]:
                 f"Pass {base.GROUP}.plugin=FILE.py if you trust that file.",
             )
         found = _defined_in(load_code(Path(values["plugin"])), base)
-        if not found:
+        if not found or inspect.isabstract(found[-1]):
             raise UsageError(
                 f"{values['plugin']} defines no {base.GROUP}.",
                 "Define one whole subclass of a class from recbench.plugins in it.",
             )
-        return found
-    package = importlib.import_module(base.__module__.rpartition(".")[0])
-    kinds = [module.name for module in pkgutil.iter_modules(package.__path__)]
-    found = _defined_in(importlib.import_module(f"{package.__name__}.{kind}"), base) if kind in kinds else None
+        return found[-1]
+    found = shipped_classes(base, kind)
     if not found:
-        raise UsageError(f"There is no {base.GROUP} of kind {kind!r}.", nearest(kind, kinds) or "See `recbench list`.")
-    return found
+        guess = nearest(kind, module_names(base))
+        raise UsageError(f"There is no {base.GROUP} of kind {kind!r}.", guess or "See `recbench list`.")
+    return base.choose_class(found, values)
+
+
+def module_names(base: type[Component]) -> list[str]:
+    """The modules beside `base`. Those that define a whole subclass are its kinds."""
+    package = importlib.import_module(base.__module__.rpartition(".")[0])
+    return [module.name for module in pkgutil.iter_modules(package.__path__)]
+
+
+def shipped_classes(base: type[C], kind: str) -> list[type[C]]:
+    """A class for each version of `kind`, or none."""
+    if kind not in module_names(base):
+        return []
+    module = importlib.import_module(f"{base.__module__.rpartition('.')[0]}.{kind}")
+    return [each for each in _defined_in(module, base) if not inspect.isabstract(each)]
 
 
 def from_protocol(base: type[C], pin: Pin, placed: Mapping[str, Any]) -> C:
@@ -83,10 +96,9 @@ def _load(path: Path) -> ModuleType:
     return module
 
 
-def _defined_in(module: ModuleType, base: type[C]) -> type[C] | None:
-    found = [
+def _defined_in(module: ModuleType, base: type[C]) -> list[type[C]]:
+    return [
         value
         for value in vars(module).values()
         if inspect.isclass(value) and issubclass(value, base) and value.__module__ == module.__name__
     ]
-    return found[-1] if found and not inspect.isabstract(found[-1]) else None

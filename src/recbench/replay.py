@@ -12,8 +12,9 @@ from recbench.compose.catalog import Catalog
 from recbench.compose.overrides import parse_override
 from recbench.compose.rerun import place
 from recbench.engine.design import Placement, revive_one
-from recbench.engine.pinning import differences, pin_model, pin_system
+from recbench.engine.pinning import pin_model, pin_system
 from recbench.models.base import Model, Weights
+from recbench.spec.differences import differences
 from recbench.spec.errors import ItemError, UsageError
 from recbench.spec.item import Item
 from recbench.spec.protocol import Pin, Protocol
@@ -84,8 +85,9 @@ def _system(protocol: Protocol, label: str, placement: Placement) -> System:
 
 
 def _require_same(label: str, frozen: Record, now: Record) -> None:
-    for drift in differences(frozen.plain(), now.plain(), label):
-        raise UsageError(f"Replay needs what the protocol pins. {drift}.", "Point an override to the pinned one.")
+    drifted = differences(frozen.plain(), now.plain(), label)
+    if drifted:
+        raise UsageError(f"Replay needs what the protocol pins. {drifted[0]}.", "Point an override to the pinned one.")
 
 
 def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item, findings: Findings) -> None:

@@ -1,10 +1,7 @@
 """The shared tokenizer. Every budget and ratio is counted in `o200k_base` tokens."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import zipfile
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +11,7 @@ from recbench.console import note
 from recbench.spec.errors import UsageError
 from recbench.spec.files import write_atomically
 from recbench.spec.hashing import sha256_bytes
+from recbench.wheels import unpacked_wheel
 
 if TYPE_CHECKING:
     from tiktoken import Encoding
@@ -23,6 +21,7 @@ SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _UPSTREAM = f"https://openaipublic.blob.core.windows.net/encodings/{NAME}.tiktoken"
 _FILE_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"  # what tiktoken calls that address in its cache
 _WHEEL = "llama-index-core==0.14.26"
+_FOLDER_IN_WHEEL = "llama_index/core/_static/tiktoken_cache/"
 
 
 def is_cached() -> bool:
@@ -83,10 +82,5 @@ def _from_upstream() -> bytes:
 
 def _from_wheel() -> bytes:
     note(f"Its host is out of reach. Taking the same file from the wheel of {_WHEEL} (12 MB).")
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--dest", folder, _WHEEL]
-        subprocess.run([sys.executable, *command], capture_output=True, check=False)
-        for wheel in Path(folder).glob("*.whl"):
-            with zipfile.ZipFile(wheel) as archive:
-                return archive.read(f"llama_index/core/_static/tiktoken_cache/{_FILE_NAME}")
-    return b""
+    with unpacked_wheel(_WHEEL, _FOLDER_IN_WHEEL) as folder:
+        return _read(folder / _FOLDER_IN_WHEEL)

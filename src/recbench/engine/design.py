@@ -39,11 +39,14 @@ class Design:
 
 def revive(protocol: Protocol, placement: Placement) -> Design:
     """The components that a protocol describes."""
+    families = {
+        label: Family.from_pin(pin, placement.get(f"family/{label}", {})) for label, pin in protocol.families.items()
+    }
     return Design(
         models={label: revive_one(Model, label, pin, placement) for label, pin in protocol.models.items()},
         systems={label: revive_one(System, label, pin, placement) for label, pin in protocol.systems.items()},
         system_names={label: pin.name for label, pin in protocol.systems.items()},
-        families={label: revive_one(Family, label, pin, placement) for label, pin in protocol.families.items()},
+        families=families,
         budgets=protocol.budgets,
         cells=protocol.cells,
     )

@@ -1,9 +1,10 @@
 """From a design to its protocol: every identity is pinned before anything runs."""
 
 import hashlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from recbench import tokens
 from recbench.components import code_sha256
@@ -12,6 +13,7 @@ from recbench.engine.pairing import pair_cells
 from recbench.families.base import MAX_ITEMS, Family, Source, StoredSource
 from recbench.models.base import Model
 from recbench.spec.config import Phase, StudyConfig
+from recbench.spec.differences import differences
 from recbench.spec.errors import UsageError
 from recbench.spec.hashing import canonical_json
 from recbench.spec.protocol import FORMAT, FamilyPin, ModelPin, Protocol, SystemPin, Tokenizer
@@ -19,49 +21,49 @@ from recbench.spec.settings import Component
 from recbench.spec.study import source_file
 from recbench.systems.base import System
 
+_IDENTITIES = ("tokenizer", "models", "systems", "families")
+
 
 def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
     """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early."""
+    parts = _pin_parts(design, config, folder)
+    comparisons = pair_cells(design.cells, parts["systems"], config.comparisons)
+    stored = {**parts, "comparisons": comparisons, "gates": config.gates, "policy": config.policy}
+    return Protocol.model_validate(to_jsonable_python(stored))
+
+
+def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protocol) -> Protocol:
+    """Refuses to go on unless every identity is what `frozen` says."""
+    now = to_jsonable_python(_pin_parts(design, config, folder))
+    stored = frozen.plain()
+    drifted = differences({key: stored[key] for key in _IDENTITIES}, now)
+    if drifted:
+        raise UsageError(
+            "The protocol cannot run as it was frozen. These identities drifted:\n  " + "\n  ".join(map(str, drifted)),
+            "\nRestore them, or run the experiment anew, which freezes another protocol.",
+        )
+    return frozen
+
+
+def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, Any]:
     families = {label: _family(family, config.phase, folder) for label, family in design.families.items()}
     for cell in design.cells:
         design.systems[cell.system].check_budget(design.budgets[cell.budget])
     models = {label: pin_model(model) for label, model in design.models.items()}
     tokens.vocabulary_folder()
     systems = {label: pin_system(system, design.system_names[label]) for label, system in design.systems.items()}
-    return Protocol(
-        format=FORMAT,
-        name=config.name,
-        phase=config.phase,
-        supersedes=config.supersedes,
-        tokenizer=Tokenizer(name=tokens.NAME, sha256=tokens.SHA256),
-        models=models,
-        systems=systems,
-        families=families,
-        budgets=design.budgets,
-        cells=design.cells,
-        comparisons=pair_cells(design.cells, systems, config.comparisons),
-        gates=config.gates,
-        policy=config.policy,
-    )
-
-
-def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protocol) -> Protocol:
-    """Refuses to go on unless every identity is what `frozen` says."""
-    now = pin(design, config, folder).model_copy(update={"comparisons": frozen.comparisons})
-    if drifted := list(differences(frozen.plain(), now.plain(), "")):
-        raise UsageError(
-            "The protocol cannot run as it was frozen. These identities drifted:\n  " + "\n  ".join(drifted),
-            "\nRestore them, or run the experiment anew, which freezes another protocol.",
-        )
-    return frozen
-
-
-def differences(frozen: Any, now: Any, key: str) -> Iterator[str]:
-    if isinstance(frozen, dict) and isinstance(now, dict):
-        for name in frozen:
-            yield from differences(frozen[name], now.get(name), f"{key}.{name}".lstrip("."))
-    elif frozen != now:
-        yield f"{key}: frozen as {str(frozen)[:70]}, now {str(now)[:70]}"
+    return {
+        "format": FORMAT,
+        "name": config.name,
+        "phase": config.phase,
+        "supersedes": config.supersedes,
+        "tokenizer": Tokenizer(name=tokens.NAME, sha256=tokens.SHA256),
+        "models": models,
+        "systems": systems,
+        "families": families,
+        "budgets": design.budgets,
+        "cells": design.cells,
+    }
 
 
 def pin_system(system: System, name: str) -> SystemPin:
@@ -95,6 +97,7 @@ def _family(family: Family, phase: Phase, folder: Path) -> FamilyPin:
         settings={**family.decided(), "n": n},  # spelling out the default must not make another protocol
         code_sha256=_plugin_sha256(family),
         version=family.VERSION,
+        checker_version=family.used_checker_version(),
         n=n,
         source_sha256=digest,
         checker_sha256=code_sha256(family.checker_file) if family.checker_file else None,

@@ -2,9 +2,10 @@
 
 import re
 
+from recbench.checkers.base import WRONG
+from recbench.checkers.text import canonical, mentions
 from recbench.engine.dispatch import Work
 from recbench.families.base import Family
-from recbench.families.checkers import WRONG, canonical, mentions
 from recbench.spec.config import Budget
 from recbench.spec.hashing import sha256_text
 from recbench.spec.item import NOT_FOUND, RETRIEVE

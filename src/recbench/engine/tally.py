@@ -3,6 +3,7 @@
 import statistics
 from array import array
 from collections import Counter
+from typing import Any
 
 from recbench.spec.item import NOT_FOUND, RETRIEVE
 from recbench.spec.protocol import Cell, Protocol
@@ -57,7 +58,7 @@ class Tally:
             self.counts["failed_attempts"] += len(call.attempts)
             self.counts["prompt_tokens"] += call.usage.prompt_tokens
             self.counts["output_tokens"] += call.usage.output_tokens
-            prices = self._protocol.models[call.model].settings
+            prices: dict[str, Any] = self._protocol.models[call.model].settings
             self._sums["cost"] += call.usage.prompt_tokens * prices["price_input"] / 1e6
             self._sums["cost"] += call.usage.output_tokens * prices["price_output"] / 1e6
             if not call.reused and call.error is None:

@@ -1,8 +1,9 @@
 """Word problems with one exact integer answer."""
 
 import random
+from typing import ClassVar
 
-from recbench.families.checkers import Checker, number
+from recbench.checkers.base import Checker
 from recbench.families.drawing import Constructed, Draft
 from recbench.spec.item import Item
 
@@ -10,6 +11,8 @@ _THINGS = ("bolts", "tickets", "folders", "sensors", "lamps", "cables")
 
 
 class Arithmetic(Constructed):
+    CHECKER: ClassVar[str] = "number"
+
     def draw(self, rng: random.Random) -> Draft | None:
         things = rng.choice(_THINGS)
         a, b, c, d = (
@@ -50,4 +53,4 @@ class Arithmetic(Constructed):
         return None if answer in operands else Draft(context, question, str(answer), essence=[form, operands])
 
     def checker_for(self, item: Item) -> Checker:
-        return number(f"{item.task.context} {item.task.question}")
+        return self.make_checker(question=f"{item.task.context} {item.task.question}")

@@ -1,22 +1,24 @@
 """What makes items and checks answers."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from recbench.components import load_code
-from recbench.families.checkers import Checker, Verdict, best_verdict, find_checker, from_function
+from recbench import checkers
+from recbench.checkers.base import Checker, Verdict
+from recbench.components import PLUGIN, from_protocol, load_code
 from recbench.spec.config import Phase
 from recbench.spec.errors import UsageError
 from recbench.spec.files import parse_json, read_lines
 from recbench.spec.item import Item, Split
-from recbench.spec.protocol import Cell, Protocol
+from recbench.spec.protocol import Cell, FamilyPin, Protocol
 from recbench.spec.settings import Component, Local, UserPath
 from recbench.spec.study import source_file
+from recbench.spec.versions import choose_version
 
 Source = Iterable[dict[str, Any]]
 """Records taken from real data. The study keeps them, and items are made from that copy alone."""
@@ -27,7 +29,7 @@ MAX_ITEMS = 1_000_000
 class Family(Component):
     GROUP: ClassVar[str] = "family"
     VERSION: ClassVar[str] = "1"
-    """Stored studies regenerate their items, so what a version makes never changes."""
+    """Stored studies regenerate their items, so what a version makes never changes. A new one is a new class."""
     CHECKER: ClassVar[str] = "exact"
     RECORDS_DEVELOPMENT: ClassVar[bool] = False
     """The phases may share items, so the ledger must know what development has used."""
@@ -40,6 +42,11 @@ class Family(Component):
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     checker_file: Local[UserPath | None] = None
     """A Python file whose `check(reply, expected)` replaces the family's checker."""
+    # The protocol has the two versions beside the settings, not among them.
+    items_version: str | None = Field(default=None, exclude=True)
+    """The version of the code that makes the items. Unset, the newest."""
+    checker_version: str | None = Field(default=None, exclude=True)
+    """The version of the checker. Unset, the newest."""
 
     @field_validator("prompt")
     @classmethod
@@ -47,6 +54,28 @@ class Family(Component):
         if "{context}" not in prompt or "{question}" not in prompt:
             raise ValueError("It needs both {context} and {question}")
         return prompt
+
+    @model_validator(mode="after")
+    def _versions_exist(self) -> Self:
+        if self.items_version is not None:
+            choose_version(f"the family {self.kind}", [self.VERSION], self.items_version)
+        self.used_checker_version()
+        return self
+
+    @classmethod
+    def choose_class(cls, classes: Sequence[type[Self]], values: Mapping[str, Any]) -> type[Self]:
+        by_version = {each.VERSION: each for each in classes}
+        wanted = values.get("items_version")
+        version = choose_version(f"the family {values['kind']}", by_version, None if wanted is None else str(wanted))
+        return by_version[version]
+
+    @classmethod
+    def from_pin(cls, pin: FamilyPin, placed: Mapping[str, Any]) -> "Family":
+        """The family in the versions that `pin` names. A plugin has one version, which its digest pins."""
+        versions = {"checker_version": pin.checker_version}
+        if pin.kind != PLUGIN:
+            versions["items_version"] = pin.version
+        return from_protocol(Family, pin, {**placed, **versions})
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -64,12 +93,26 @@ class Family(Component):
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
         """The split's items, in a fixed order. The caller takes as many as it needs."""
 
+    def checker_kind(self) -> str:
+        return self.CHECKER
+
+    def used_checker_version(self) -> str:
+        kind = checkers.USERS_FILE if self.checker_file else self.checker_kind()
+        return checkers.find_version(kind, self.checker_version)
+
+    def make_checker(self, **options: Any) -> Checker:
+        return checkers.make_checker(self.checker_kind(), self.checker_version, **options)
+
     def checker_for(self, item: Item) -> Checker:
-        return find_checker(self.CHECKER)
+        return self.make_checker()
 
     def judge(self, item: Item, reply: str) -> Verdict:
-        checker = from_function(load_code(self.checker_file)) if self.checker_file else self.checker_for(item)
-        return best_verdict(checker, reply, item.answers)
+        if self.checker_file:
+            module = load_code(self.checker_file)
+            checker = checkers.make_checker(checkers.USERS_FILE, self.checker_version, module=module)
+        else:
+            checker = self.checker_for(item)
+        return max(checker(reply, answer) for answer in item.answers)
 
     def limitations(self) -> list[str]:
         return []

@@ -2,24 +2,30 @@
 
 import ast
 import heapq
-import importlib.util
 import os
 import random
 import re
 import tokenize
 import warnings
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
+from typing import ClassVar
 
+from recbench.cache import cache_folder
+from recbench.checkers.base import Checker
+from recbench.console import note
 from recbench.families.base import Source
-from recbench.families.checkers import WRONG, Checker, Verdict, one_of
 from recbench.families.drawing import Draft, Record, Sampled, shuffled
 from recbench.spec.config import Phase
 from recbench.spec.errors import UsageError
-from recbench.spec.hashing import sha256_json
+from recbench.spec.files import read_json, write_atomically
+from recbench.spec.hashing import canonical_json, sha256_file, sha256_json
 from recbench.spec.item import Item
 from recbench.spec.settings import Local, UserPath
+from recbench.wheels import unpacked_wheel
 
+PINNED_RELEASE = "hydra-core==1.3.8"
 PINNED_SHA256 = "6c54714f87c3198ff977f4cd339fd029e125a0f4ee7877aa00d009dd01440505"
 MAX_FILES = 20_000
 _MAX_FILE_BYTES = 2**20
@@ -39,6 +45,8 @@ _QUESTIONS = {
 
 
 class CodeSymbol(Sampled):
+    CHECKER: ClassVar[str] = "symbol"
+
     path: Local[UserPath | None] = None
     """A source tree or one `.py` file. Unset, the source of Hydra 1.3.8."""
 
@@ -47,19 +55,14 @@ class CodeSymbol(Sampled):
         return path.suffix == ".py" or (path.is_dir() and any(_python_files(path)))
 
     def source(self, phase: Phase) -> Source:
-        root = self.path or Path(str(importlib.util.find_spec("hydra").origin)).parent  # type: ignore[union-attr]
-        if not root.exists():
-            raise UsageError(f"{root} does not exist.", "Set family.path to a folder of Python files.")
-        found = {each["source"]: each for file in _python_files(root) for each in _definitions(file)}
-        records = heapq.nsmallest(_MAX_DEFINITIONS, found.values(), key=sha256_json)
-        if self.path is None and sha256_json(records) != PINNED_SHA256:
-            raise UsageError(
-                "The installed Hydra is not the pinned source of code_symbol.",
-                "Run `pip install hydra-core==1.3.8`.",
-            )
+        if self.path is None:
+            return _pinned_records()
+        if not self.path.exists():
+            raise UsageError(f"{self.path} does not exist.", "Set family.path to a folder of Python files.")
+        records = _records(self.path)
         if not records:
             raise UsageError(
-                f"{root} has no top-level function or class of up to {_MAX_CHARACTERS} characters.",
+                f"{self.path} has no top-level function or class of up to {_MAX_CHARACTERS} characters.",
                 "Set family.path to a folder of Python files.",
             )
         return records
@@ -82,16 +85,35 @@ class CodeSymbol(Sampled):
         )
 
     def checker_for(self, item: Item) -> Checker:
-        named = one_of(re.findall(r"(?m)^(?:async def|def|class) +(\w+)", item.task.context))
-
-        def check(reply: str, expected: str) -> Verdict:
-            is_list = re.fullmatch(r"\W*\w+(?:[^\w,;/\n]*[,;/\n]\W*\w+)+\W*", reply[:500])  # of any names, shown or not
-            return named(reply, expected) if expected in reply and not is_list else WRONG  # letter case counts
-
-        return check
+        return self.make_checker(names=re.findall(r"(?m)^(?:async def|def|class) +(\w+)", item.task.context))
 
     def limitations(self) -> list[str]:
         return ["A model may have seen the code of code_symbol in training."]
+
+
+def _pinned_records() -> list[Record]:
+    """The definitions of one Hydra release, whichever Hydra is installed. Their digest vouches for every source."""
+    cached = cache_folder("sources") / f"{PINNED_SHA256}.json"
+    if cached.is_file() and sha256_file(cached) == PINNED_SHA256:
+        return list(read_json(cached))
+    # Where that release is the installed one, nothing is downloaded.
+    records = _records(Path(str(metadata.distribution("hydra-core").locate_file("hydra"))))
+    if sha256_json(records) != PINNED_SHA256:
+        note(f"Downloading the wheel of {PINNED_RELEASE} (0.2 MB), the source of code_symbol.")
+        with unpacked_wheel(PINNED_RELEASE, "hydra/") as folder:
+            records = _records(folder)
+    if sha256_json(records) != PINNED_SHA256:
+        raise UsageError(
+            f"The source of code_symbol, {PINNED_RELEASE}, could not be downloaded with pip.",
+            "Check your access to PyPI, or set family.path to a folder of Python files.",
+        )
+    write_atomically(cached, canonical_json(records).encode())
+    return records
+
+
+def _records(root: Path) -> list[Record]:
+    found = {each["source"]: each for file in _python_files(root) for each in _definitions(file)}
+    return heapq.nsmallest(_MAX_DEFINITIONS, found.values(), key=sha256_json)
 
 
 def _python_files(root: Path) -> Iterator[Path]:

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Decimal
 from itertools import islice
 from pathlib import Path
+from typing import ClassVar
 
+from recbench.checkers.base import Checker
 from recbench.families.base import Source
-from recbench.families.checkers import Checker, number
 from recbench.families.drawing import Draft, Record, Sampled
 from recbench.spec.config import Phase
 from recbench.spec.errors import UsageError
@@ -40,6 +41,8 @@ _MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?"}
 
 
 class DataStatistics(Sampled):
+    CHECKER: ClassVar[str] = "number"
+
     path: Local[UserPath | None] = None
     """A table with a header and a numeric column. Unset, Fisher's Iris as scikit-learn ships it."""
 
@@ -88,7 +91,9 @@ class DataStatistics(Sampled):
         return Draft(output.getvalue().rstrip("\n"), question, str(one_decimal(value)), essence=essence)
 
     def checker_for(self, item: Item) -> Checker:
-        return number(item.task.context, lambda value, truth: abs(value) < 10**26 and one_decimal(value) == truth)
+        return self.make_checker(
+            question=item.task.context, agrees=lambda value, truth: abs(value) < 10**26 and one_decimal(value) == truth
+        )
 
     def limitations(self) -> list[str]:
         return ["The questions of data_statistics share rows of one table, so they are not fully independent."]

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from recbench.checkers.base import WRONG, Verdict
 from recbench.families.base import Family, Source
-from recbench.families.checkers import WRONG, Verdict
 from recbench.spec.hashing import sha256_json
 from recbench.spec.item import Item, Split, Task
 from recbench.spec.settings import Local, UserPath

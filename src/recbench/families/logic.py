@@ -2,8 +2,9 @@
 
 import random
 from itertools import pairwise
+from typing import ClassVar
 
-from recbench.families.checkers import Checker, one_of
+from recbench.checkers.base import Checker
 from recbench.families.drawing import Constructed, Draft, shuffled
 from recbench.spec.item import Item
 
@@ -30,6 +31,8 @@ _QUESTIONS = ("Who is the {}?", "Which person is the {}?", "Name the {} of them.
 
 
 class Logic(Constructed):
+    CHECKER: ClassVar[str] = "one_of"
+
     def draw(self, rng: random.Random) -> Draft:
         people = rng.sample(NAMES, rng.choice((4, 5)))
         more, less, most, least = rng.choice(_SCALES)
@@ -46,4 +49,4 @@ class Logic(Constructed):
         return Draft(" ".join(shuffled(rng, facts)), question, answer, essence=[people, rank])
 
     def checker_for(self, item: Item) -> Checker:
-        return one_of(NAMES)
+        return self.make_checker(candidates=NAMES)

@@ -1,8 +1,9 @@
 """Notes in which a later fact supersedes an earlier one."""
 
 import random
+from typing import ClassVar
 
-from recbench.families.checkers import Checker, one_of
+from recbench.checkers.base import Checker
 from recbench.families.drawing import Constructed, Draft
 from recbench.spec.item import Item
 
@@ -35,6 +36,8 @@ _QUESTIONS = (
 
 
 class Memory(Constructed):
+    CHECKER: ClassVar[str] = "one_of"
+
     def draw(self, rng: random.Random) -> Draft:
         asked, *others = rng.sample(_THINGS, 3)
         subjects = rng.choices(others, k=8)
@@ -49,4 +52,4 @@ class Memory(Constructed):
         return Draft("\n".join(notes), rng.choice(_QUESTIONS).format(asked), dict(facts)[asked], essence=[facts, asked])
 
     def checker_for(self, item: Item) -> Checker:
-        return one_of(PLACES)
+        return self.make_checker(candidates=PLACES)

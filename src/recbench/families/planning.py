@@ -3,8 +3,9 @@
 import random
 import re
 from itertools import combinations, permutations
+from typing import ClassVar
 
-from recbench.families.checkers import Checker, sequence_of
+from recbench.checkers.base import Checker
 from recbench.families.drawing import Constructed, Draft, shuffled
 from recbench.spec.item import Item
 
@@ -34,6 +35,8 @@ _QUESTIONS = (
 
 
 class Planning(Constructed):
+    CHECKER: ClassVar[str] = "sequence_of"
+
     def draw(self, rng: random.Random) -> Draft | None:
         steps = rng.sample(STEPS, rng.choice((4, 5)))
         edges = rng.sample(list(combinations(steps, 2)), len(steps))
@@ -48,4 +51,4 @@ class Planning(Constructed):
         return Draft(context, rng.choice(_QUESTIONS), expected, tuple(others), essence=[sorted(steps), sorted(edges)])
 
     def checker_for(self, item: Item) -> Checker:
-        return sequence_of(STEPS)
+        return self.make_checker(steps=STEPS)

@@ -6,14 +6,13 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from recbench.checkers import require_named
 from recbench.console import note
 from recbench.families.base import Source
-from recbench.families.checkers import CHECKERS, Checker, find_checker
 from recbench.families.listed import Listed
 from recbench.spec.config import Phase
 from recbench.spec.errors import UsageError
 from recbench.spec.hashing import sha256_json
-from recbench.spec.item import Item
 from recbench.tables.records import TableRow, as_text, read_table
 
 Column = Literal["context", "question", "answer", "id", "first_question", "split"]
@@ -54,7 +53,7 @@ class Records(Listed):
     @field_validator("checker")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        find_checker(name)
+        require_named(name)
         return name
 
     def source(self, phase: Phase) -> Source:
@@ -78,8 +77,8 @@ class Records(Listed):
         if bare:
             note(f"Warning: {self.path} has {len(bare)} rows with an empty context; the first is at {bare[0]}.")
 
-    def checker_for(self, item: Item) -> Checker:
-        return CHECKERS[self.checker]
+    def checker_kind(self) -> str:
+        return self.checker
 
     def limitations(self) -> list[str]:
         found = ["The items come from the user's own file. The results hold for data like it."]
@@ -101,7 +100,7 @@ class Records(Listed):
         for column in (column for column, value in given.items() if not value):
             raise UsageError(f"{self.path}, {row.place}, has no {column}.", "Fill it in, or remove that row.")
         for each in answers:
-            if not self.checker_file and not CHECKERS[self.checker](each, each).correct:
+            if not self.checker_file and not self.make_checker()(each, each).correct:
                 raise UsageError(
                     f"{self.path}, {row.place}, has the answer {each[:60]!r}, "
                     f"which the {self.checker} checker can never accept.",

@@ -2,8 +2,9 @@
 
 import random
 from decimal import Decimal
+from typing import ClassVar
 
-from recbench.families.checkers import Checker, number
+from recbench.checkers.base import Checker
 from recbench.families.drawing import Constructed, Draft
 from recbench.spec.item import Item
 
@@ -30,6 +31,8 @@ _WORDINGS = (
 
 
 class UnitConversion(Constructed):
+    CHECKER: ClassVar[str] = "number"
+
     def draw(self, rng: random.Random) -> Draft:
         source, target, factor = rng.choice(_CONVERSIONS)
         value = Decimal(rng.randrange(2, 1000)) / rng.choice((1, 1, 10))
@@ -37,4 +40,6 @@ class UnitConversion(Constructed):
         return Draft(context, question, f"{(value * Decimal(factor)).normalize():f}", essence=[str(value), source])
 
     def checker_for(self, item: Item) -> Checker:
-        return number(item.task.context, lambda value, truth: abs(value - truth) <= TOLERANCE * abs(truth))
+        return self.make_checker(
+            question=item.task.context, agrees=lambda value, truth: abs(value - truth) <= TOLERANCE * abs(truth)
+        )

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_serializer, model_validator
+from pydantic_core import to_jsonable_python
 
 from recbench.spec.config import Budget, Gates, Phase, Policy, Supersedes
+from recbench.spec.differences import differences
+from recbench.spec.errors import UsageError
 from recbench.spec.files import Damaged, read_document, require_shallow, write_atomically
 from recbench.spec.hashing import sha256_json
-from recbench.spec.record import Record, Sha256, require_format
+from recbench.spec.record import Record, Sha256, added_later, require_format
 
 FORMAT: Literal["recbench.protocol.v1"] = "recbench.protocol.v1"
 ROUTED = "routed"  # the model of a cell whose system chooses among several
@@ -18,7 +21,7 @@ _MAX_BYTES = 8 * 2**20
 
 
 class Pin(Record):
-    settings: dict[str, Any]
+    settings: dict[str, JsonValue]
     code_sha256: Sha256 | None
     """The digest of the user's own code, where there is any."""
 
@@ -63,6 +66,7 @@ class SystemPin(Pin):
 class FamilyPin(Pin):
     version: str
     """Of the generator or reader."""
+    checker_version: str = added_later("1")
     n: int = Field(ge=1, le=1_000_000)
     source_sha256: Sha256 | None
     """Names the file in the study's `sources/` from which the items are made."""
@@ -96,6 +100,11 @@ class Tokenizer(Record):
 
 
 class Protocol(Record):
+    """A stored mapping, with typed access to it.
+
+    The mapping itself is what is hashed and written back, so a field that a later release adds changes neither.
+    """
+
     format: Literal["recbench.protocol.v1"]
     name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
     phase: Phase
@@ -109,6 +118,25 @@ class Protocol(Record):
     comparisons: tuple[Pairing, ...]
     gates: Gates
     policy: Policy
+
+    _stored: dict[str, Any] = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_the_mapping(cls, stored: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        protocol = validate(stored)
+        if isinstance(stored, dict):
+            # Validation converts, as from "8" to 8. What is hashed must be what is used.
+            used = {name: to_jsonable_python(value) for name, value in protocol}
+            converted = differences(stored, used)
+            if converted:
+                raise ValueError(f"{converted[0].key} is not written as recbench writes it")
+            protocol._stored = stored
+        return protocol
+
+    @model_serializer
+    def _as_stored(self) -> dict[str, Any]:
+        return self._stored
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
@@ -130,7 +158,7 @@ class Protocol(Record):
 
     @cached_property
     def sha256(self) -> str:
-        return sha256_json(self.plain())
+        return sha256_json(self._stored)
 
     @property
     def stem(self) -> str:
@@ -140,7 +168,7 @@ class Protocol(Record):
         return self.systems[cell.system].behaviour
 
     def to_yaml(self) -> str:
-        body = yaml.dump(self.plain(), Dumper=_Dumper, sort_keys=False, width=110)
+        body = yaml.dump(self._stored, Dumper=_Dumper, sort_keys=False, width=110)
         return f"# Frozen by recbench; never edit. SHA-256 of the content: {self.sha256}\n{body}"
 
 
@@ -156,7 +184,14 @@ def freeze(protocol: Protocol, folder: Path) -> Path:
     """Writes the protocol once. A file that is already there must say the same."""
     path = folder / f"{protocol.stem}.yaml"
     if not path.exists():
-        write_atomically(path, protocol.to_yaml().encode())
+        data = protocol.to_yaml().encode()
+        if len(data) > _MAX_BYTES:
+            raise UsageError(
+                f"The protocol of {len(protocol.cells)} cells and {len(protocol.comparisons)} comparisons would be "
+                f"over the limit of {_MAX_BYTES // 2**20} MB.",
+                "Sweep fewer values, or name the pairs to test in `comparisons`.",
+            )
+        write_atomically(path, data)
     read_protocol(path)
     return path
 

@@ -10,8 +10,16 @@ from recbench.spec.files import Damaged
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
+def added_later(old_behaviour: Any) -> Any:
+    """The default of a field that an earlier release did not have.
+
+    With this value the field is not written, so a study that does not use it keeps its hash.
+    """
+    return Field(default=old_behaviour, exclude_if=lambda value: value == old_behaviour)
+
+
 class Record(BaseModel):
-    """Frozen and closed. A stored field has no default, so a file cannot leave one out."""
+    """Frozen and closed. Only a field that was `added_later` has a default, so a file cannot leave another out."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 

@@ -1,6 +1,6 @@
 """The base of every typed setting, and the line between what is decided and what is only placed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -97,3 +97,8 @@ class Component(Settings):
     """The module that implements it, or `plugin`."""
     plugin: Local[UserPath | None] = None
     """With `kind: plugin`, the Python file that defines it."""
+
+    @classmethod
+    def choose_class(cls, classes: Sequence[type[Self]], values: Mapping[str, Any]) -> type[Self]:
+        """The one that `values` asks for, of the classes that a kind's module defines."""
+        return classes[-1]

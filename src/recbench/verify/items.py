@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from recbench.components import code_sha256, from_protocol
+from recbench.components import code_sha256
 from recbench.families.base import Family, cell_items
 from recbench.spec.errors import UsageError
 from recbench.spec.hashing import sha256_file
@@ -50,7 +50,7 @@ class Items:
                 f"the scores of {label}, whose checker has the digest {pin.checker_sha256[:12]}"
             )
         try:
-            family = from_protocol(Family, pin, placed)
+            family = Family.from_pin(pin, placed)
         except UsageError as error:
             findings.fail(where, "settings", str(error))
             return None

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from recbench.checkers.text import canonical, mentions
 from recbench.families.base import Family
-from recbench.families.checkers import canonical, mentions
 from recbench.spec.hashing import sha256_json, sha256_text
 from recbench.spec.item import NOT_FOUND, RETRIEVE, Item, render_prompt, with_evidence
 from recbench.spec.protocol import Behaviour, Cell, Protocol

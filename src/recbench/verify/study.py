@@ -56,7 +56,6 @@ class _Verification:
     def run(self) -> None:
         raw, protocol, findings = self._raw, self._protocol, self._findings
         computed = {
-            "protocol": protocol.plain(),
             "protocol_sha256": sha256_json(raw["protocol"]),
             "payload_sha256": sha256_json({key: value for key, value in raw.items() if key != "payload_sha256"}),
         }

@@ -1,27 +1,18 @@
-"""Deterministic answer checkers. A hedge, a list of candidates or an echo is never right."""
+"""Version 1 of each checker. Stored studies were scored with it, so its verdicts never change.
+
+A hedge, a list of candidates or an echo is never right.
+"""
 
 import operator
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from types import ModuleType
-from typing import NamedTuple
 
-from recbench.spec.errors import UsageError, nearest
+from recbench.checkers.base import WRONG, Checker, Verdict
+from recbench.checkers.text import WRAPPERS, canonical, stated
+from recbench.spec.errors import UsageError
 
-
-class Verdict(NamedTuple):
-    correct: bool
-    """The stated answer is right."""
-    format_exact: bool
-    """The reply is the answer and nothing else."""
-
-
-Checker = Callable[[str, str], Verdict]
-WRONG = Verdict(False, False)
-
-_WRAPPERS = "\"'`*“”‘’«»"
 _HEDGE = re.compile(
     r"\b(?:or|either|maybe|perhaps|possibly|probably|might|could be|may be|not sure|unsure|"
     r"cannot|can't|don't know|do not know)\b"
@@ -38,42 +29,20 @@ _ARXIV = re.compile(
 )
 
 
-def stated(reply: str) -> str:
-    """The reply without its reasoning, in one letter case and Unicode form. Open reasoning states nothing."""
-    text = reply.rpartition("</think>")[2]
-    if "<think>" in text:
-        return ""
-    text = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
-    return re.sub("[−‐‑–]", "-", text).replace("’", "'").strip()
+def exact() -> Checker:
+    def check(reply: str, expected: str) -> Verdict:
+        right = bool(stated(reply)) and canonical(reply) == canonical(expected)
+        return Verdict(right, right)
+
+    return check
 
 
-def canonical(reply: str) -> str:
-    """What `exact` compares: white space, letter case, quoting and a closing full stop do not count."""
-    text = " ".join(stated(reply).split())
-    start, end = 0, len(text)
-    while start < end and text[start] in _WRAPPERS + " ":
-        start += 1
-    while start < end and text[end - 1] in _WRAPPERS + " .。":
-        end -= 1
-    return text[start:end] or text
+def cve() -> Checker:
+    return _single(_CVE)
 
 
-def mentions(text: str, answer: str) -> bool:
-    """Whether `answer` stands in `text` as a whole, not as part of a longer word or number."""
-    needle = canonical(answer)
-    haystack = " ".join(stated(text.replace("think>", "think")).replace("\\n", " ").split())
-    at = haystack.find(needle) if needle else -1
-    while at >= 0:
-        around = haystack[max(at - 1, 0) : at] + haystack[at + len(needle) : at + len(needle) + 1]
-        if not any(character.isascii() and character.isalnum() for character in around):
-            return True
-        at = haystack.find(needle, at + 1)
-    return False
-
-
-def exact(reply: str, expected: str) -> Verdict:
-    right = bool(stated(reply)) and canonical(reply) == canonical(expected)
-    return Verdict(right, right)
+def arxiv_id() -> Checker:
+    return _single(_ARXIV)
 
 
 def numbers_in(text: str) -> list[Decimal]:
@@ -102,6 +71,17 @@ def number(question: str = "", agrees: Callable[[Decimal, Decimal], bool] = oper
 def one_of(candidates: Sequence[str], question: str = "") -> Checker:
     """The reply must name the truth and no other candidate."""
     return _single(_any_of(candidates), question)
+
+
+def symbol(names: Sequence[str]) -> Checker:
+    """As `one_of`, for names in code, where letter case counts."""
+    named = one_of(names)
+
+    def check(reply: str, expected: str) -> Verdict:
+        is_list = re.fullmatch(r"\W*\w+(?:[^\w,;/\n]*[,;/\n]\W*\w+)+\W*", reply[:500])  # of any names, shown or not
+        return named(reply, expected) if expected in reply and not is_list else WRONG
+
+    return check
 
 
 def sequence_of(steps: Sequence[str]) -> Checker:
@@ -147,7 +127,7 @@ def _evades(text: str, answer_at: int, question: str) -> bool:
     # Quoted titles and code may hold any word.
     own_words = re.sub(r'"[^"]{20,}"|“[^”]{20,}”', "", text)
     denied = _NEGATION.search(text[max(answer_at - 40, 0) : answer_at])
-    return bool(_HEDGE.search(own_words) or denied or text.rstrip(_WRAPPERS + " ").endswith("?"))
+    return bool(_HEDGE.search(own_words) or denied or text.rstrip(WRAPPERS + " ").endswith("?"))
 
 
 def _numbered_list(text: str) -> bool:
@@ -156,20 +136,6 @@ def _numbered_list(text: str) -> bool:
 
 def _value(found: re.Match[str]) -> Decimal:
     return Decimal((found["sign"] or "") + found["digits"].replace(",", "") + (found["exponent"] or ""))
-
-
-CHECKERS: dict[str, Checker] = {
-    "exact": exact,
-    "number": number(),
-    "cve": _single(_CVE),
-    "arxiv_id": _single(_ARXIV),
-}
-
-
-def find_checker(name: str) -> Checker:
-    if name not in CHECKERS:
-        raise UsageError(f"There is no checker {name!r}.", nearest(name, CHECKERS) or f"Use {', '.join(CHECKERS)}.")
-    return CHECKERS[name]
 
 
 def from_function(module: ModuleType) -> Checker:
@@ -186,7 +152,3 @@ def from_function(module: ModuleType) -> Checker:
         return Verdict(right, right and canonical(reply) == canonical(expected))
 
     return check
-
-
-def best_verdict(checker: Checker, reply: str, answers: Sequence[str]) -> Verdict:
-    return max(checker(reply, answer) for answer in answers)

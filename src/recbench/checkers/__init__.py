@@ -1,0 +1,42 @@
+"""Deterministic answer checkers, by kind and version."""
+
+from collections.abc import Callable
+from typing import Any
+
+from recbench.checkers import v1
+from recbench.checkers.base import Checker
+from recbench.spec.errors import UsageError, nearest
+from recbench.spec.versions import choose_version
+
+NAMED = ("exact", "number", "cve", "arxiv_id")
+"""The kinds that need no options, so that a user can choose them by name."""
+USERS_FILE = "file"
+
+VERSIONS: dict[str, dict[str, Callable[..., Checker]]] = {
+    "exact": {"1": v1.exact},
+    "number": {"1": v1.number},
+    "cve": {"1": v1.cve},
+    "arxiv_id": {"1": v1.arxiv_id},
+    "one_of": {"1": v1.one_of},
+    "symbol": {"1": v1.symbol},
+    "sequence_of": {"1": v1.sequence_of},
+    USERS_FILE: {"1": v1.from_function},
+}
+"""What makes each checker from its options. A changed verdict is a new version, and no version is removed."""
+
+
+def require_named(kind: str) -> None:
+    if kind not in NAMED:
+        raise UsageError(f"There is no checker {kind!r}.", nearest(kind, NAMED) or f"Use {', '.join(NAMED)}.")
+
+
+def find_version(kind: str, wanted: str | None) -> str:
+    """`wanted` if this release has it, or the newest for None."""
+    if kind not in VERSIONS:
+        require_named(kind)
+    return choose_version(f"the checker {kind}", VERSIONS[kind], wanted)
+
+
+def make_checker(kind: str, version: str | None = None, **options: Any) -> Checker:
+    version = find_version(kind, version)
+    return VERSIONS[kind][version](**options)
