@@ -15,6 +15,7 @@ from benchmarks.measure import Timings, verdict
 from benchmarks.peers import peer
 
 RECBENCH = Path(sys.executable).with_name("recbench")
+_COMPOSING_LIMIT_S = 15
 _LM_EVAL_TASK = """\
 task: sums
 dataset_path: json
@@ -129,16 +130,18 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def startup(folder: Path, options: argparse.Namespace) -> bool:
-    ours = {"--help": 0, "list": 0, "system=entropy": 2, "family.nn=3": 2, "family.n=0": 2}
-    commands = {f"recbench {argument}": ([RECBENCH, argument], code) for argument, code in ours.items()}
-    commands |= {f"{name} --help": ([peer(name), "--help"], 0) for name in ("lm_eval", "inspect")}
+    light = {f"recbench {argument}": [RECBENCH, argument] for argument in ("--help", "list")}
+    peers = {f"{name} --help": [peer(name), "--help"] for name in ("lm_eval", "inspect")}
+    commands = {**light, **peers, "routing_granite composed": [RECBENCH, "+experiment=routing_granite", "--cfg", "job"]}
     timings = {name: Timings() for name in commands}
     for _ in range(max(options.runs, 5)):
-        for name, (command, code) in commands.items():
-            timings[name].run(command, folder, code=code)
+        for name, command in commands.items():
+            timings[name].run(command, folder)
     _print("Start-up", timings)
-    fastest = min(timings.pop(f"{name} --help").median for name in ("lm_eval", "inspect"))
-    met = [verdict(f"{name} against the faster peer", fastest / timing.median, 1) for name, timing in timings.items()]
+    fastest = min(timings[name].median for name in peers)
+    met = [verdict(f"{name} against the faster peer", fastest / timings[name].median, 1) for name in light]
+    share = timings["routing_granite composed"].median / _COMPOSING_LIMIT_S
+    met.append(verdict(f"composing routing_granite against {_COMPOSING_LIMIT_S} s", share, 1, at_most=True))
     return all(met)
 
 

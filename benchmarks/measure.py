@@ -27,7 +27,7 @@ class Timings:
         spread = f" ({min(self.seconds):.{digits}f} to {max(self.seconds):.{digits}f})" * (len(self.seconds) > 1)
         return f"{self.median:.{digits}f} s{spread}, {self.peak_mb:.0f} MB"
 
-    def run(self, command: Sequence[object], folder: Path, *, code: int = 0) -> None:
+    def run(self, command: Sequence[object], folder: Path) -> None:
         """Times a whole command. Its memory is the peak of its largest process."""
         with tempfile.TemporaryFile() as log:
             started = time.perf_counter()
@@ -37,7 +37,7 @@ class Timings:
             _, status, usage = os.wait4(process.pid, 0)
             self.seconds.append(time.perf_counter() - started)
             self.peak_mb = max(self.peak_mb, usage.ru_maxrss / 1024)
-            if os.waitstatus_to_exitcode(status) != code:
+            if os.waitstatus_to_exitcode(status) != 0:
                 log.seek(0)
                 raise SystemExit(f"{command[0]} failed:\n{log.read().decode(errors='replace')[-3000:]}")
 

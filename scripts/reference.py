@@ -18,7 +18,7 @@ from recbench.cli.dispatch import parser_of
 from recbench.cli.list import describe
 from recbench.components import component_class
 from recbench.compose.catalog import GROUPS, Catalog
-from recbench.compose.screening import BASES
+from recbench.compose.schemas import BASES
 from recbench.spec.config import Budget, Seed, StudyConfig
 from recbench.spec.settings import Settings
 from recbench.systems.base import System

@@ -1,4 +1,4 @@
-"""The per-user cache: the tokenizer, compressor environments and weight digests."""
+"""The per-user cache: the tokenizer, compressor environments, pinned sources and weight digests."""
 
 import os
 from pathlib import Path

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from recbench.components import code_sha256
 from recbench.compose.catalog import Catalog
-from recbench.compose.overrides import parse_override
 from recbench.compose.rerun import place
+from recbench.compose.shorthands.arguments import split_argument
 from recbench.engine.design import Placement, revive_one
 from recbench.engine.pinning import pin_model, pin_system
 from recbench.models.base import Model, Weights
@@ -54,7 +54,7 @@ def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path
 
 
 def _placement(protocol: Protocol, overrides: Sequence[str], code: Sequence[Path]) -> Placement:
-    placement = place(protocol, [parse_override(each, Catalog()) for each in overrides])
+    placement = place(protocol, [split_argument(each, Catalog()) for each in overrides])
     files = {code_sha256(path): str(path) for path in code}
     groups: dict[str, dict[str, Pin]] = {"model": dict(protocol.models), "system": dict(protocol.systems)}
     for group, pins in groups.items():

@@ -3,18 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from recbench.compose.catalog import Catalog
+from tests.compose.support import cells, composed
 from tests.support import PROGRAM, recbench, run
-
-
-def composed(*arguments):
-    return yaml.safe_load(recbench("--cfg", "job", *arguments).expect(0).out)
-
-
-def cells(*arguments):
-    return [cell["name"] for cell in composed(*arguments)["cells"]]
 
 
 @pytest.mark.parametrize("experiment", Catalog().choices("experiment"))
@@ -51,11 +43,8 @@ def test_every_shipped_experiment_composes(experiment):
         ("family.n=[1", "Quote it"),
     ],
 )
-def test_a_bad_config_exits_2_with_the_cause_and_the_fix(arguments, message, monkeypatch):
-    error = recbench(*arguments.split()).expect(2).err
-    assert message in error
-    monkeypatch.setattr("recbench.compose.screening.screen", lambda *_: None)
-    assert recbench(*arguments.split()).expect(2).err == error
+def test_a_bad_config_exits_2_with_the_cause_and_the_fix(arguments, message):
+    assert message in recbench(*arguments.split()).expect(2).err
     assert list(Path().iterdir()) == []
 
 
@@ -120,7 +109,8 @@ def test_light_commands_import_nothing_heavy(argument):
     trace = subprocess.run([sys.executable, "-X", "importtime", *PROGRAM[1:], argument], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
     assert "recbench.cli" in imported
-    assert not imported & {"torch", "transformers", "mlflow", "scipy", "numpy", "matplotlib", "hydra"}
+    assert not imported & {"torch", "transformers", "mlflow", "scipy", "numpy", "matplotlib"}
+    assert "=" in argument or "hydra" not in imported
 
 
 @pytest.mark.parametrize(

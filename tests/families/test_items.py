@@ -1,19 +1,26 @@
 import ast
 import json
 import re
+import shutil
 from collections import Counter
 from functools import cache
+from importlib.metadata import PathDistribution
 from itertools import combinations, islice
 from pathlib import Path
+from unittest import mock
 
+import hydra
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recbench.components import component_class
+from recbench.families import code_symbol
 from recbench.families.base import Family
 from recbench.families.logic import NAMES
 from recbench.families.memory import PLACES
+from recbench.spec.errors import UsageError
+from recbench.spec.hashing import sha256_json
 from recbench.spec.item import NOT_FOUND, Split
 from recbench.tokens import count_tokens
 from tests.support import NINE, run, shared
@@ -101,6 +108,25 @@ def test_a_users_source_tree_and_table_replace_the_pinned_ones(server):
     for row in rows[:8]:
         assert row["expected"] in [node.name for node in ast.parse(row["calls"][0]["context"]).body]
     assert all(re.fullmatch(r"depth,site(\n\d+\.\d,s[01])+", row["calls"][0]["context"]) for row in rows[8:])
+
+
+@pytest.mark.real
+def test_code_symbol_keeps_its_source_under_another_hydra_release(monkeypatch, tmp_path):
+    """It downloads the pinned release once. Without access to it, it says so."""
+    installed = shutil.copytree(Path(hydra.__file__).parent, tmp_path / "patched/hydra")
+    (installed / "patch.py").write_text("def added_in_a_patch(argument):\n    return fix(argument)\n")
+    monkeypatch.setattr(code_symbol.metadata, "distribution", lambda _: PathDistribution(tmp_path / "patched/info"))
+    monkeypatch.setenv("RECBENCH_CACHE", str(tmp_path / "cache"))
+    family = code_symbol.CodeSymbol(kind="code_symbol")
+
+    def without_an_index():
+        with mock.patch.dict("os.environ", PIP_NO_INDEX="1", PIP_FIND_LINKS=str(tmp_path)):
+            return family.source("development")
+
+    with pytest.raises(UsageError, match="could not be downloaded"):
+        without_an_index()
+    assert sha256_json(family.source("development")) == code_symbol.PINNED_SHA256
+    assert sha256_json(without_an_index()) == code_symbol.PINNED_SHA256
 
 
 def test_more_items_than_a_source_has_is_refused_before_any_call(server):

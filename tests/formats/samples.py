@@ -57,6 +57,11 @@ def _read_samples():
 SAMPLES = _read_samples()
 
 
+def verdicts(rows):
+    keys = ("cell", "item_sha256", "reply", "correct", "format_exact", "cause", "billed_tokens")
+    return [[row[key] for key in keys] for row in rows]
+
+
 def copy_project(*, results):
     ignored = () if results else ("protocols", "outputs")
     shutil.copytree(PROJECT, ".", ignore=shutil.ignore_patterns("__pycache__", *ignored), dirs_exist_ok=True)

@@ -14,7 +14,7 @@ from recbench.spec.hashing import sha256_json
 from recbench.spec.item import Split
 from recbench.spec.protocol import read_protocol
 from recbench.spec.study import read_rows, read_study
-from tests.support import REPOSITORY, recbench
+from tests.support import REPOSITORY, recbench, shared
 
 V1 = REPOSITORY / "tests/formats/v1"
 
@@ -51,16 +51,30 @@ def test_the_shipped_protocols_are_all_in_the_ledger():
     assert shipped <= {entry.protocol_sha256 for entry in Ledger(REPOSITORY / "protocols").entries()}
 
 
+@pytest.mark.parametrize(("old", "new"), [("n: 1\n", "n: '1'\n"), ("no_errors: true", "no_errors: 'yes'")])
+def test_a_protocol_whose_values_would_be_converted_is_refused(old, new):
+    [path] = V1.glob("protocols/*.yaml")
+    Path("sent.yaml").write_text(path.read_text().replace(old, new))
+    assert "is not written as recbench writes it" in recbench("rerun", "sent.yaml").expect(2).err
+
+
+@pytest.mark.parametrize("key", ["items_version", "checker_version"])
+def test_a_version_that_this_release_lacks_is_refused(key):
+    assert "no version '9'" in recbench(f"family.{key}=9").expect(2).err
+
+
 @pytest.mark.real
-@pytest.mark.parametrize("name", ["holdout_v7", "recovery_hard"])
+@pytest.mark.parametrize("name", ["holdout_v7", "recovery_hard", "routing_granite"])
 def test_a_shipped_experiment_still_freezes_to_its_shipped_protocol(name, tmp_path):
     """Otherwise a fresh clone would open the same items under another protocol, and could make no claim."""
     from recbench.compose.catalog import Catalog
-    from recbench.compose.overrides import Override
+    from recbench.compose.composer import Composer
     from recbench.compose.plan import plan_study
+    from recbench.compose.sweep import Sweep
     from recbench.engine.pinning import pin
 
-    plan = plan_study([Override("experiment", (name,))], [], Catalog())
+    feed = [f"family.path={shared('arxiv/search_100.xml')}"] if name == "routing_granite" else []
+    plan = plan_study(Sweep([f"+experiment={name}", *feed], Composer(Catalog())))
     assert (REPOSITORY / "protocols" / f"{pin(plan.design, plan.config, tmp_path).stem}.yaml").is_file()
 
 
@@ -80,7 +94,7 @@ GENERATORS = {
 
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_version_1_of_a_generator_makes_the_same_items(kind):
-    family = component_class(Family, {"kind": kind})(kind=kind)
+    family = component_class(Family, {"kind": kind, "items_version": "1"})(kind=kind)
     items = islice(family.items(Split.DEVELOPMENT, 1, list(family.source("development") or ())), 24)
     assert (
         sha256_json([[item.id, item.sha256, item.task.first_question, *item.answers] for item in items])[:12]

@@ -5,15 +5,10 @@ from pathlib import Path
 import pytest
 
 from recbench.spec.rows import Cause
-from tests.formats.samples import CODE, SAMPLES, copy_project
+from tests.formats.samples import CODE, SAMPLES, copy_project, verdicts
 from tests.support import load, recbench, run
 
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
-
-
-def verdicts(rows):
-    keys = ("cell", "item_sha256", "reply", "correct", "format_exact", "cause", "billed_tokens")
-    return [[row[key] for key in keys] for row in rows]
 
 
 def test_the_samples_have_claims_and_every_cause():

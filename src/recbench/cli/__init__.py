@@ -31,10 +31,14 @@ Commands (each takes --help):
 {chr(10).join(f"  {name:9}{text}" for name, text in COMMANDS.items())}
 
 Options of a run:
-  -m, --multirun     sweep over comma-separated values
-  -c, --cfg job      print the resolved config and stop
-  -cd, --config-dir  another folder of configs, besides ./conf
-  -sc install=bash   tab completion: eval "$(recbench -sc install=bash)"
+  -m, --multirun      sweep over comma-separated values, which happens without it too
+  -c, --cfg job       print the resolved config and stop; `hydra` and `all` show Hydra's own settings
+  -p, --package KEY   with --cfg, print only that part
+  --resolve           with --cfg, resolve the interpolations in Hydra's settings too
+  -i, --info [TOPIC]  print how Hydra composes the first cell, and stop
+  -cd, --config-dir   another folder of configs, besides ./conf
+  -cn, --config-name  another primary config than `config`
+  -sc install=bash    tab completion: eval "$(recbench -sc install=bash)"
   --version
 
 Exit codes: 0 complete and intact; 1 execution errors, a stopped run or not intact; 2 bad config or input;

@@ -1,10 +1,8 @@
 """The `paths.root=` and `tracking.uri=` arguments of commands that compose nothing."""
 
 import argparse
-from typing import Any
 
 from recbench.compose.catalog import Catalog
-from recbench.compose.overrides import assign, parse_override
 from recbench.spec.config import StudyConfig
 from recbench.spec.errors import UsageError
 
@@ -16,9 +14,13 @@ def add_places(parser: argparse.ArgumentParser) -> None:
 
 
 def places(arguments: argparse.Namespace) -> StudyConfig:
-    values: dict[str, Any] = {}
-    for override in (parse_override(each, Catalog()) for each in arguments.overrides):
-        if override.key not in _KEYS:
-            raise UsageError(f"This command does not take {override.key}.", "It takes paths.root and tracking.uri.")
-        assign(values, override.key, override.values[0])
-    return StudyConfig.parse(values)
+    if not arguments.overrides:
+        return StudyConfig()
+    from recbench.compose.local_values import nested_values
+    from recbench.compose.shorthands.arguments import split_argument
+
+    given = [split_argument(each, Catalog()) for each in arguments.overrides]
+    for argument in given:
+        if argument.key not in _KEYS:
+            raise UsageError(f"This command does not take {argument.key}.", "It takes paths.root and tracking.uri.")
+    return StudyConfig.parse(nested_values(given))

@@ -3,9 +3,6 @@
 import argparse
 from pathlib import Path
 
-from recbench.compose.catalog import Catalog
-from recbench.compose.overrides import is_for_hydra, parse_override
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("protocol", type=Path, help="a file in protocols/, or a study that carries one")
@@ -18,7 +15,6 @@ def run(arguments: argparse.Namespace) -> int:
     from recbench.spec.protocol import read_protocol
     from recbench.spec.study import read_study
 
-    path, catalog = arguments.protocol, Catalog()
+    path = arguments.protocol
     protocol = read_study(path).protocol if path.is_dir() or path.suffix == ".json" else read_protocol(path)
-    overrides = [parse_override(each, catalog) for each in arguments.overrides if not is_for_hydra(each)]
-    return run_and_report(plan_rerun(protocol, overrides, list(filter(is_for_hydra, arguments.overrides)), catalog))
+    return run_and_report(plan_rerun(protocol, arguments.overrides))

@@ -1,29 +1,12 @@
 """What `run` and `rerun` share: running a plan and telling the user what came of it."""
 
-import yaml
-
-from recbench.console import note, say
+from recbench.console import note
 from recbench.engine.regression import baseline_of, regressions
 from recbench.engine.run import Plan, run_study
 from recbench.report.tracking import Tracker
 from recbench.spec.study import REPORT_FILE, STUDY_FILE
 
 REGRESSION_EXIT = 3
-
-
-def print_config(plan: Plan) -> int:
-    design = plan.design
-    groups = {
-        "model": design.models,
-        "system": design.systems,
-        "family": design.families,
-        "budget": design.budgets,
-    }
-    tree = plan.config.model_dump(mode="json")
-    for group, parts in groups.items():
-        tree[group] = {label: part.model_dump(mode="json") for label, part in parts.items()}  # type: ignore[attr-defined]
-    say(yaml.safe_dump({**tree, "cells": [cell.plain() for cell in design.cells]}, sort_keys=False))
-    return 0
 
 
 def run_and_report(plan: Plan) -> int:

@@ -1,4 +1,4 @@
-"""The config folders and the choices in them. Light enough for `list` and for catching a misspelt choice."""
+"""The config folders and the choices in them. It loads no Hydra, so that `list` is fast."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,22 +27,33 @@ class Catalog:
                 found.setdefault(path.relative_to(folder / group).with_suffix("").as_posix(), path)
         return dict(sorted(found.items()))
 
-    def require(self, group: str, choice: str) -> Path:
-        choices = self.choices(group)
-        if choice in choices:
-            return choices[choice]
-        extra = {
-            "model": " For another model, pass model=transformers model.name=NAME.",
-            "budget": " Any positive integer works too.",
-            "seed": " Any positive integer works too.",
-        }
-        listing = f"The choices are {', '.join(choices)}.{extra.get(group, '')}"
-        raise UsageError(f"There is no {group} {choice!r}.", f"{nearest(choice, choices)} {listing}".strip())
-
     def is_users(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in self.user_folders)
 
+    def users_file(self, config_name: str) -> Path | None:
+        return next(filter(None, (find_file(folder, config_name) for folder in self.user_folders)), None)
 
-def is_number(group: str, choice: str) -> bool:
+
+def find_file(folder: Path, config_name: str) -> Path | None:
+    stem = config_name.removesuffix(".yaml")
+    return next((file for file in (folder / f"{stem}.yaml", folder / f"{stem}.yml") if file.is_file()), None)
+
+
+def no_such_choice(group: str, choice: str, choices: Sequence[str]) -> UsageError:
+    others = {
+        "model": " For another model, pass model=transformers model.name=NAME.",
+        "budget": " Any positive integer works too.",
+        "seed": " Any positive integer works too.",
+    }
+    listing = f"The choices are {', '.join(choices)}.{others.get(group, '')}"
+    return UsageError(f"There is no {group} {choice!r}.", f"{nearest(choice, choices)} {listing}".strip())
+
+
+def is_integer_choice(group: str, choice: str) -> bool:
     """Budgets and seeds take integers as well as presets."""
     return group in ("budget", "seed") and choice.isascii() and choice.isdigit()
+
+
+def integer_settings(group: str, choice: str) -> dict[str, int]:
+    keys = ["value"] if group == "seed" else ["active_tokens", "evidence_tokens"]
+    return dict.fromkeys(keys, int(choice))

@@ -1,82 +1,115 @@
-"""Hydra's composition, over the shipped configs and the user's own."""
+"""Hydra's composition, over the user's configs and the shipped ones."""
 
-import atexit
-import re
-import shutil
-import tempfile
+import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hydra import version
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
+import hydra
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from recbench.compose.catalog import SHIPPED, Catalog
-from recbench.spec.errors import UsageError
-from recbench.tables.text import read_text
+from recbench.compose.shorthands.files import on_the_search_path
+from recbench.console import note
+from recbench.spec.errors import RecbenchError, UsageError
 
 
 class Composer:
-    def __init__(self, catalog: Catalog) -> None:
-        version.setbase("1.3")
-        search_path = create_config_search_path(str(SHIPPED))
-        self._mirrors = {_mirror(folder): folder for folder in reversed(catalog.user_folders)}
-        for mirror in self._mirrors:
-            search_path.prepend("user", f"file://{mirror}")
+    def __init__(self, catalog: Catalog, config_name: str = "config") -> None:
+        self.catalog, self.config_name = catalog, config_name
+        self.users_primary = catalog.users_file(config_name)
+        """The primary config, where it is the user's own."""
+        self._warned: set[str] = set()
         GlobalHydra.instance().clear()
-        self.hydra = Hydra.create_main_hydra2("recbench", search_path)
+        with on_the_search_path(catalog.user_folders):
+            hydra.initialize_config_dir(str(SHIPPED), job_name="recbench", version_base="1.3")
+        self.loader = GlobalHydra.instance().config_loader()
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
+        """One cell's config, with its `hydra` node."""
+        with self._explained():
+            return hydra.compose(self.config_name, list(overrides), return_hydra_config=True)
+
+    def compose_master(self, overrides: Sequence[str]) -> DictConfig:
+        """The config before the sweep, in which a group may still lack its choice."""
+        with self._explained():
+            return self.loader.load_configuration(self.config_name, list(overrides), RunMode.MULTIRUN)
+
+    def compose_without_files(self, overrides: Sequence[str]) -> DictConfig:
+        with self._explained():
+            return hydra.compose(None, list(overrides), return_hydra_config=True)
+
+    def choices(self, group: str, overrides: Sequence[str]) -> list[str]:
+        """Empty for a key that is not a group. `overrides` may lengthen the search path."""
+        with self._explained():
+            found = self.loader.get_group_options(group, ObjectType.CONFIG, self.config_name, list(overrides))
+        return sorted({*found, *self.catalog.choices(group)})  # Hydra does not list those in subfolders
+
+    def users_files(self, overrides: Sequence[str]) -> dict[str, Path]:
+        """The user's own files that a composition reads, by config name."""
+        with self._explained():
+            defaults = self.loader.compute_defaults_list(self.config_name, list(overrides), RunMode.RUN).defaults
+        files = {each.config_path: self.catalog.users_file(each.config_path) for each in defaults}
+        return {name: file for name, file in files.items() if file}
+
+    def show_info(self, topic: str, overrides: Sequence[str]) -> None:
+        """Hydra's `--info`. It prints through the root logger, and leaves its handler there."""
+        application, root = GlobalHydra.instance().hydra, logging.getLogger()
+        assert application is not None
+        level, handlers = root.level, list(root.handlers)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return self.hydra.config_loader.load_configuration("config", list(overrides), RunMode.MULTIRUN)
-        except (HydraException, OmegaConfBaseException, YAMLError, ValueError, OSError) as error:
+            with self._explained():
+                application.show_info(topic, self.config_name, list(overrides))
+        finally:
+            root.setLevel(level)
+            root.handlers = handlers
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                yield
+        except (RecbenchError, BrokenPipeError):
+            raise
+        except Exception as error:  # for a bad file, Hydra raises anything from KeyError to RecursionError
             reason = f"{error} {error.__cause__ or ''}".split("Config search path")[0]
-            for mirror, folder in self._mirrors.items():
-                reason = reason.replace(str(mirror), str(folder))
+            origin = f" The primary config is {self.users_primary}." if self.users_primary else ""
             raise UsageError(
-                f"The config does not compose: {' '.join(reason.split())[:600]}",
-                "Mend that file or override.",
+                f"The config does not compose: {' '.join(reason.split())[:600].rstrip('.')}.{origin}",
+                "Correct that file or override.",
             ) from None
+        for text in {str(warning.message) for warning in caught} - self._warned:
+            self._warned.add(text)
+            note(f"Warning from Hydra: {text}")
 
 
-def unresolved(config: Any) -> dict[str, Any]:
-    tree: Any = OmegaConf.to_container(config, resolve=False) if config else {}
-    return {str(key): value for key, value in tree.items() if key != "hydra"}
+def unresolved(config: DictConfig) -> dict[str, Any]:
+    tree: Any = OmegaConf.to_container(config, enum_to_str=True)
+    return dict(tree)
 
 
-def resolved(tree: dict[str, Any]) -> dict[str, Any]:
-    if "${" not in repr(tree):
-        return tree
+def resolved(config: DictConfig) -> dict[str, Any]:
+    """The config without its `hydra` node, as a Hydra job would see it."""
+    HydraConfig.instance().set_config(config)
+    OmegaConf.set_readonly(config.hydra, None)  # Hydra has just locked it
+    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    OmegaConf.copy_cache(config, job)
     try:
-        result: Any = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
+        tree: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        raise UsageError(f"{error.full_key} is not set.", f"Pass {error.full_key}=VALUE.") from None
     except OmegaConfBaseException as error:
         raise UsageError(
-            f"{error.full_key or 'A value'} cannot be resolved: {str(error).splitlines()[0]}.",
-            "Write \\${ for a literal ${.",
+            f"{error.full_key or 'A value'} cannot be resolved: {str(error).splitlines()[0].rstrip('.')}.",
+            "Correct the interpolation, or write \\${ for a literal ${.",
         ) from None
-    return dict(result)
-
-
-def _mirror(folder: Path) -> Path:
-    """A copy as Hydra wants it: UTF-8 without a BOM, `.yaml` names, and experiments in the global package."""
-    mirror = Path(tempfile.mkdtemp(prefix="recbench-conf-"))
-    atexit.register(shutil.rmtree, mirror, ignore_errors=True)
-    for path in folder.rglob("*.y*ml"):
-        text, name = read_text(path), path.relative_to(folder)
-        if name.parts[0] == "experiment":
-            text = "# @package _global_\n" + re.sub(r"\A(?:#\s*@package.*\n)?", "", text)
-        # Unquoted, YAML would read release 1.10 as the number 1.1.
-        text = re.sub(r"(?m)^( *version: +)(\d[\d.]*)(?=\s*(?:#|$))", r'\1"\2"', text)
-        (mirror / name).parent.mkdir(parents=True, exist_ok=True)
-        (mirror / name).with_suffix(".yaml").write_text(text, encoding="utf-8", newline="")
-    return mirror
+    OmegaConf.copy_cache(job, config)
+    return {str(key): value for key, value in tree.items()}

@@ -1,50 +1,63 @@
 """Hands cells to one of Hydra's launchers."""
 
 import contextlib
+import copy
 import os
 import shutil
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from recbench.compose.composer import Composer
+from recbench.compose.hydra_settings import QUIET
+from recbench.compose.shorthands.values import literal
 from recbench.engine.cells import Job
 from recbench.engine.run import Launch
 from recbench.spec.errors import RecbenchError, Stopped, UsageError
 from recbench.spec.study import Runtime
 
-if TYPE_CHECKING:
-    from omegaconf import DictConfig
 
-    from recbench.compose.composer import Composer
-
-
-def launcher_of(composer: "Composer", master: "DictConfig") -> tuple[str, Launch | None]:
-    name = str(master.hydra.runtime.choices["hydra/launcher"])
-    target = str(master.hydra.launcher["_target_"])
+def launcher_of(composer: Composer, config: DictConfig) -> tuple[str, Launch | None]:
+    """The name of the launcher that `config` chooses, and its call. The basic one runs in this process."""
+    name = str(config.hydra.runtime.choices["hydra/launcher"])
+    target = str(config.hydra.launcher["_target_"])
+    if target.endswith(".BasicLauncher"):
+        if config.hydra.job.env_set.keys() - set(config.hydra.job.env_copy):
+            raise UsageError(
+                "hydra.job.env_set needs a launcher that starts jobs, and the basic one runs cells in this process.",
+                "Set those variables in the shell, or use hydra/launcher=joblib.",
+            )
+        return name, None
     if target.endswith(".SlurmLauncher") and not shutil.which("sbatch"):
         raise UsageError(
             "Slurm's sbatch is not on the PATH.", "Run this on a login node, or use hydra/launcher=joblib."
         )
-    return name, None if target.endswith(".BasicLauncher") else partial(_launch, composer, master)
+    return name, partial(_launch, composer, config)
 
 
-def _launch(composer: "Composer", master: "DictConfig", job: Job, count: int, logs: Path) -> list[list[Runtime]]:
-    from hydra._internal.callbacks import Callbacks
-    from hydra.core.hydra_config import HydraConfig
-    from hydra.core.plugins import Plugins
-    from hydra.types import HydraContext
-
-    # Each job composes its config again, and needs no more of it than its launcher and its number.
-    own = [*master.hydra.overrides.hydra, f"hydra/launcher={master.hydra.runtime.choices['hydra/launcher']}"]
-    folder = str(logs).replace("${", "\\${").replace("'", "\\'")
-    config = composer.compose([*own, f"hydra.sweep.dir='{folder}'"])
-    config.hydra.launcher = master.hydra.launcher
+def _launch(composer: Composer, config: DictConfig, job: Job, count: int, logs: Path) -> list[list[Runtime]]:
+    # Each job composes a config again, perhaps on another machine and hours later. Its cell is in the protocol, so
+    # it gets no config file: only its number, its folder and its environment.
+    variables = [f"++hydra.job.env_set.{name}={literal(value)}" for name, value in config.hydra.job.env_set.items()]
+    for_jobs = [*QUIET, f"hydra.sweep.dir={literal(str(logs))}", *variables]
+    quiet = composer.compose_without_files(for_jobs).hydra
+    config = copy.deepcopy(config)
+    config.hydra.job.config_name = None
+    for key in ("overrides", "sweep", "hydra_logging"):
+        config.hydra[key] = quiet[key]
     if (n_jobs := config.hydra.launcher.get("n_jobs")) is not None:
         # joblib gives each worker cores / n_jobs threads, so idle workers would hold cores back.
         config.hydra.launcher.n_jobs = min(count, n_jobs if n_jobs > 0 else os.cpu_count() or 1)
     HydraConfig.instance().set_config(config)
-    context = HydraContext(config_loader=composer.hydra.config_loader, callbacks=Callbacks(config))
+    no_callbacks = cast(Any, Callback())
+    context = HydraContext(config_loader=composer.loader, callbacks=no_callbacks)
     launcher = Plugins.instance().instantiate_launcher(context, partial(_task, job), config)
     if config.hydra.launcher["_target_"].endswith(".SlurmLauncher"):
         from recbench.compose.slurm import watch_the_queue

@@ -1,54 +1,84 @@
 """Builds the plan of a new study."""
 
+import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from recbench.compose.axis import Axis, labelled, register, swept_in
-from recbench.compose.catalog import Catalog
-from recbench.compose.overrides import Override
+from recbench.compose.cells import build_cells
+from recbench.compose.comparisons import check_comparisons
+from recbench.compose.labels import flattened
+from recbench.compose.launch import launcher_of
+from recbench.compose.limits import require_few_comparisons
 from recbench.compose.sweep import Point, Sweep
-from recbench.engine.design import Design
-from recbench.engine.pairing import name_by, varying
-from recbench.families.base import Family
-from recbench.models.base import Model
+from recbench.console import note
+from recbench.engine.run import Plan
 from recbench.spec import AXES
-from recbench.spec.config import Budget, Seed, Side, StudyConfig
+from recbench.spec.config import StudyConfig
+from recbench.spec.differences import differences
 from recbench.spec.errors import UsageError
-from recbench.spec.protocol import ROUTED, Cell, read_protocol
+from recbench.spec.protocol import read_protocol
 from recbench.spec.settings import unknown_key
-from recbench.systems.base import System
 
-if TYPE_CHECKING:
-    from recbench.engine.run import Plan
+_CELLS_WORTH_A_NOTE = 100
 
 
-def plan_study(overrides: Sequence[Override], for_hydra: Sequence[str], catalog: Catalog) -> "Plan":
-    sweep = Sweep(overrides, for_hydra, catalog)
-    points = list(sweep.points())
-    design = _design(sweep, points)
-    config = _study_config(sweep, points[0])
-    for contrast in config.comparisons:
-        for side in (contrast.a, contrast.b):
-            system = side.system if isinstance(side, Side) else side
-            if system is not None:
-                catalog.require("system", system.partition("(")[0])
-    # Imported only now, so that a bad config is told without loading the engine.
-    from recbench.compose.launch import launcher_of
-    from recbench.engine.run import Plan
+def plan_study(sweep: Sweep) -> Plan:
+    grid = sweep.grid
+    # The first cell alone shows most errors, before the wait for the others.
+    config = _study_config(next(sweep.points(grid.options)))
+    if not config.comparisons:
+        require_few_comparisons(grid.sizes)
+    count = math.prod(grid.sizes.values())
+    if count > 1 and grid.master["hydra"]["mode"] == "RUN":
+        raise UsageError(f"hydra.mode is RUN, and the sweep has {count} cells.", "Leave hydra.mode out.")
+    if count >= _CELLS_WORTH_A_NOTE:
+        note(f"Composing {count} cells, at about ten a second.")
+    points = []
+    for point in sweep.points(grid.options):
+        _require_one_study(config, _study_config(point))
+        points.append(point)
+    design, composed = build_cells(sweep, points)
+    check_comparisons(config.comparisons, design, sweep)
+    _note_idle_overrides(sweep, composed)
+    name, launch = launcher_of(sweep.composer, sweep.first_config)
+    return Plan(_with_superseded_hash(config), design, name, launch, sweep.user_files(composed))
 
-    name, launch = launcher_of(sweep.composer, sweep.master)
-    return Plan(config, design, name, launch, sweep.user_files())
+
+def _study_config(point: Point) -> StudyConfig:
+    # Any other key must be there for an interpolation to read, or it would be ignored.
+    read = set(re.findall(r"\$\{\s*(?:oc\.select:\s*)?\.*([\w-]+)[.\[,} ]", repr(point.written)))
+    for key in point.tree:
+        if key not in (*AXES, *StudyConfig.model_fields, *read):
+            raise unknown_key(key, "", ["experiment", *AXES, *StudyConfig.model_fields])
+    return StudyConfig.parse({key: value for key, value in point.tree.items() if key in StudyConfig.model_fields})
 
 
-def _study_config(sweep: Sweep, point: Point) -> StudyConfig:
-    for key in point.swept:
-        if key.partition(".")[0] not in AXES:
-            raise UsageError(f"{key} cannot be swept: a study has one.", "Run one command for each value.")
-    values = {key: value for key, value in point.tree.items() if key not in AXES}
-    for key in values.keys() - StudyConfig.model_fields.keys():
-        raise unknown_key(key, "", ["experiment", *AXES, *StudyConfig.model_fields])
-    config = StudyConfig.parse(values)
+def _require_one_study(first: StudyConfig, other: StudyConfig) -> None:
+    changed = differences(first.model_dump(), other.model_dump()) or differences(other.model_dump(), first.model_dump())
+    if changed:
+        raise UsageError(
+            f"{changed[0].key} cannot be swept or differ between cells: a study has one.",
+            "Run one command for each value.",
+        )
+
+
+def _note_idle_overrides(sweep: Sweep, points: Sequence[Point]) -> None:
+    """A key for one choice has no effect where that choice is absent, and it wins over the same key for all."""
+    for key in sweep.grid.typed:
+        axis, _, rest = key.partition(".")
+        if axis not in AXES or not rest:
+            continue
+        chosen, scope = {point.choices[axis] for point in points}, rest.partition(".")[0]
+        written = {name for point in points for name in flattened(point.tree[axis])}
+        if "." in rest and scope in sweep.catalog.choices(axis) and scope not in chosen:
+            note(f"Notice: {key} has no effect, since {scope} is not in this sweep.")
+        for choice in sorted(chosen):
+            if f"{choice}.{rest}" in written and f"{axis}.{choice}.{rest}" not in sweep.grid.typed:
+                note(f"Notice: {key} does not reach {choice}, since the config sets {axis}.{choice}.{rest}.")
+
+
+def _with_superseded_hash(config: StudyConfig) -> StudyConfig:
     if config.supersedes is None:
         return config
     earlier = _protocol_sha256(config.supersedes.protocol, config.paths.protocols)
@@ -65,36 +95,3 @@ def _protocol_sha256(reference: str, folder: Path) -> str:
         if file.is_file():
             return read_protocol(file).sha256
     raise UsageError(f"supersedes.protocol={reference} names no protocol.", "`recbench history` lists them.")
-
-
-def _design(sweep: Sweep, points: list[Point]) -> Design:
-    models, systems, families = Axis(Model, sweep, points), Axis(System, sweep, points), Axis(Family, sweep, points)
-    budgets: dict[str, Budget] = {}
-    labels = [models.label(point) for point in points]
-    swept_models = tuple(dict.fromkeys(labels))
-    found: dict[Cell, None] = {}
-    for point, model in zip(points, labels, strict=True):
-        system = systems.label(point)
-        wanted: Any = getattr(systems.found[system], "candidates", None)
-        if wanted == "swept":
-            candidates = swept_models
-        else:
-            candidates = tuple(dict.fromkeys(models.label(sweep.with_model(point, each)) for each in wanted or ()))
-        candidates = candidates or (model,)
-        budget = labelled(point.choices["budget"], swept_in("budget", point))
-        cell = Cell(
-            name="",
-            model=ROUTED if len(candidates) > 1 else candidates[0],
-            system=system,
-            family=families.label(point),
-            budget=register(budgets, budget, Budget.parse(point.tree["budget"], "budget")),
-            seed=Seed.parse(point.tree["seed"], "seed").value,
-            candidates=candidates,
-        )
-        found[cell] = None
-    shown = varying(list(found))
-    ordered = sorted(found, key=lambda cell: cell.model == ROUTED)
-    cells = tuple(cell.model_copy(update={"name": name_by(cell.system, dict(cell), shown)}) for cell in ordered)
-    used = {label for cell in cells for label in cell.candidates}
-    kept = {label: model for label, model in models.found.items() if label in used}
-    return Design(kept, systems.found, systems.names, families.found, budgets, cells)

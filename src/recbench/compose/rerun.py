@@ -6,10 +6,13 @@ from typing import Any
 
 from recbench.components import component_class
 from recbench.compose.catalog import Catalog
+from recbench.compose.composer import Composer
+from recbench.compose.hydra_settings import refuse_ignored_settings, refuse_other_sweepers
 from recbench.compose.launch import launcher_of
-from recbench.compose.overrides import Override, assign
+from recbench.compose.local_values import nested_values, only_value
+from recbench.compose.shorthands.arguments import Argument, split_argument
 from recbench.engine.design import Placement, remembered, revive
-from recbench.engine.run import Plan
+from recbench.engine.run import Launch, Plan
 from recbench.families.base import Family
 from recbench.models.base import Model
 from recbench.spec.config import StudyConfig
@@ -19,23 +22,30 @@ from recbench.spec.settings import Component
 from recbench.systems.base import System
 
 
-def plan_rerun(protocol: Protocol, overrides: Sequence[Override], for_hydra: Sequence[str], catalog: Catalog) -> Plan:
-    local = StudyConfig.local_keys()
-    values: dict[str, Any] = {key: getattr(protocol, key) for key in ("name", "phase", "gates", "policy", "supersedes")}
-    for override in overrides:
-        if override.key.partition(".")[0] in local:
-            assign(values, override.key, _only_value(override))
-    placement = place(protocol, [each for each in overrides if each.key.partition(".")[0] not in local])
-    name, launch = "basic", None
-    if for_hydra:
-        from recbench.compose.composer import Composer
-
-        composer = Composer(catalog)
-        name, launch = launcher_of(composer, composer.compose(for_hydra))
-    return Plan(StudyConfig.parse(values), revive(protocol, placement), name, launch, frozen=protocol)
+def plan_rerun(protocol: Protocol, overrides: Sequence[str]) -> Plan:
+    catalog = Catalog()
+    arguments = [split_argument(each, catalog) for each in overrides]
+    for_hydra = [each for each in arguments if each.is_for_hydra]
+    for_study = [each for each in arguments if each.key.partition(".")[0] in StudyConfig.local_keys()]
+    placement = place(protocol, [each for each in arguments if each not in for_hydra and each not in for_study])
+    frozen = {key: getattr(protocol, key) for key in ("name", "phase", "gates", "policy", "supersedes")}
+    config = StudyConfig.parse({**frozen, **nested_values(for_study)})
+    name, launch = _launcher(for_hydra, catalog) if for_hydra else ("basic", None)
+    return Plan(config, revive(protocol, placement), name, launch, frozen=protocol)
 
 
-def place(protocol: Protocol, overrides: Sequence[Override]) -> Placement:
+def _launcher(arguments: Sequence[Argument], catalog: Catalog) -> tuple[str, Launch | None]:
+    refuse_other_sweepers(arguments)
+    for argument in arguments:
+        if argument.key.startswith("hydra.sweeper."):
+            raise UsageError(f"{argument.key} cannot change here: the protocol fixes the cells.", "Leave it out.")
+    composer = Composer(catalog)
+    master = composer.compose_master([str(each) for each in arguments])
+    refuse_ignored_settings(composer, master, arguments)
+    return launcher_of(composer, master)
+
+
+def place(protocol: Protocol, overrides: Sequence[Argument]) -> Placement:
     """Where this user last ran the protocol, changed by overrides of keys that its hash leaves out."""
     placement = remembered(protocol)
     groups: dict[str, tuple[type[Component], dict[str, Any]]] = {
@@ -58,12 +68,12 @@ def place(protocol: Protocol, overrides: Sequence[Override]) -> Placement:
                 if key in own.local_keys() and (key != "plugin" or pin.kind == "plugin"):
                     takers[label] = own
         if not takers:
-            guess = nearest(key, allowed).replace("mean ", f"mean {group}.")
+            guess = nearest(key, allowed, prefix=f"{group}.")
             raise UsageError(
                 f"{override.key} is not a setting that the protocol's hash leaves out, so it cannot change here.",
                 guess or "Only paths, hosts, devices and the like can. To change the design, run the experiment.",
             )
-        value = _only_value(override)
+        value = only_value(override, f"{group}.{key}")
         if (group, key) == ("family", "path"):
             takers = {label: own for label, own in takers.items() if _recognises(own, value)} or takers
         for label in takers:
@@ -71,14 +81,8 @@ def place(protocol: Protocol, overrides: Sequence[Override]) -> Placement:
     return placement
 
 
-def _only_value(override: Override) -> Any:
-    if len(override.values) > 1:
-        raise UsageError(f"{override.key} cannot be swept here: the protocol fixes the cells.", "Give one value.")
-    return override.values[0]
-
-
-def _is_folder(override: Override) -> bool:
-    return Path(str(override.values[0])).expanduser().is_dir()
+def _is_folder(argument: Argument) -> bool:
+    return Path(str(only_value(argument, "model.name"))).expanduser().is_dir()
 
 
 def _recognises(family: type[Component], path: object) -> bool:

@@ -1,116 +1,93 @@
-"""Expands a command line into the unvalidated config of each cell."""
+"""Has Hydra compose each cell of a sweep."""
 
-import copy
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product, zip_longest
+from itertools import product
 from typing import Any
 
-from recbench.compose.catalog import Catalog, is_number
+from omegaconf import OmegaConf
+
 from recbench.compose.composer import Composer, resolved, unresolved
-from recbench.compose.overrides import DELETE, Override, assign, parse_override
+from recbench.compose.grid import Grid, Options
+from recbench.compose.shorthands.arguments import Argument, Option, choice_options
+from recbench.compose.shorthands.values import quoted
 from recbench.spec import AXES
 from recbench.spec.errors import UsageError
 from recbench.spec.hashing import sha256_file
 
-MAX_CELLS = 5000
-
 
 @dataclass(frozen=True)
 class Point:
-    """One combination of the sweep."""
+    """One combination of the sweep, composed and not yet validated."""
 
-    choices: dict[str, str]
+    options: dict[str, Option]
     swept: dict[str, Any]
     """The value that each swept key has here."""
+    choices: dict[str, str]
+    """Of each axis."""
+    written: dict[str, Any]
+    """The config before its interpolations are resolved, with its `hydra` node."""
     tree: dict[str, Any]
+    """The resolved config."""
 
 
 class Sweep:
-    def __init__(self, overrides: Sequence[Override], for_hydra: Sequence[str], catalog: Catalog) -> None:
-        self.catalog, self.composer = catalog, Composer(catalog)
-        given = {override.key: override for override in overrides}
-        experiment = given.pop("experiment", None)
-        if experiment and len(experiment.values) > 1:
-            raise UsageError("One command runs one experiment.", "Run them one after the other.")
-        self.experiment = experiment.values[0] if experiment and experiment.values != (DELETE,) else None
-        self._base = [f"+experiment={self.experiment}"] if self.experiment else []
-        self.master = self.composer.compose([*self._base, *for_hydra])
-        self._tree = unresolved(self.master)
-        if self.experiment:
-            self._tree.setdefault("name", self.experiment.replace("/", "-"))
-        params = unresolved(self.master.hydra.sweeper.get("params"))
-        declared = [parse_override(f"{key}={_as_sweep(value)}", catalog) for key, value in params.items()]
-        merged = {**{override.key: override for override in declared}, **given}
-        self._nodes: dict[tuple[str, str], Any] = {}
-        self.axes: dict[str, tuple[str, ...]] = {}
-        for axis in AXES:
-            choice, node = str(self.master.hydra.runtime.choices[axis]), self._tree.get(axis)
-            if isinstance(node, dict):
-                self._nodes[axis, choice] = node
-            else:  # an experiment may say `seed: 7` or `system: bm25`
-                [choice] = parse_override(f"{axis}={node}", catalog).values[:1]
-            chosen = merged.pop(axis, None)
-            self.axes[axis] = chosen.values if chosen and chosen.values != (DELETE,) else (choice,)
-        self.overrides = list(merged.values())
-        self._load(self.axes)
+    def __init__(self, arguments: Sequence[str], composer: Composer) -> None:
+        self.composer, self.catalog = composer, composer.catalog
+        self.grid = Grid(arguments, composer)
+        self.first_overrides = self.grid.overrides({key: own[0] for key, own in self.grid.options.items()})
+        self.first_config = composer.compose(self.first_overrides)
+        """Its `hydra` node holds for the whole study."""
+        self._composed: dict[tuple[str, ...], tuple[dict[str, Any], dict[str, Any]]] = {}
 
-    def points(self) -> Iterator[Point]:
-        size = math.prod(map(len, [*self.axes.values(), *(override.values for override in self.overrides)]))
-        if size > MAX_CELLS:
-            raise UsageError(f"The sweep has {size} cells, over the limit of {MAX_CELLS}.", "Split it.")
-        for combination in product(*self.axes.values(), *(override.values for override in self.overrides)):
-            choices = dict(zip(AXES, combination, strict=False))
-            yield self._point(choices, list(zip(self.overrides, combination[len(AXES) :], strict=True)))
+    def points(self, options: Options) -> Iterator[Point]:
+        for combination in product(*options.values()):
+            cell = dict(zip(options, combination, strict=True))
+            yield self._point(cell, {key: option.value for key, option in cell.items() if len(options[key]) > 1})
 
     def with_model(self, point: Point, choice: str) -> Point:
         """`point` with a router's candidate as its model. An override of the weights is not meant for it."""
-        self.catalog.require("model", choice)
-        self._load({"model": (choice,)})
-        kept = [each for each in self.overrides if each.key not in ("model.name", "model.path")]
-        values = [(each, point.swept.get(each.key, each.values[0])) for each in kept]
-        return self._point({**point.choices, "model": choice}, values)
+        [model] = choice_options(Argument("", "model", quoted(choice)), self.grid.choices("model"))
+        kept = {key: option for key, option in point.options.items() if key not in ("model.name", "model.path")}
+        return self._point({**kept, "model": model}, point.swept)
 
-    def user_files(self) -> dict[str, str]:
-        used = [*self._nodes, *([("experiment", self.experiment)] if self.experiment else [])]
-        paths = {f"{group}/{choice}": self.catalog.choices(group).get(choice) for group, choice in used}
-        roots = (folder / "config.yaml" for folder in self.catalog.user_folders)
-        paths["config"] = next((root for root in roots if root.is_file()), None)
-        return {name: sha256_file(p) for name, p in paths.items() if p and p.is_file() and self.catalog.is_users(p)}
+    def user_files(self, points: Sequence[Point]) -> dict[str, str]:
+        """The digest of each file of the user's that these points were composed from."""
+        if not self.catalog.user_folders:
+            return {}
+        chosen = ({key: option for key, option in point.options.items() if self.grid.choices(key)} for point in points)
+        files = {}
+        for overrides in dict.fromkeys(tuple(self.grid.overrides(cell)) for cell in chosen):
+            files.update(self.composer.users_files(overrides))
+        return {name: sha256_file(file) for name, file in files.items()}
 
-    def _point(self, choices: dict[str, str], values: Sequence[tuple[Override, Any]]) -> Point:
-        tree = copy.deepcopy({**self._tree, **{axis: self._node(axis, choices[axis]) for axis in AXES}})
-        for override, value in values:
-            if not (override.literal and "${" in str(value)):
-                assign(tree, override.key, value if value is DELETE else copy.deepcopy(value))
-        tree = resolved(tree)
-        for override, value in values:
-            if override.literal:
-                assign(tree, override.key, value)
-        return Point(choices, {each.key: value for each, value in values if len(each.values) > 1}, tree)
-
-    def _node(self, axis: str, choice: str) -> Any:
-        if not is_number(axis, choice):
-            return self._nodes[axis, choice]
-        number = int(choice)
-        return {"value": number} if axis == "seed" else {"active_tokens": number, "evidence_tokens": number}
-
-    def _load(self, axes: dict[str, tuple[str, ...]]) -> None:
-        """Composing takes a tenth of a second, so each composition fetches a new choice of every axis."""
-        missing = [
-            [(axis, choice) for choice in choices if (axis, choice) not in self._nodes and not is_number(axis, choice)]
-            for axis, choices in axes.items()
-        ]
-        for row in zip_longest(*missing):
-            wanted = [pair for pair in row if pair]
-            tree = unresolved(self.composer.compose([*self._base, *(f"{axis}={choice}" for axis, choice in wanted)]))
-            for axis, choice in wanted:
-                node = tree.get(axis)
-                if not isinstance(node, dict):  # the experiment replaced the whole group
-                    node = unresolved(self.composer.compose([f"{axis}={choice}"]))[axis]
-                self._nodes[axis, choice] = node
+    def _point(self, cell: dict[str, Option], swept: dict[str, Any]) -> Point:
+        overrides = self.grid.overrides(cell)
+        if tuple(overrides) not in self._composed:
+            config = self.first_config
+            if overrides != self.first_overrides:
+                config = self.composer.compose(overrides)
+                OmegaConf.copy_cache(self.first_config, config)  # so that ${now:...} is one moment in every cell
+            self._composed[tuple(overrides)] = unresolved(config), resolved(config)
+        written, tree = self._composed[tuple(overrides)]
+        _require_same_hydra(written["hydra"], self.grid.master["hydra"])
+        for axis in AXES:
+            if not isinstance(tree.get(axis), dict):
+                raise UsageError(
+                    f"The config has {tree.get(axis)!r} for `{axis}`, where its settings should be.",
+                    f"In a config file, choose one with `- override /{axis}: NAME` under `defaults`.",
+                )
+        choices = {axis: str(written["hydra"]["runtime"]["choices"].get(axis)) for axis in AXES}
+        return Point(cell, swept, choices, written, tree)
 
 
-def _as_sweep(value: object) -> object:
-    return ",".join(map(str, value)) if isinstance(value, list) else value
+def _require_same_hydra(cell: dict[str, Any], master: dict[str, Any]) -> None:
+    for key in sorted(cell.keys() - {"runtime", "overrides"}):
+        own, expected = cell[key], master.get(key, {})
+        if key == "job":
+            own = {**own, "override_dirname": expected["override_dirname"]}
+        if own != expected:
+            raise UsageError(
+                f"A swept choice sets hydra.{key}, which holds for the whole study.",
+                "Set it in the experiment or on the command line.",
+            )

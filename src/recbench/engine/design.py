@@ -27,6 +27,8 @@ class Design:
     families: dict[str, Family]
     budgets: dict[str, Budget]
     cells: tuple[Cell, ...]
+    compared_cells: tuple[Cell, ...] = ()
+    """For a new study, the cells again, labelled without the settings that one axis brought to another."""
 
     def placement(self) -> Placement:
         parts: list[tuple[str, Component]] = [

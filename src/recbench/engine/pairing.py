@@ -1,12 +1,12 @@
 """Names cells, and resolves declared comparisons to them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
 from recbench.spec import AXES
 from recbench.spec.config import Contrast, Side
-from recbench.spec.protocol import ROUTED, Cell, Pairing, SystemPin
+from recbench.spec.protocol import ROUTED, Cell, Pairing
 
 
 class _Arm(NamedTuple):
@@ -15,7 +15,9 @@ class _Arm(NamedTuple):
     system: str
     model: str
     budget: str
-    families: tuple[str, ...]
+    items: tuple[tuple[str, int], ...]
+    """The family and the seed of each cell."""
+    cells: tuple[str, ...]
 
 
 def name_by(system: str, axes: Mapping[str, object], shown: Collection[str]) -> str:
@@ -28,48 +30,59 @@ def varying(cells: Sequence[Cell]) -> set[str]:
 
 
 def pair_cells(
-    cells: Sequence[Cell], systems: Mapping[str, SystemPin], contrasts: Sequence[Contrast]
+    cells: Sequence[Cell], names: Mapping[str, str], budgeted: Collection[str], contrasts: Sequence[Contrast]
 ) -> tuple[Pairing, ...]:
-    """A contrast that an override has swept away is dropped. With none left, neighbours are compared."""
-    pairs = [pair for contrast in contrasts for pair in _declared(contrast, cells, systems)]
-    pairs = pairs or [
-        (a, b)
-        for a, b in combinations(_arms(cells, pooled=False), 2)
-        if a.families == b.families
-        and len(apart := _apart(a, b)) == 1
-        and (apart != {"budget"} or systems[a.system].behaviour.takes != "nothing")
-    ]
-    distinct: dict[frozenset[_Arm], tuple[_Arm, _Arm]] = {}
-    for pair in pairs:
-        distinct.setdefault(frozenset(pair), pair)
+    """The declared pairs, or without any, those that differ in one axis.
+
+    `names` has each system's name without its settings, and `budgeted` the systems that take a budget.
+    """
+    pairs = [pair for contrast in contrasts for pair in declared_pairs(contrast, cells, names)]
+    pairs = pairs or _neighbours(cells, budgeted)
+    distinct: dict[frozenset[str], tuple[_Arm, _Arm]] = {}
+    for a, b in pairs:
+        distinct.setdefault(frozenset([*a.cells, *b.cells]), (a, b))
     shown = varying(cells)
     return tuple(
-        Pairing(a=_name(a, shown), b=_name(b, shown), a_cells=_cells(a, cells), b_cells=_cells(b, cells))
-        for a, b in distinct.values()
+        Pairing(a=_name(a, shown), b=_name(b, shown), a_cells=a.cells, b_cells=b.cells) for a, b in distinct.values()
     )
 
 
-def _declared(
-    contrast: Contrast, cells: Sequence[Cell], systems: Mapping[str, SystemPin]
-) -> Iterable[tuple[_Arm, _Arm]]:
-    sides = [Side(system=side) if isinstance(side, str) else side for side in (contrast.a, contrast.b)]
+def declared_pairs(contrast: Contrast, cells: Sequence[Cell], names: Mapping[str, str]) -> list[tuple[_Arm, _Arm]]:
+    sides = contrast.sides()
     named = {axis for side in sides for axis in side.model_dump(exclude_none=True)}
+    labels = {cell.system for cell in cells}
 
     def matches(side: Side, arm: _Arm) -> bool:
         # A name stands for all its variants, unless one variant has exactly that label.
-        system = arm.system if side.system in systems else systems[arm.system].name
+        system = arm.system if side.system in labels else names[arm.system]
         return side.system in (None, system) and side.model in (None, arm.model) and side.budget in (None, arm.budget)
 
     arms = _arms(cells, pooled=contrast.pool_families)
-    for a, b in product(*([arm for arm in arms if matches(side, arm)] for side in sides)):
-        if a != b and a.families == b.families and _apart(a, b) <= named:
-            yield a, b
+    pairs = product(*([arm for arm in arms if matches(side, arm)] for side in sides))
+    return [(a, b) for a, b in pairs if a != b and a.items == b.items and _apart(a, b) <= named]
+
+
+def _neighbours(cells: Sequence[Cell], budgeted: Collection[str]) -> list[tuple[_Arm, _Arm]]:
+    found = []
+    for a, b in combinations(_arms(cells, pooled=False), 2):
+        if a.items == b.items:
+            apart = _apart(a, b)
+            if len(apart) == 1 and (apart != {"budget"} or a.system in budgeted):
+                found.append((a, b))
+    return found
 
 
 def _arms(cells: Sequence[Cell], *, pooled: bool) -> list[_Arm]:
-    every = tuple(dict.fromkeys(cell.family for cell in cells))
-    arms = (_Arm(cell.system, cell.model, cell.budget, every if pooled else (cell.family,)) for cell in cells)
-    return list(dict.fromkeys(arms))
+    order = list(dict.fromkeys(cell.family for cell in cells))
+    members: dict[tuple[str, str, str, str | None], list[Cell]] = {}
+    for cell in cells:
+        members.setdefault((cell.system, cell.model, cell.budget, None if pooled else cell.family), []).append(cell)
+    arms = []
+    for (system, model, budget, _), own in members.items():
+        own.sort(key=lambda cell: order.index(cell.family))
+        items = tuple((cell.family, cell.seed) for cell in own)
+        arms.append(_Arm(system, model, budget, items, tuple(cell.name for cell in own)))
+    return arms
 
 
 def _apart(a: _Arm, b: _Arm) -> set[str]:
@@ -77,11 +90,9 @@ def _apart(a: _Arm, b: _Arm) -> set[str]:
     return found - {"model"} if ROUTED in (a.model, b.model) else found
 
 
-def _cells(arm: _Arm, cells: Sequence[Cell]) -> tuple[str, ...]:
-    own = [cell for cell in cells if (cell.system, cell.model, cell.budget) == arm[:3]]
-    return tuple(cell.name for family in arm.families for cell in own if cell.family == family)
-
-
 def _name(arm: _Arm, shown: set[str]) -> str:
-    family = {"family": arm.families[0]} if len(arm.families) == 1 else {}
-    return name_by(arm.system, {"model": arm.model, "budget": arm.budget, **family}, shown)
+    families = {family for family, _ in arm.items}
+    axes = {"model": arm.model, "budget": arm.budget}
+    if len(families) == 1:
+        axes["family"] = families.pop()
+    return name_by(arm.system, axes, shown)

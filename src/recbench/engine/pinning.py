@@ -1,6 +1,7 @@
 """From a design to its protocol: every identity is pinned before anything runs."""
 
 import hashlib
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,18 @@ from recbench.spec.study import source_file
 from recbench.systems.base import System
 
 _IDENTITIES = ("tokenizer", "models", "systems", "families")
+_PATIENCE = ("retries", "backoff_s")
 
 
 def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
     """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early."""
     parts = _pin_parts(design, config, folder)
-    comparisons = pair_cells(design.cells, parts["systems"], config.comparisons)
+    budgeted = {
+        compared.system
+        for cell, compared in zip(design.cells, design.compared_cells, strict=True)
+        if parts["systems"][cell.system].behaviour.takes != "nothing"
+    }
+    comparisons = pair_cells(design.compared_cells, design.system_names, budgeted, config.comparisons)
     stored = {**parts, "comparisons": comparisons, "gates": config.gates, "policy": config.policy}
     return Protocol.model_validate(to_jsonable_python(stored))
 
@@ -50,6 +57,7 @@ def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, A
     for cell in design.cells:
         design.systems[cell.system].check_budget(design.budgets[cell.budget])
     models = {label: pin_model(model) for label, model in design.models.items()}
+    _refuse_twins(design.models, models)
     tokens.vocabulary_folder()
     systems = {label: pin_system(system, design.system_names[label]) for label, system in design.systems.items()}
     return {
@@ -64,6 +72,21 @@ def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, A
         "budgets": design.budgets,
         "cells": design.cells,
     }
+
+
+def _refuse_twins(models: dict[str, Model], pins: dict[str, ModelPin]) -> None:
+    """Calls are shared by weights, settings and dtype, so one of two such models would get the other's replies."""
+    for (a, first), (b, second) in combinations(models.items(), 2):
+        if (pins[a].digest, pins[a].settings_sha256) != (pins[b].digest, pins[b].settings_sha256):
+            continue
+        here, there = first.placed(), second.placed()
+        keys = sorted(key for key in here | there if here.get(key) != there.get(key) and key not in _PATIENCE)
+        if keys and first.compute().dtype == second.compute().dtype:
+            raise UsageError(
+                f"The models {a} and {b} differ only in model.{keys[0]}, which a protocol does not record, "
+                "so one study cannot tell their replies apart.",
+                "Run one command for each with run.cache=false, and pair the studies with `recbench compare`.",
+            )
 
 
 def pin_system(system: System, name: str) -> SystemPin:

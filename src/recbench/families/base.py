@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -16,7 +16,7 @@ from recbench.spec.errors import UsageError
 from recbench.spec.files import parse_json, read_lines
 from recbench.spec.item import Item, Split
 from recbench.spec.protocol import Cell, FamilyPin, Protocol
-from recbench.spec.settings import Component, Local, UserPath
+from recbench.spec.settings import Component, Local, Text, UserPath
 from recbench.spec.study import source_file
 from recbench.spec.versions import choose_version
 
@@ -38,7 +38,7 @@ class Family(Component):
     """The number of scored items. Unset, the family's own default for the phase."""
     calibration: int = Field(default=4, ge=1, le=1000)
     """The number of items on which a router measures its candidates."""
-    prompt: str = "{context}\n\n{question}\nReply with the answer only."
+    prompt: Annotated[str, Text.LITERAL] = "{context}\n\n{question}\nReply with the answer only."
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     checker_file: Local[UserPath | None] = None
     """A Python file whose `check(reply, expected)` replaces the family's checker."""

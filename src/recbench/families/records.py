@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -13,6 +13,7 @@ from recbench.families.listed import Listed
 from recbench.spec.config import Phase
 from recbench.spec.errors import UsageError
 from recbench.spec.hashing import sha256_json
+from recbench.spec.settings import Text
 from recbench.tables.records import TableRow, as_text, read_table
 
 Column = Literal["context", "question", "answer", "id", "first_question", "split"]
@@ -32,11 +33,11 @@ class Records(Listed):
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     checker: str = "exact"
     """`exact`, `number`, `cve`, `arxiv_id`, or a `.py` file with `check(reply, expected)`."""
-    columns: dict[Column, str] = Field(default_factory=dict)
+    columns: Annotated[dict[Column, str], Text.PHRASE] = Field(default_factory=dict)
     """The file's own name for a column, as in `family.columns.context=log`."""
-    sheet: str | None = None
+    sheet: Annotated[str | None, Text.PHRASE] = None
     """The worksheet, where a workbook has several that fit."""
-    separator: str | None = Field(default=None, min_length=1)
+    separator: Annotated[str | None, Text.LITERAL] = Field(default=None, min_length=1)
     """What parts several accepted answers in one field. A JSON list needs none."""
     holdout_share: float | None = Field(default=None, gt=0, lt=1)
     """The share of items that a stable hash sets aside as the holdout."""

@@ -2,7 +2,7 @@
 
 import random
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from recbench.families.arxiv import feed_files, fetch_feed, read_feeds
 from recbench.families.base import Source
 from recbench.families.drawing import Draft, Record, Sampled, shuffled
 from recbench.spec.config import Phase
-from recbench.spec.settings import Local, UserPath
+from recbench.spec.settings import Local, Text, UserPath
 
 _QUESTIONS = (
     ("title", 'What is the arXiv id of the paper titled "{}"?'),
@@ -26,7 +26,7 @@ class Research(Sampled):
     """A saved Atom feed, or a folder of them. Unset, the feed is fetched from arXiv and cached."""
     host: Local[str] = "https://export.arxiv.org/api/query"
     """The arXiv API."""
-    query: Local[str] = "cat:cs.CL"
+    query: Local[Annotated[str, Text.PHRASE]] = "cat:cs.CL"
     """What to fetch. The protocol pins the digest of what came."""
     papers: Local[int] = Field(default=300, ge=12, le=2000)
     """How many entries to fetch. A third of them can be scored in each phase."""

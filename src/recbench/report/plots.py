@@ -135,14 +135,20 @@ def _families(study: Study) -> Plot | None:
     arms = list(grid["all"])[:6]
     chosen = {study.protocol.cell[routing.cell].family: routing.chosen for routing in study.routing}
     lines = {
-        family + (f" (routed to {chosen[family]})" if family in chosen else ""): [
-            (own[arm][0], "{}/{}".format(*own[arm]), own[arm][1]) for arm in arms
-        ]
+        family + (f" (routed to {chosen[family]})" if family in chosen else ""): [_bar(own.get(arm)) for arm in arms]
         for family, own in grid.items()
     }
     axes = _grid([arm.replace(" model=", "\n").replace(" ", "\n") for arm in arms], lines)
     more = " Only the first six systems are drawn; the table has all." * (len(grid["all"]) > 6)
     return _finish(axes, "Family by system", "Right answers of the items." + more)
+
+
+def _bar(score: tuple[int, int] | None) -> tuple[int, str, int]:
+    """A system whose file changes the family has no score for the family as the others ran it."""
+    if score is None:
+        return 0, "-", 1
+    right, n = score
+    return right, f"{right}/{n}", n
 
 
 def _intervals(lines: Sequence[tuple[str, float, float, float]], limits: tuple[float, float], label: str) -> Any:

@@ -143,7 +143,9 @@ def _calls(study: Study) -> Table:
 def _by_family(study: Study) -> Table:
     grid = family_grid(study)
     arms = list(grid["all"])
-    rows = [[family, *("{}/{}".format(*own.get(arm, (0, 0))) for arm in arms)] for family, own in grid.items()]
+    rows = [
+        [family, *("{}/{}".format(*own[arm]) if arm in own else "-" for arm in arms)] for family, own in grid.items()
+    ]
     return Table("Family by system", ["family", *arms], rows)
 
 

@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from recbench.spec.settings import Local, Settings, UserPath
+from recbench.spec.settings import Local, Settings, Text, UserPath
 
 
 class Phase(StrEnum):
@@ -103,10 +103,17 @@ class Contrast(Settings):
     b: str | Side
     pool_families: bool = False
 
+    def sides(self) -> list[Side]:
+        return [Side(system=side) if isinstance(side, str) else side for side in (self.a, self.b)]
+
+    def __str__(self) -> str:
+        a, b = (" ".join(side.model_dump(exclude_none=True).values()) or "any" for side in self.sides())
+        return f"of {a} against {b}"
+
 
 class Supersedes(Settings):
     protocol: str
-    reason: str = Field(min_length=1)
+    reason: Annotated[str, Text.LITERAL] = Field(min_length=1)
     status: Literal["accepted", "rejected"]
 
 

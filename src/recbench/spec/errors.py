@@ -27,7 +27,7 @@ class ItemError(Exception):
     """One item failed to execute. It stays in the matrix as a zero with this text."""
 
 
-def nearest(name: str, choices: Iterable[str]) -> str:
+def nearest(name: str, choices: Iterable[str], prefix: str = "") -> str:
     """A suggestion for a misspelt name, or nothing."""
     close = get_close_matches(name.lower(), list(choices), n=1, cutoff=0.55)
-    return f"Did you mean {close[0]}?" if close else ""
+    return f"Did you mean {prefix}{close[0]}?" if close else ""

@@ -1,6 +1,7 @@
 """The base of every typed setting, and the line between what is decided and what is only placed."""
 
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -15,6 +16,17 @@ Local = Annotated[T, _LOCAL]
 """Marks a setting that says where or how fast. The protocol leaves it out, and `rerun` may change it."""
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Text(Enum):
+    """How the command line reads a text field. Annotate a field with one to change it from the first."""
+
+    NAME = auto()
+    """A comma parts the values of a sweep."""
+    PHRASE = auto()
+    """A comma is text."""
+    LITERAL = auto()
+    """So is `${...}`."""
 
 
 class Settings(BaseModel):
@@ -39,19 +51,6 @@ class Settings(BaseModel):
         except ValidationError as error:
             problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
             raise cls._explain(dict(problems[0]), [prefix] if prefix else []) from None
-
-    @classmethod
-    def objection(cls, values: Mapping[str, Any], prefix: str = "") -> UsageError | None:
-        """What is wrong with `values` as a part of the config, whatever the rest may be."""
-        try:
-            cls.model_validate(values)
-        except ValidationError as error:
-            for problem in error.errors():
-                if problem["type"] != "missing" and problem["loc"]:
-                    return cls._explain(dict(problem), [prefix] if prefix else [])
-        except UsageError as error:
-            return error
-        return None
 
     @classmethod
     def local_keys(cls) -> set[str]:
@@ -83,7 +82,7 @@ class Settings(BaseModel):
 
 
 def unknown_key(key: str, parent: str, names: list[str]) -> UsageError:
-    guess = nearest(key.removeprefix(parent), names).replace("mean ", f"mean {parent}")
+    guess = nearest(key.removeprefix(parent), names, prefix=parent)
     known = f"The keys there are {', '.join(sorted(names))}." if names else "See `recbench list`."
     return UsageError(f"There is no key {key}.", guess or known)
 

@@ -1,0 +1,107 @@
+"""Rewrites command-line arguments as plain Hydra overrides."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from recbench.compose.catalog import Catalog, integer_settings, is_integer_choice, no_such_choice
+from recbench.compose.schemas import BASES
+from recbench.compose.shorthands.files import MERGED_AGAIN
+from recbench.compose.shorthands.values import choices_of, quoted, values_of
+from recbench.spec import AXES
+from recbench.spec.errors import UsageError, nearest
+
+_ARGUMENT = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w./@-]+)(?:=(?P<text>.*))?", re.DOTALL)
+_HYDRA_KEY = re.compile(r"[a-z_][\w-]*(?:\.(?:[a-z_][\w-]*|0|[1-9]\d*))*", re.ASCII | re.IGNORECASE)
+
+
+class Argument(NamedTuple):
+    prefix: str
+    key: str
+    text: str | None
+    """None only in a deletion."""
+
+    def __str__(self) -> str:
+        return f"{self.prefix}{self.key}" if self.text is None else f"{self.prefix}{self.key}={self.text}"
+
+    @property
+    def is_for_hydra(self) -> bool:
+        return self.key.startswith(("hydra.", "hydra/"))
+
+
+class Option(NamedTuple):
+    """One value of a swept or fixed key."""
+
+    value: Any
+    overrides: tuple[str, ...]
+
+
+def split_argument(argument: str, catalog: Catalog) -> Argument:
+    found = _ARGUMENT.fullmatch(argument)
+    if not found or (found["text"] is None and found["prefix"] != "~"):
+        guess = nearest(argument, catalog.choices("experiment"), prefix="+experiment=")
+        raise UsageError(f"{argument!r} is not a command or a key=value override.", guess or "See `recbench --help`.")
+    return Argument(found["prefix"], found["key"], found["text"])
+
+
+def value_options(argument: Argument, catalog: Catalog) -> list[Option]:
+    """Most keys have their default in a schema and are not in Hydra's config, so each is set with `++`."""
+    key = argument.key
+    if argument.text is None:
+        return [Option(None, (_set(key, "0"), f"~{key}"))]  # Hydra deletes only what is there
+    if argument.prefix == "~" or "@" in key:
+        return [Option(None, (str(argument),))]
+    group, scope, rest = [*key.split(".", 2), "", ""][:3]
+    is_scoped = group in BASES and rest and scope in catalog.choices(group)
+    values = values_of(f"{group}.{rest}" if is_scoped else key, argument.text)
+    return [Option(value.meaning, (_set(key, value.written),)) for value in values]
+
+
+def choice_options(argument: Argument, available: Sequence[str]) -> list[Option]:
+    """The options of a config group, which has the `available` choices."""
+    if argument.prefix == "~" or argument.text is None:
+        return [Option(None, (str(argument),))]
+    group, options = argument.key.partition("@")[0], {}
+    for choice in choices_of(group, argument.text, available):
+        if isinstance(choice, list):
+            if argument.key in AXES:
+                raise UsageError(f"A cell has one {group}, not a list.", f"To sweep, write {group}={','.join(choice)}.")
+            names = [_existing(group, name, available) for name in choice]
+            option = Option(names, (f"{argument.prefix}{argument.key}=[{','.join(map(quoted, names))}]",))
+        else:
+            name = _existing(group, choice, available)
+            option = Option(name, (f"{argument.prefix}{argument.key}={quoted(name)}",))
+        options[option.overrides] = option
+    return list(options.values())
+
+
+def holding_overrides(choices: Mapping[str, str], named: Collection[str]) -> list[str]:
+    """What must follow the experiment for each axis's choice to hold.
+
+    An experiment that has `named` a choice, as in `system: bm25`, has put that name in place of the group's settings,
+    so the choice is merged again. An integer holds against any caps or seed that the experiment sets.
+    """
+    again = [quoted(f"{axis}/{choice}") for axis, choice in choices.items() if axis in named]
+    found = [f"+{MERGED_AGAIN}=[{','.join(again)}]"] if again else []
+    for axis, choice in choices.items():
+        if is_integer_choice(axis, choice):
+            found += [f"++{axis}.{key}={value}" for key, value in integer_settings(axis, choice).items()]
+    return found
+
+
+def _existing(group: str, choice: str, available: Sequence[str]) -> str:
+    if is_integer_choice(group, choice):
+        return str(int(choice))
+    if choice not in available and "${" not in choice:
+        raise no_such_choice(group, choice, available)
+    return choice
+
+
+def _set(key: str, written: str) -> str:
+    if _HYDRA_KEY.fullmatch(key):
+        return f"++{key}={written}"
+    if not key.isascii() or "." not in key:
+        raise UsageError(f"Hydra's override grammar has no key like {key}.", "Set it in a config file.")
+    # In a mapping, Hydra takes more names, such as the choice in model.4bit.dtype.
+    parent, _, name = key.rpartition(".")
+    return _set(parent, f"{{{name}:{written}}}")
