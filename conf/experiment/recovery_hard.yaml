@@ -2,9 +2,9 @@
 # The harder recovery holdout: five systems, with the reader's trigger and with retrieval always on.
 defaults:
   - override /family: recovery_hard
+  - override /budget: "300"
 
 phase: holdout
-budget: 300
 
 # The versions of its frozen protocol.
 family:

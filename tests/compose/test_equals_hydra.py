@@ -30,6 +30,15 @@ OWN_SETTINGS = {
 }
 NUMBERS = ["model.max_new_tokens", "model.seed", "system.hits", "family.n", "budget.evidence_tokens", "seed.value"]
 INTERPOLATIONS = ["${budget.active_tokens}", "${oc.env:RANDOM_NUMBER}", "${oc.select:nothing.here,9}"]
+EXTRAS = [
+    "+gates=strict",
+    "+limits@system=tight",
+    "++gates={no_errors:false}",
+    "++gates={no_oracle:false}",
+    "++gates.no_errors=true",
+    "++model={timeout_s:5}",
+    "++model.timeout_s=6",
+]
 PROMPTS = [
     "{context}\nversion: 2\n{question}",
     "${hydra:runtime.choices.system}: {context} {question}",
@@ -68,17 +77,19 @@ def random_study(rng):
     for group in rng.sample(sorted(sweep), 2):
         sweep[group] = rng.sample(["a", "bb"], 2)
     sweep[f"++{rng.choice(NUMBERS)}"] = rng.choice([["5"], ["3", "4"], ["${oc.env:RANDOM_NUMBER,1}"]])
-    sweep |= dict(
-        rng.sample([("+gates", ["strict"]), ("+limits@system", ["tight"]), ("++gates", ["{no_errors:false}"])], 1)
-    )
+    extras = rng.sample(EXTRAS, 5)
     declared = {key: ",".join(sweep[key]) for key in ("model", "system", "family") if rng.random() < 0.5}
     first = {"hydra": {"sweeper": {"params": declared}}, **OmegaConf.to_container(random_settings(rng, OWN_SETTINGS))}
     write_config("experiment/one", "# @package _global_\n" + yaml.safe_dump(first))
     write_config("experiment/two", "# @package _global_\n" + OmegaConf.to_yaml(random_settings(rng, OWN_SETTINGS)))
     experiment = f"+experiment={rng.choice(['one', '[one,two]', '[two,one]'])}"
-    command = [experiment, *(f"{key}={','.join(values)}" for key, values in sweep.items() if key not in declared)]
+    command = [
+        experiment,
+        *(f"{key}={','.join(values)}" for key, values in sweep.items() if key not in declared),
+        *extras,
+    ]
     each_cell = product(*([f"{key}={value}" for value in values] for key, values in sweep.items()))
-    return command, [[experiment, *overrides] for overrides in each_cell]
+    return command, [[experiment, *overrides, *extras] for overrides in each_cell]
 
 
 def by_hydra(overrides):

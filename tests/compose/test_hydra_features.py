@@ -24,7 +24,9 @@ def test_a_global_system_file_applies_alone():
 def test_a_global_system_file_applies_to_its_own_cells_which_are_still_compared(server, systems):
     write_config("system/long", LONG)
     server.by_model = {"a": server.reply, "b": server.reply}
-    study = run(*server.model(), "model.name=a,b", f"system={systems}", "family.n=1").study
+    outcome = run(*server.model(), "model.name=a,b", f"system={systems}", "family.n=1")
+    assert "changes the model to a(max_new_tokens=200) in: long model=a." in outcome.err
+    study = outcome.study
     models = study["protocol"]["models"]
     limits = {cell["name"]: models[cell["model"]]["settings"]["max_new_tokens"] for cell in study["protocol"]["cells"]}
     assert limits == {"raw model=a": 24, "raw model=b": 24, "long model=a": 200, "long model=b": 200}
@@ -82,6 +84,7 @@ def test_another_top_level_key_must_be_read_by_an_interpolation():
     write_config("sizes/small", "items: 2\n")
     assert composed("+sizes=small", "family.n=${sizes.items}")["family"]["recovery"]["n"] == 2
     assert "no key sizes" in refusal("+sizes=small")
+    assert "Did you mean sizes.items?" in refusal("+sizes=small", "family.n=${sizes.items}", "sizes.itms=3")
 
 
 def test_experiments_merge_in_order():
@@ -139,6 +142,16 @@ def test_a_mapping_is_merged():
     own_system("mine", "", "options: {a: 1, b: 2}")
     for override in ("system.options={b:3}", "system.mine.options.b=3"):
         assert composed("system=mine", override)["system"]["mine"]["options"] == {"a": 1, "b": 3}
+
+
+def test_overrides_of_one_key_apply_in_order():
+    own_system("mine", "", "options: {a: 1}")
+    assert composed("system=mine", "~system.options", "+system.options={b:2}")["system"]["mine"]["options"] == {"b": 2}
+
+
+@pytest.mark.parametrize("key", ["job.num", "runtime.output_dir", "runtime.cdw"])
+def test_a_hydra_key_without_a_value_does_not_become_none(key):
+    assert "has no value" in refusal(f"paths.root=${{hydra:{key}}}/x")
 
 
 def test_info_shows_how_the_first_cell_is_composed():
@@ -203,6 +216,7 @@ def test_cfg_shows_hosts_paths_and_hydras_settings():
         ("hydra.verbose=true", "hydra.verbose"),
         ("hydra/job_logging=default", "hydra.job_logging"),
         ("+hydra.job.env_set.A=1", "needs a launcher"),
+        ("hydra/launcher=joblib +hydra.job.env_set.A=${budget.ratio}", "cannot be resolved in a job"),
         ("hydra.mode=RUN seed=1,2", "hydra.mode is RUN"),
         ("budget.ratio=interval(0,1)", "no fixed values"),
         ("system=[raw,bm25]", "To sweep, write system=raw,bm25"),
@@ -222,11 +236,18 @@ def test_the_same_holds_for_a_config_file(setting):
 def test_a_launchers_jobs_get_the_environment_and_need_no_config_file(server):
     code = "import os\ncompress = lambda text, question, budget: os.environ.get('NOTE', 'unset')"
     write_config(
-        "experiment/mine", "defaults: [{override /hydra/launcher: joblib}]\nhydra: {job: {env_set: {NOTE: 'a, b'}}}"
+        "experiment/mine",
+        "defaults: [{override /hydra/launcher: joblib}]\nhydra: {job: {env_set: {NOTE: 'a, ${hydra:job.num}'}}}",
     )
-    sweep = [f"system={own_system('mine', code)}", "budget=5,6", "family.n=1", "tracking.enabled=false"]
+    sweep = [
+        f"system={own_system('mine', code)}",
+        "budget=5,6",
+        "hydra.launcher.n_jobs=1",
+        "family.n=1",
+        "tracking.enabled=false",
+    ]
     outcome = finish(start(*server.model(), "+experiment=mine", *sweep)).expect(0)
-    assert [row["compression"]["active"] for row in outcome.rows] == ["a, b", "a, b"]
+    assert [row["compression"]["active"] for row in outcome.rows] == ["a, 0", "a, 1"]
     assert sorted(path.name for path in Path().iterdir() if path.is_dir() and path.name != "__pycache__") == [
         "conf", "outputs", "protocols"
     ]  # fmt: skip

@@ -73,7 +73,13 @@ def test_a_text_field_takes_what_is_typed(group, argument, value):
 
 @pytest.mark.parametrize(
     ("name", "text", "value"),
-    [("level", "0.50", 0.5), ("version", "2", 2), ("version", "1.10", "1.10"), ("device", "[0,1]", [0, 1])],
+    [
+        ("level", "0.50", 0.5),
+        ("version", "2", 2),
+        ("version", "1.10", "1.10"),
+        ("version", "2.1", "2.1"),
+        ("device", "[0,1]", [0, 1]),
+    ],
 )
 def test_an_option_has_hydras_type_unless_a_version_would_lose_digits(name, text, value):
     own_system("typed", "")
@@ -107,6 +113,18 @@ def test_an_experiment_may_name_its_choices_and_the_command_line_still_wins():
     )
 
 
+def test_a_named_choice_keeps_the_order_of_merging():
+    write_config("system/long", "# @package _global_\nsystem: {kind: bm25}\nmodel: {max_new_tokens: 200}\n")
+    write_config("experiment/named", "system: long\nbudget: 300\nseed: 7\nmodel: {max_new_tokens: 50}\n")
+    write_config("experiment/keys", "system: {hits: 9}\nbudget: {ratio: 0.5}\nseed: {value: 5}\n")
+    for order, seed in (("[named,keys]", 5), ("[keys,named]", 7)):
+        config = composed(f"+experiment={order}")
+        assert config["model"]["granite_4_350m"]["max_new_tokens"] == 50
+        assert config["system"]["long"]["hits"] == 9
+        assert config["budget"] == {"300": {"active_tokens": 300, "evidence_tokens": 300, "ratio": 0.5}}
+        assert config["cells"][0]["seed"] == seed
+
+
 def test_an_integer_wins_over_the_experiments_settings():
     write_config("experiment/mine", "seed: {value: 5}\nbudget: {evidence_tokens: 50}\n")
     config = composed("+experiment=mine", "seed=7", "budget=300")
@@ -130,6 +148,7 @@ def test_a_key_may_go_to_one_choice():
     ("arguments", "notice"),
     [
         ("system=bm25 system.entroly.hits=5", "system.entroly.hits has no effect"),
+        ("~gates.raw_acuracy", "~gates.raw_acuracy has no effect"),
         ("+experiment=holdout_v7 family.items_version=1", "does not reach recovery"),
     ],
 )

@@ -1,6 +1,7 @@
 """Hydra's composition, over the user's configs and the shipped ones."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from recbench.compose.catalog import SHIPPED, Catalog
 from recbench.compose.shorthands.files import on_the_search_path
 from recbench.console import note
 from recbench.spec.errors import RecbenchError, UsageError
+
+_HYDRA_INTERPOLATION = re.compile(r"(?<!\\)\$\{hydra:\s*([\w./-]+)\s*\}")
 
 
 class Composer:
@@ -53,9 +56,11 @@ class Composer:
         return sorted({*found, *self.catalog.choices(group)})  # Hydra does not list those in subfolders
 
     def users_files(self, overrides: Sequence[str]) -> dict[str, Path]:
-        """The user's own files that a composition reads, by config name."""
+        """The user's own files that a composition reads, by config name, in the order of merging."""
+        if not self.catalog.user_folders:
+            return {}
         with self._explained():
-            defaults = self.loader.compute_defaults_list(self.config_name, list(overrides), RunMode.RUN).defaults
+            defaults = self.loader.compute_defaults_list(self.config_name, list(overrides), RunMode.MULTIRUN).defaults
         files = {each.config_path: self.catalog.users_file(each.config_path) for each in defaults}
         return {name: file for name, file in files.items() if file}
 
@@ -102,6 +107,12 @@ def resolved(config: DictConfig) -> dict[str, Any]:
     OmegaConf.set_readonly(config.hydra, None)  # Hydra has just locked it
     job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     OmegaConf.copy_cache(config, job)
+    for key in _HYDRA_INTERPOLATION.findall(repr(unresolved(job))):
+        if OmegaConf.select(config.hydra, key) is None:  # Hydra's resolver would give None, and so the folder "None"
+            raise UsageError(
+                f"${{hydra:{key}}} has no value: cells are composed before any job starts.",
+                "Use a key that `--cfg hydra` shows with a value.",
+            )
     try:
         tree: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
     except MissingMandatoryValue as error:

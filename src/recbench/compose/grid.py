@@ -13,13 +13,16 @@ from recbench.compose.shorthands.arguments import (
     Argument,
     Option,
     choice_options,
-    holding_overrides,
+    integer_overrides,
     split_argument,
     value_options,
 )
+from recbench.compose.shorthands.files import UserFolderSource
 from recbench.compose.shorthands.values import quoted
 from recbench.spec import AXES
+from recbench.spec.config import StudyConfig
 from recbench.spec.errors import UsageError
+from recbench.spec.settings import unknown_key
 
 Options = Mapping[str, Sequence[Option]]
 """By key. A cell takes one option of each."""
@@ -35,17 +38,18 @@ class Grid:
         for_hydra = [each for each in given if each.is_for_hydra]
         refuse_other_sweepers(for_hydra)
         self._for_hydra = [str(each) for each in for_hydra]
-        self.typed = self._read([each for each in given if not each.is_for_hydra])
+        self._arguments = [each for each in given if not each.is_for_hydra]
+        self.typed = self._read(self._arguments)
 
         # As in Hydra, the master config has the choices that are not swept, and declares the rest of the sweep.
         fixed = {key: options[0] for key, options in self.typed.items() if len(options) == 1}
-        master = composer.compose_master([*self._of_groups(fixed), *self._for_hydra])
+        master_overrides = [*self._of_groups(fixed), *self._for_hydra]
+        master = composer.compose_master(master_overrides)
         self.master = unresolved(master)
         self._require_every_axis()
+        self._refuse_new_keys_in_users_nodes()
         refuse_ignored_settings(composer, master, for_hydra)
-        # An experiment may say `seed: 7` or `system: bm25`.
-        self._named = {axis: self.master[axis] for axis in AXES if isinstance(self.master.get(axis), str | int)}
-        named = self._read_mapping(self._named)
+        named = self._read_mapping(UserFolderSource.last_named_choices(composer.users_files(master_overrides)))
         self.declared = named | self._read_mapping(self._sweeper_params(fixed))
 
         options = self.declared | self.typed
@@ -58,13 +62,14 @@ class Grid:
     def overrides(self, cell: Mapping[str, Option]) -> list[str]:
         """What Hydra's `compose` is given for a cell."""
         found = self._of_groups(cell)
-        found += holding_overrides({axis: cell[axis].value for axis in AXES if axis in cell}, self._named)
+        for axis in AXES:
+            if axis in cell:
+                found += integer_overrides(axis, cell[axis].value)
         if "experiment" in cell and "name" not in self.master:
             chosen = cell["experiment"].value
             name = "-".join(chosen)[:64] if isinstance(chosen, list) else chosen
             found.append(f"++name={quoted(name.replace('/', '-'))}")
-        found += [each for key, option in cell.items() if not self.choices(key) for each in option.overrides]
-        return [*found, *self._for_hydra]
+        return [*found, *self._of_values(cell), *self._for_hydra]
 
     def choices(self, key: str) -> list[str]:
         """Empty unless `key` names a config group."""
@@ -76,9 +81,25 @@ class Grid:
     def _of_groups(self, cell: Mapping[str, Option]) -> list[str]:
         return [each for key, option in cell.items() if self.choices(key) for each in option.overrides]
 
+    def _of_values(self, cell: Mapping[str, Option]) -> list[str]:
+        """Those that files declare, then every typed one in its order: `~a +a={b:1}` needs both."""
+        values = {key: option for key, option in cell.items() if not self.choices(key)}
+        found = [each for key, option in values.items() if key not in self.typed for each in option.overrides]
+        last = {self._key_of(argument): argument for argument in self._arguments}
+        for argument in self._arguments:
+            key = self._key_of(argument)
+            if key in values:
+                option = values[key] if argument is last[key] else value_options(argument, self._catalog)[0]
+                found += option.overrides
+        return found
+
+    def _key_of(self, argument: Argument) -> str:
+        """A mapping of a group's settings, as in `gates={...}`, must not take the place of the group's choice."""
+        return f"{argument.key}." if argument.is_mapping and self.choices(argument.key) else argument.key
+
     def _read(self, arguments: Sequence[Argument]) -> dict[str, list[Option]]:
-        """A key's last argument counts."""
-        last = {argument.key: argument for argument in arguments}
+        """A key's last argument gives its options."""
+        last = {self._key_of(argument): argument for argument in arguments}
         found = {key: self._options_of(argument) for key, argument in last.items()}
         if len(found.get("experiment", ())) > 1:
             raise UsageError("One command runs one experiment.", "Run each in turn, or merge them: +experiment=[a,b].")
@@ -91,15 +112,13 @@ class Grid:
 
     def _options_of(self, argument: Argument) -> list[Option]:
         key, choices = argument.key, self.choices(argument.key)
-        is_mapping = (argument.text or "").startswith("{")
+        if argument.is_mapping or not choices:
+            return value_options(argument, self._catalog)
         if key not in (*AXES, "experiment"):
-            is_choice = choices and not is_mapping
-            return choice_options(argument, choices) if is_choice else value_options(argument, self._catalog)
+            return choice_options(argument, choices)
         # Our own groups take any prefix, and deleting one takes back the sweep that an experiment declares.
         if argument.prefix == "~":
             return []
-        if is_mapping:
-            raise UsageError(f"{key} takes a choice, not a mapping.", f"Set each key, as in {key}.KEY=VALUE.")
         is_listed = key in AXES or self._lists_an_experiment()
         return choice_options(argument._replace(prefix="" if is_listed else "+"), choices)
 
@@ -117,6 +136,20 @@ class Grid:
                 f"its defaults list does not choose a {missing[0]}.",
                 f"If it is another project's, run recbench in another folder. Otherwise list {', '.join(AXES)} there.",
             )
+
+    def _refuse_new_keys_in_users_nodes(self) -> None:
+        """No schema checks a top-level node of the user's own, so there a new key needs its `+`, as in Hydra."""
+        for argument in self._arguments:
+            top, *names = argument.key.split(".")
+            if argument.prefix or top in (*AXES, *StudyConfig.model_fields):
+                continue
+            node, parent = self.master.get(top), f"{top}."
+            for name in names:
+                if not isinstance(node, dict):
+                    break
+                if name not in map(str, node):
+                    raise unknown_key(f"{parent}{name}", parent, list(map(str, node)))
+                node, parent = node.get(name), f"{parent}{name}."
 
     def _sweeper_params(self, fixed: Mapping[str, Option]) -> dict[str, Any]:
         """An interpolation that stands for a choice or a sweep is resolved here. Any other is left to each cell."""

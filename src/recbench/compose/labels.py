@@ -30,28 +30,27 @@ class Labels(Generic[S]):
         self.components: dict[str, S] = {}
         self._compared: dict[str, Values] = {}
         self._group, self._points = group, points
-        # What a sweep over one of the user's own groups changes here is swept like a key of this axis.
-        self._also_swept = self._varying(resolved, held=lambda axis: axis in AXES)
-        self._brought = self._varying(written, held=lambda axis: axis == group or axis not in AXES) - self._also_swept
+        # Where all five axes are the same, only a sweep over one of the user's own groups can have changed a key.
+        self._also_swept = self._varying(resolved, same=lambda axis: axis in AXES)
+        """Keys that count as swept in this axis, though no override names them."""
+        self._brought = self._varying(written, same=lambda axis: axis == group or axis not in AXES) - self._also_swept
+        """Keys that another axis's choice sets."""
         if group == "family":  # anything but the prompt may change the items or their verdicts
             self._also_swept |= self._brought - {"prompt"}
             self._brought &= {"prompt"}
 
     def add(self, point: Point, name: str, component: S, values: Values) -> Label:
         """`values` are those that `component` was made from."""
-        fields, flat = type(component).model_fields, flattened(values)
-        shown = {key: value for key, value in self._swept(point).items() if key.partition(".")[0] in fields}
-        shown |= {key: _on_one_line(value) for key, value in flat.items() if key in self._also_swept}
-        shown = {key: value for key, value in shown.items() if key not in _NEVER_SHOWN}
+        fields = type(component).model_fields
+        swept = {key: value for key, value in self._swept(point).items() if key.partition(".")[0] in fields}
+        shown = _shown(swept | _picked(values, self._also_swept))
         if getattr(component, "trigger", None) == "always":
             shown["trigger"] = "always"
-        brought = {key: _on_one_line(value) for key, value in flat.items() if key in self._brought}
-        brought = {key: value for key, value in brought.items() if key not in _NEVER_SHOWN}
         brought_fields = {key.partition(".")[0] for key in self._brought}
-        own = {key: value for key, value in component if key not in brought_fields}
+        without_brought = {key: value for key, value in component if key not in brought_fields}
         return Label(
-            stored=register(self.components, _label(name, shown | brought), component),
-            compared=register(self._compared, _label(name, shown), own),
+            stored=register(self.components, _label(name, shown | _shown(_picked(values, self._brought))), component),
+            compared=register(self._compared, _label(name, shown), without_brought),
         )
 
     def _swept(self, point: Point) -> dict[str, Any]:
@@ -62,13 +61,13 @@ class Labels(Generic[S]):
             if key.startswith(plain)
         }
 
-    def _varying(self, by_point: Sequence[Values], held: Callable[[str], bool]) -> set[str]:
-        """The keys that differ between two points with this group's choice, and the same values of the `held` axes."""
+    def _varying(self, by_point: Sequence[Values], same: Callable[[str], bool]) -> set[str]:
+        """The keys that differ between two points with this group's choice, and equal in the axes that `same` picks."""
         first: dict[str, Values] = {}
         found = set()
         for point, values in zip(self._points, map(flattened, by_point), strict=True):
-            same = [value for key, value in point.swept.items() if held(key.partition(".")[0])]
-            other = first.setdefault(repr([point.choices[self._group], same]), values)
+            held = [value for key, value in point.swept.items() if same(key.partition(".")[0])]
+            other = first.setdefault(repr([point.choices[self._group], held]), values)
             found |= {key for key in values.keys() | other.keys() if values.get(key) != other.get(key)}
         return found
 
@@ -95,5 +94,11 @@ def _label(name: str, shown: dict[str, Any]) -> str:
     return f"{name}({','.join(parts)})" if parts else name
 
 
-def _on_one_line(value: object) -> object:
-    return " ".join(value.split()) if isinstance(value, str) else value
+def _shown(values: Values) -> Values:
+    return {key: value for key, value in values.items() if key not in _NEVER_SHOWN}
+
+
+def _picked(values: Values, keys: set[str]) -> Values:
+    """Those with one of `keys`, each on one line."""
+    picked = {key: value for key, value in flattened(values).items() if key in keys}
+    return {key: " ".join(value.split()) if isinstance(value, str) else value for key, value in picked.items()}

@@ -13,15 +13,17 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from recbench.compose.composer import Composer
+from recbench.compose.composer import Composer, unresolved
 from recbench.compose.hydra_settings import QUIET
-from recbench.compose.shorthands.values import literal
+from recbench.compose.shorthands.values import literal, quoted
 from recbench.engine.cells import Job
 from recbench.engine.run import Launch
 from recbench.spec.errors import RecbenchError, Stopped, UsageError
 from recbench.spec.study import Runtime
+from recbench.systems.worker import stop_warm_workers
 
 
 def launcher_of(composer: Composer, config: DictConfig) -> tuple[str, Launch | None]:
@@ -39,13 +41,31 @@ def launcher_of(composer: Composer, config: DictConfig) -> tuple[str, Launch | N
         raise UsageError(
             "Slurm's sbatch is not on the PATH.", "Run this on a login node, or use hydra/launcher=joblib."
         )
-    return name, partial(_launch, composer, config)
+    return name, partial(_launch, composer, config, _environment_overrides(composer, config))
 
 
-def _launch(composer: Composer, config: DictConfig, job: Job, count: int, logs: Path) -> list[list[Runtime]]:
+def _environment_overrides(composer: Composer, config: DictConfig) -> list[str]:
+    """`hydra.job.env_set` for the jobs. Each resolves it with its own number, and none of the study's keys."""
+    written = unresolved(config.hydra.job.env_set)
+    overrides = [f"++hydra.job.env_set.{name}={quoted(str(value))}" for name, value in written.items()]
+    if overrides:
+        trial = composer.compose_without_files([*overrides, "hydra.job.num=0", "hydra.job.id=0"])
+        HydraConfig.instance().set_config(trial)
+        try:
+            OmegaConf.to_container(trial.hydra.job.env_set, resolve=True)
+        except OmegaConfBaseException as error:
+            raise UsageError(
+                f"{error.full_key} cannot be resolved in a job: {str(error).splitlines()[0]}.",
+                "It can read only the environment and Hydra's own keys, such as ${hydra:job.num}.",
+            ) from None
+    return overrides
+
+
+def _launch(
+    composer: Composer, config: DictConfig, variables: list[str], job: Job, count: int, logs: Path
+) -> list[list[Runtime]]:
     # Each job composes a config again, perhaps on another machine and hours later. Its cell is in the protocol, so
     # it gets no config file: only its number, its folder and its environment.
-    variables = [f"++hydra.job.env_set.{name}={literal(value)}" for name, value in config.hydra.job.env_set.items()]
     for_jobs = [*QUIET, f"hydra.sweep.dir={literal(str(logs))}", *variables]
     quiet = composer.compose_without_files(for_jobs).hydra
     config = copy.deepcopy(config)
@@ -79,6 +99,8 @@ def _launch(composer: Composer, config: DictConfig, job: Job, count: int, logs: 
 
 
 def _task(job: Job, config: Any) -> object:
+    if HydraConfig.get().job.env_set:
+        stop_warm_workers()  # one that this process started earlier has the environment of that time
     try:
         return [runtime.plain() for runtime in job(config.job)]
     except (RecbenchError, OSError) as error:

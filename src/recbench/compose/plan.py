@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from recbench.compose.cells import build_cells
 from recbench.compose.comparisons import check_comparisons
-from recbench.compose.labels import flattened
 from recbench.compose.launch import launcher_of
 from recbench.compose.limits import require_few_comparisons
+from recbench.compose.notices import note_brought_settings, note_idle_overrides
 from recbench.compose.sweep import Point, Sweep
 from recbench.console import note
 from recbench.engine.run import Plan
@@ -26,9 +25,10 @@ _CELLS_WORTH_A_NOTE = 100
 def plan_study(sweep: Sweep) -> Plan:
     grid = sweep.grid
     # The first cell alone shows most errors, before the wait for the others.
-    config = _study_config(next(sweep.points(grid.options)))
+    first = next(sweep.points(grid.options))
+    config = _study_config(first)
     if not config.comparisons:
-        require_few_comparisons(grid.sizes)
+        require_few_comparisons(grid.sizes, first.tree["system"].get("kind"))
     count = math.prod(grid.sizes.values())
     if count > 1 and grid.master["hydra"]["mode"] == "RUN":
         raise UsageError(f"hydra.mode is RUN, and the sweep has {count} cells.", "Leave hydra.mode out.")
@@ -40,7 +40,8 @@ def plan_study(sweep: Sweep) -> Plan:
         points.append(point)
     design, composed = build_cells(sweep, points)
     check_comparisons(config.comparisons, design, sweep)
-    _note_idle_overrides(sweep, composed)
+    note_idle_overrides(sweep, composed)
+    note_brought_settings(design)
     name, launch = launcher_of(sweep.composer, sweep.first_config)
     return Plan(_with_superseded_hash(config), design, name, launch, sweep.user_files(composed))
 
@@ -61,21 +62,6 @@ def _require_one_study(first: StudyConfig, other: StudyConfig) -> None:
             f"{changed[0].key} cannot be swept or differ between cells: a study has one.",
             "Run one command for each value.",
         )
-
-
-def _note_idle_overrides(sweep: Sweep, points: Sequence[Point]) -> None:
-    """A key for one choice has no effect where that choice is absent, and it wins over the same key for all."""
-    for key in sweep.grid.typed:
-        axis, _, rest = key.partition(".")
-        if axis not in AXES or not rest:
-            continue
-        chosen, scope = {point.choices[axis] for point in points}, rest.partition(".")[0]
-        written = {name for point in points for name in flattened(point.tree[axis])}
-        if "." in rest and scope in sweep.catalog.choices(axis) and scope not in chosen:
-            note(f"Notice: {key} has no effect, since {scope} is not in this sweep.")
-        for choice in sorted(chosen):
-            if f"{choice}.{rest}" in written and f"{axis}.{choice}.{rest}" not in sweep.grid.typed:
-                note(f"Notice: {key} does not reach {choice}, since the config sets {axis}.{choice}.{rest}.")
 
 
 def _with_superseded_hash(config: StudyConfig) -> StudyConfig:

@@ -53,8 +53,6 @@ class Sweep:
 
     def user_files(self, points: Sequence[Point]) -> dict[str, str]:
         """The digest of each file of the user's that these points were composed from."""
-        if not self.catalog.user_folders:
-            return {}
         chosen = ({key: option for key, option in point.options.items() if self.grid.choices(key)} for point in points)
         files = {}
         for overrides in dict.fromkeys(tuple(self.grid.overrides(cell)) for cell in chosen):
@@ -75,7 +73,7 @@ class Sweep:
             if not isinstance(tree.get(axis), dict):
                 raise UsageError(
                     f"The config has {tree.get(axis)!r} for `{axis}`, where its settings should be.",
-                    f"In a config file, choose one with `- override /{axis}: NAME` under `defaults`.",
+                    f"Give `{axis}` a choice's name or its settings, or remove it.",
                 )
         choices = {axis: str(written["hydra"]["runtime"]["choices"].get(axis)) for axis in AXES}
         return Point(cell, swept, choices, written, tree)

@@ -19,14 +19,14 @@ UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolut
 
 
 class Text(Enum):
-    """How the command line reads a text field. Annotate a field with one to change it from the first."""
+    """How the command line reads a text field. A component's field is a `NAME` unless it is annotated otherwise."""
 
     NAME = auto()
-    """A comma parts the values of a sweep."""
+    """A comma separates the values of a sweep."""
     PHRASE = auto()
     """A comma is text."""
     LITERAL = auto()
-    """So is `${...}`."""
+    """A comma and `${...}` are text."""
 
 
 class Settings(BaseModel):

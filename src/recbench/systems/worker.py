@@ -11,7 +11,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import cache
 from typing import IO, Any
 
 from recbench.spec.errors import ItemError
@@ -106,12 +105,21 @@ class Worker:
         raise ItemError(f"the compressor gave no answer to {request['op']} within {timeout_s:g} s")
 
 
-@cache
+_warm: dict[tuple[tuple[str, ...], bool], Worker] = {}
+
+
 def warm_worker(command: tuple[str, ...], packaged: bool) -> Worker:
     """One process a command, for all cells."""
-    worker = Worker(command, packaged)
-    atexit.register(worker.stop)
-    return worker
+    if (command, packaged) not in _warm:
+        _warm[command, packaged] = Worker(command, packaged)
+    return _warm[command, packaged]
+
+
+@atexit.register
+def stop_warm_workers() -> None:
+    """Each starts again when it is next asked."""
+    for worker in _warm.values():
+        worker.stop()
 
 
 def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -1,12 +1,11 @@
 """Rewrites command-line arguments as plain Hydra overrides."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from recbench.compose.catalog import Catalog, integer_settings, is_integer_choice, no_such_choice
 from recbench.compose.schemas import BASES
-from recbench.compose.shorthands.files import MERGED_AGAIN
 from recbench.compose.shorthands.values import choices_of, quoted, values_of
 from recbench.spec import AXES
 from recbench.spec.errors import UsageError, nearest
@@ -23,6 +22,10 @@ class Argument(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.prefix}{self.key}" if self.text is None else f"{self.prefix}{self.key}={self.text}"
+
+    @property
+    def is_mapping(self) -> bool:
+        return self.text is not None and self.text.startswith("{")
 
     @property
     def is_for_hydra(self) -> bool:
@@ -51,9 +54,7 @@ def value_options(argument: Argument, catalog: Catalog) -> list[Option]:
         return [Option(None, (_set(key, "0"), f"~{key}"))]  # Hydra deletes only what is there
     if argument.prefix == "~" or "@" in key:
         return [Option(None, (str(argument),))]
-    group, scope, rest = [*key.split(".", 2), "", ""][:3]
-    is_scoped = group in BASES and rest and scope in catalog.choices(group)
-    values = values_of(f"{group}.{rest}" if is_scoped else key, argument.text)
+    values = values_of(_without_choice(key, catalog), argument.text)
     return [Option(value.meaning, (_set(key, value.written),)) for value in values]
 
 
@@ -75,18 +76,18 @@ def choice_options(argument: Argument, available: Sequence[str]) -> list[Option]
     return list(options.values())
 
 
-def holding_overrides(choices: Mapping[str, str], named: Collection[str]) -> list[str]:
-    """What must follow the experiment for each axis's choice to hold.
+def integer_overrides(axis: str, choice: str) -> list[str]:
+    """An integer choice holds against any caps or seed that a file sets."""
+    if not is_integer_choice(axis, choice):
+        return []
+    return [f"++{axis}.{key}={value}" for key, value in integer_settings(axis, choice).items()]
 
-    An experiment that has `named` a choice, as in `system: bm25`, has put that name in place of the group's settings,
-    so the choice is merged again. An integer holds against any caps or seed that the experiment sets.
-    """
-    again = [quoted(f"{axis}/{choice}") for axis, choice in choices.items() if axis in named]
-    found = [f"+{MERGED_AGAIN}=[{','.join(again)}]"] if again else []
-    for axis, choice in choices.items():
-        if is_integer_choice(axis, choice):
-            found += [f"++{axis}.{key}={value}" for key, value in integer_settings(axis, choice).items()]
-    return found
+
+def _without_choice(key: str, catalog: Catalog) -> str:
+    """`system.hits` for `system.entroly.hits`."""
+    group, _, rest = key.partition(".")
+    choice, _, field = rest.partition(".")
+    return f"{group}.{field}" if field and group in BASES and choice in catalog.choices(group) else key
 
 
 def _existing(group: str, choice: str, available: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Hydra plugins that put the user's config folders, and every integer budget and seed, on the search path."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -18,14 +18,16 @@ from omegaconf.errors import OmegaConfBaseException
 
 from recbench.compose.catalog import find_file, integer_settings, is_integer_choice
 from recbench.compose.shorthands.text_keys import loses_text
+from recbench.spec import AXES
 from recbench.spec.errors import UsageError
 from recbench.tables.text import read_text
 
-MERGED_AGAIN = "merged_again"
-
 
 class UserFolderSource(ConfigSource):
-    """Reads `.yml` too, in any encoding. An experiment needs no package line, and a version no quotes."""
+    """Reads `.yml` too, in any encoding. An experiment needs no package line, and a version no quotes.
+
+    A file in the global package may name a choice, as in `seed: 7`.
+    """
 
     @staticmethod
     def scheme() -> str:
@@ -34,17 +36,38 @@ class UserFolderSource(ConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         file = find_file(Path(self.path), config_path)
         assert file is not None
+        header, package, content = self._read(file, config_path)
+        names = _named_choices(content) if not package else {}
+        if names:  # left in place, `system: bm25` would replace the system's settings with a word
+            overrides = [{f"override /{axis}": name} for axis, name in names.items()]
+            content = {key: value for key, value in content.items() if key not in names}
+            content["defaults"] = [*content.get("defaults", ()), *overrides]
+        config = OmegaConf.create(content)
+        return ConfigResult(provider=self.provider, path=self.full_path(), config=config, header=header)
+
+    @classmethod
+    def last_named_choices(cls, files: Mapping[str, Path]) -> dict[str, str]:
+        """Of `files`, in the order of merging: each choice that one names, and no later one adds settings to."""
+        found: dict[str, str] = {}
+        for config_path, file in files.items():
+            _, package, content = cls._read(file, config_path)
+            if not package and isinstance(content, dict):
+                found = {axis: name for axis, name in found.items() if axis not in content} | _named_choices(content)
+        return found
+
+    @classmethod
+    def _read(cls, file: Path, config_path: str) -> tuple[dict[str, str | None], str, Any]:
+        """The file's header, its package (empty for the global one) and its content."""
         text, group = read_text(file), config_path.rpartition("/")[0]
         try:
-            header = self._get_header_dict(text)
+            header = cls._get_header_dict(text)
             if header["package"] is None and config_path.startswith("experiment/"):
                 header["package"] = "_global_"
-            package = (header["package"] or group.replace("/", ".")).removeprefix("_global_")
-            config = OmegaConf.create(_parse(text, package.strip(".")))
+            package = (header["package"] or group.replace("/", ".")).removeprefix("_global_").strip(".")
+            return header, package, _parse(text, package)
         except (yaml.YAMLError, OmegaConfBaseException, ValueError, OSError) as error:
             reason = " ".join(str(error).replace('in "<file>", ', "at ").split())[:300]
             raise UsageError(f"{file} is not a valid config file: {reason}.", "Correct that file.") from None
-        return ConfigResult(provider=self.provider, path=self.full_path(), config=config, header=header)
 
     def available(self) -> bool:
         return self.is_group("")
@@ -64,30 +87,27 @@ class UserFolderSource(ConfigSource):
         return sorted(groups if results_filter is ObjectType.GROUP else configs)
 
 
-class GeneratedSource(ConfigSource):
-    """Has `budget/N` and `seed/N` for every integer, and `MERGED_AGAIN/NAME`, which includes the config `NAME`."""
+class IntegerSource(ConfigSource):
+    """Has the configs `budget/N` and `seed/N` for every integer."""
 
     @staticmethod
     def scheme() -> str:
-        return "generated"
+        return "integers"
 
     def load_config(self, config_path: str) -> ConfigResult:
         group, _, choice = config_path.partition("/")
-        if group == MERGED_AGAIN:
-            config, package = OmegaConf.create({"defaults": [f"/{choice}"]}), "_global_"
-        else:
-            config, package = OmegaConf.create(integer_settings(group, choice)), None
-        return ConfigResult(provider=self.provider, path=self.full_path(), config=config, header={"package": package})
+        config = OmegaConf.create(integer_settings(group, choice))
+        return ConfigResult(provider=self.provider, path=self.full_path(), config=config, header={"package": None})
 
     def available(self) -> bool:
         return True
 
     def is_group(self, config_path: str) -> bool:
-        return config_path == MERGED_AGAIN
+        return False
 
     def is_config(self, config_path: str) -> bool:
         group, _, choice = config_path.partition("/")
-        return group == MERGED_AGAIN or is_integer_choice(group, choice)
+        return is_integer_choice(group, choice)
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return []
@@ -105,13 +125,18 @@ class RecbenchSearchPath(SearchPathPlugin):
 @contextmanager
 def on_the_search_path(folders: Sequence[Path]) -> Iterator[None]:
     """A Hydra that is initialised in this block looks in `folders` first. Any other is left alone."""
-    for plugin in (UserFolderSource, GeneratedSource, RecbenchSearchPath):
+    for plugin in (UserFolderSource, IntegerSource, RecbenchSearchPath):
         Plugins.instance().register(plugin)
-    RecbenchSearchPath.sources = ["generated://", *(f"user://{folder}" for folder in folders)]
+    RecbenchSearchPath.sources = ["integers://", *(f"user://{folder}" for folder in folders)]
     try:
         yield
     finally:
         RecbenchSearchPath.sources = ()
+
+
+def _named_choices(content: Any) -> dict[str, str]:
+    settings = content if isinstance(content, dict) else {}
+    return {axis: str(settings[axis]) for axis in AXES if isinstance(settings.get(axis), str | int)}
 
 
 class _SpellingLoader(yaml.SafeLoader):

@@ -37,10 +37,12 @@ def possible_text(key: str) -> Text | None:
 
 def loses_text(key: str, spelling: str, number: float) -> bool:
     """Whether reading `spelling` as `number` would change what the user meant by it."""
-    if spelling == str(number):
+    if declared_text(key):
+        return spelling != str(number)
+    if not (re.fullmatch(r"[\d.]+", spelling) and possible_text(key)):
         return False
-    is_version = re.fullmatch(r"[\d.]+", spelling)
-    return bool(declared_text(key) or (is_version and possible_text(key)))
+    # In a sweep over 1.9 and 1.10, both versions must reach a user's function as text.
+    return spelling != str(number) or (key.endswith(".version") and "." in spelling)
 
 
 @cache

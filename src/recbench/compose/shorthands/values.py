@@ -65,34 +65,41 @@ def literal(text: str) -> str:
 def _texts(key: str, text: str, kind: Text) -> list[Value]:
     if text == "null":
         return [Value(None, text)]
-    if kind is Text.NAME:
-        return _names(key, text)
-    is_quoted = len(text) > 1 and text[0] in "'\"" and text[-1] == text[0]
-    values = _by_hydra(key, text) if is_quoted or text.startswith("choice(") else None
-    texts = [str(value.meaning) for value in values] if values else [text]
-    return [Value(each, literal(each) if kind is Text.LITERAL else quoted(each)) for each in texts]
+    return _names(key, text) if kind is Text.NAME else _phrases(key, text, kind)
+
+
+def _phrases(key: str, text: str, kind: Text) -> list[Value]:
+    """All of `text` is one value, unless it is quoted or a `choice(...)`."""
+    values = _by_hydra(key, text) if _is_quoted(text) or text.startswith("choice(") else None
+    phrases = [str(value.meaning) for value in values] if values else [text]
+    write = literal if kind is Text.LITERAL else quoted
+    return [Value(phrase, write(phrase)) for phrase in phrases]
 
 
 def _names(key: str, text: str) -> list[Value]:
+    """An existing path is one value. Otherwise Hydra's reading holds, unless it fails or finds numbers."""
     if _exists(text):
         return [Value(text, literal(text))]
     values, call = _by_hydra(key, text), _CALL.fullmatch(text)
-    if values and call and call["function"] != "choice":
-        return values
-    if values and not any(isinstance(value.meaning, int | float) for value in values):
-        return values
-    # Hydra cannot read these, or reads numbers in them.
-    found = []
-    for element in _elements(text):
-        if element == "null":
-            found.append(Value(None, element))
-        else:
-            is_quoted = len(element) > 1 and element[0] in "'\"" and element[-1] == element[0]
-            name = element[1:-1] if is_quoted else element
-            found.append(Value(name, quoted(name)))
-    if not found:
+    if values:
+        is_computed = call and call["function"] != "choice"  # as by range(...), which has no spelling to keep
+        if is_computed or not any(isinstance(value.meaning, int | float) for value in values):
+            return values
+    names = [_as_typed(element) for element in _elements(text)]
+    if not names:
         raise UsageError(f"{key}={text} selects nothing.", "Give at least one value.")
-    return found
+    return names
+
+
+def _as_typed(element: str) -> Value:
+    if element == "null":
+        return Value(None, element)
+    name = element[1:-1] if _is_quoted(element) else element
+    return Value(name, quoted(name))
+
+
+def _is_quoted(text: str) -> bool:
+    return len(text) > 1 and text[0] in "'\"" and text[-1] == text[0]
 
 
 def _are_texts(key: str, text: str, values: list[Value]) -> bool:
