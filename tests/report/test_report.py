@@ -7,6 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect, sync_playwright
 
+from recbench.compose.shorthands.values import literal
 from tests.support import PROGRAM, free_port, own_system, program, recbench, run, serving
 
 HOSTILE = ["</script><b>", "=1+1", "|", "[red]", "${oc.env:HOME}", "\x1b[31m", "$\\frac$", "[a](http://b)"]
@@ -38,7 +39,8 @@ def hostile(server):
     Path("t.jsonl").write_text("\n".join(map(json.dumps, rows)))
     server.reply = lambda prompt: HOSTILE[int(re.search(r"<(\d)>", prompt)[1])]
     server.name = " ".join(HOSTILE) + server.name
-    return recbench(*server.model(), "family=records", "family.path=t.jsonl", "tracking.enabled=false").expect(0)
+    model = [*server.model(), f"model.name={literal(server.name)}"]
+    return recbench(*model, "family=records", "family.path=t.jsonl", "tracking.enabled=false").expect(0)
 
 
 @pytest.mark.real
