@@ -11,8 +11,8 @@ from typing import Any
 
 from benchmarks.measure import ENVIRONMENT, Timings, verdict
 from benchmarks.peers import peer
+from recbench.formats.study import read_rows, read_study
 from recbench.models.transformers import Transformers
-from recbench.spec.study import read_rows, read_study
 
 CHILD = Path(__file__).with_name("children") / "reader.py"
 NINE = "family=arithmetic,unit_conversion,logic,planning,memory,extraction,code_symbol,data_statistics,research"

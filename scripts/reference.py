@@ -14,13 +14,13 @@ import yaml
 from pydantic.fields import FieldInfo
 
 from recbench.cli import COMMANDS, HELP
-from recbench.cli.dispatch import parser_of
+from recbench.cli.command import parser_of
 from recbench.cli.list import describe
 from recbench.components import component_class
-from recbench.compose.catalog import GROUPS, Catalog
-from recbench.compose.schemas import BASES
-from recbench.spec.config import Budget, Seed, StudyConfig
-from recbench.spec.settings import Settings
+from recbench.config.catalog import GROUPS, Catalog
+from recbench.config.schemas import BASES
+from recbench.core.settings import Settings
+from recbench.formats.config import Budget, Seed, StudyConfig
 from recbench.systems.base import System
 
 TARGET = Path(__file__).absolute().parents[1] / "docs" / "reference.md"

@@ -16,9 +16,9 @@ from unittest import mock
 import pytest
 
 from recbench.cli import main
-from recbench.spec.hashing import sha256_bytes, sha256_json
-from recbench.spec.rows import provenance
-from recbench.spec.study import hash_without
+from recbench.core.hashing import sha256_bytes, sha256_json
+from recbench.formats.rows import provenance
+from recbench.formats.study import hash_without
 
 REPOSITORY = Path(__file__).parents[1]
 PROGRAM = [sys.executable, "-m", "recbench"]

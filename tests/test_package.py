@@ -29,7 +29,7 @@ def test_an_install_runs_the_main_job_outside_the_checkout(source, server):
         done = subprocess.run([sys.executable, *command], **options)
         return Outcome(done.returncode, done.stdout, done.stderr).expect(0)
 
-    assert str(site) in installed("-c", "from recbench.compose.catalog import SHIPPED; print(SHIPPED)").out
+    assert str(site) in installed("-c", "from recbench.config.catalog import SHIPPED; print(SHIPPED)").out
     assert recbench.__version__ in installed(site / "bin/recbench", "--version").out
     outcome = installed("-m", "recbench", "+experiment=holdout_v7", *server.model(), "tracking.enabled=false")
     assert len(outcome.rows) == 72

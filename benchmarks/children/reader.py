@@ -13,8 +13,8 @@ Answerer = Callable[[list[list[str]]], list[str]]
 
 
 def with_recbench(work: dict[str, Any]) -> Answerer:
+    from recbench.formats.config import Run
     from recbench.models.transformers import Transformers
-    from recbench.spec.config import Run
 
     settings = {key: work[key] for key in ("dtype", "device", "max_new_tokens")}
     model = Transformers(kind="transformers", name=work["folder"], **settings)

@@ -11,10 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from recbench.spec.errors import UsageError, nearest
-from recbench.spec.hashing import sha256_bytes
-from recbench.spec.protocol import Pin
-from recbench.spec.settings import Component
+from recbench.core.errors import UsageError, nearest
+from recbench.core.hashing import sha256_bytes
+from recbench.core.settings import Component
+from recbench.formats.protocol import Pin
 
 C = TypeVar("C", bound=Component)
 PLUGIN = "plugin"
@@ -57,15 +57,15 @@ def shipped_classes(base: type[C], kind: str) -> list[type[C]]:
     return [each for each in _defined_in(module, base) if not inspect.isabstract(each)]
 
 
-def from_protocol(base: type[C], pin: Pin, placed: Mapping[str, Any]) -> C:
-    """The component that `pin` describes. Code, paths and hosts come from `placed` alone.
+def from_protocol(base: type[C], pin: Pin, local: Mapping[str, Any]) -> C:
+    """The component that `pin` describes. Code, paths and hosts come from `local` alone.
 
     A protocol may be a stranger's, so one that names a file to run or a host to call is refused.
     """
-    found = component_class(base, {**placed, "kind": pin.kind})
-    component = found.parse({**pin.settings, **placed}, base.GROUP)
-    decided = component.decided()
-    if odd := sorted(key for key, value in pin.settings.items() if key not in decided or decided[key] != value):
+    found = component_class(base, {**local, "kind": pin.kind})
+    component = found.parse({**pin.settings, **local}, base.GROUP)
+    hashed = component.hashed_fields()
+    if odd := sorted(key for key, value in pin.settings.items() if key not in hashed or hashed[key] != value):
         raise UsageError(f"The protocol sets {base.GROUP}.{odd[0]} in a way that recbench never writes.")
     return component
 

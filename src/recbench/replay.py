@@ -8,19 +8,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from recbench.components import code_sha256
-from recbench.compose.catalog import Catalog
-from recbench.compose.rerun import place
-from recbench.compose.shorthands.arguments import split_argument
-from recbench.engine.design import Placement, revive_one
+from recbench.config.catalog import Catalog
+from recbench.config.rerun import place
+from recbench.config.shorthands.arguments import split_argument
+from recbench.core.differences import differences
+from recbench.core.errors import ItemError, UsageError
+from recbench.core.item import Item
+from recbench.core.record import Record
+from recbench.engine.design import Placement, component_from_pin
 from recbench.engine.pinning import pin_model, pin_system
+from recbench.formats.protocol import Pin, Protocol
+from recbench.formats.rows import Call, Row
+from recbench.formats.study import Study, read_rows, read_study
 from recbench.models.base import Model, Weights
-from recbench.spec.differences import differences
-from recbench.spec.errors import ItemError, UsageError
-from recbench.spec.item import Item
-from recbench.spec.protocol import Pin, Protocol
-from recbench.spec.record import Record
-from recbench.spec.rows import Call, Row
-from recbench.spec.study import Study, read_rows, read_study
 from recbench.systems.base import System, Trace
 from recbench.verify.findings import Findings
 from recbench.verify.items import Items
@@ -79,7 +79,7 @@ def _rows(study: Study, file: Path, code: Sequence[Path]) -> Iterator[tuple[str,
 
 def _system(protocol: Protocol, label: str, placement: Placement) -> System:
     frozen = protocol.systems[label]
-    system = revive_one(System, label, frozen, placement)
+    system = component_from_pin(System, label, frozen, placement)
     _require_same(label, frozen, pin_system(system, frozen.name))
     return system
 
@@ -121,7 +121,7 @@ def _ask_again(
     study: Study, label: str, placement: Placement, calls: list[tuple[str, Call]], findings: Findings
 ) -> None:
     frozen = study.protocol.models[label]
-    model = revive_one(Model, label, frozen, placement)
+    model = component_from_pin(Model, label, frozen, placement)
     _require_same(label, frozen, pin_model(model))
     dtype = min((run.dtype for run in study.environment.runtimes if run.model == label), default="float32")
     distinct = {(call.prompt, call.reply, call.token_ids, call.stop): call for _, call in calls}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from recbench.cache import cache_folder
 from recbench.console import note
-from recbench.spec.errors import UsageError
-from recbench.spec.files import write_atomically
-from recbench.spec.hashing import sha256_bytes
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_bytes
+from recbench.files import write_atomically
 from recbench.wheels import unpacked_wheel
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from recbench.engine.conclusions import compare
-from recbench.spec.study import read_study
+from recbench.formats.study import read_study
 from tests.scripted import Raw, careful_reader
 from tests.support import own_system, recbench, run
 

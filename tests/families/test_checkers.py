@@ -5,8 +5,8 @@ import pytest
 
 import recbench
 from recbench.components import component_class
+from recbench.core.item import Item, Split, Task
 from recbench.families.base import Family
-from recbench.spec.item import Item, Split, Task
 from tests.support import shared
 
 

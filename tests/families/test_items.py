@@ -15,13 +15,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recbench.components import component_class
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Split
 from recbench.families import code_symbol
 from recbench.families.base import Family
 from recbench.families.logic import NAMES
 from recbench.families.memory import PLACES
-from recbench.spec.errors import UsageError
-from recbench.spec.hashing import sha256_json
-from recbench.spec.item import NOT_FOUND, Split
+from recbench.recovery.trigger import NOT_FOUND
 from recbench.tokens import count_tokens
 from tests.support import NINE, run, shared
 

@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from recbench.core.errors import UsageError
 from recbench.families import arxiv
-from recbench.spec.errors import UsageError
 from tests.support import free_port, run, shared
 
 

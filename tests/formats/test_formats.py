@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from recbench.components import component_class
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Split
 from recbench.engine.journal import Journal
 from recbench.engine.ledger import Ledger
 from recbench.families.base import Family
-from recbench.spec.hashing import sha256_json
-from recbench.spec.item import Split
-from recbench.spec.protocol import read_protocol
-from recbench.spec.study import read_rows, read_study
+from recbench.formats.protocol import read_protocol
+from recbench.formats.study import read_rows, read_study
 from tests.support import REPOSITORY, recbench, shared
 
 V1 = REPOSITORY / "tests/formats/v1"
@@ -67,10 +67,10 @@ def test_a_version_that_this_release_lacks_is_refused(key):
 @pytest.mark.parametrize("name", ["holdout_v7", "recovery_hard", "routing_granite"])
 def test_a_shipped_experiment_still_freezes_to_its_shipped_protocol(name, tmp_path):
     """Otherwise a fresh clone would open the same items under another protocol, and could make no claim."""
-    from recbench.compose.catalog import Catalog
-    from recbench.compose.composer import Composer
-    from recbench.compose.plan import plan_study
-    from recbench.compose.sweep import Sweep
+    from recbench.config.catalog import Catalog
+    from recbench.config.composer import Composer
+    from recbench.config.plan import plan_study
+    from recbench.config.sweep import Sweep
     from recbench.engine.pinning import pin
 
     feed = [f"family.path={shared('arxiv/search_100.xml')}"] if name == "routing_granite" else []

@@ -12,11 +12,11 @@ from tests.support import REPOSITORY, finish, load, start
 
 NEW_FIELDS = {
     # The first has a plain default, so it changes the hash of new protocols. Stored ones must not notice even that.
-    "spec/config.py": ("class Gates(Settings):\n", "    no_refusals: bool = False\n"),
+    "formats/config.py": ("class Gates(Settings):\n", "    no_refusals: bool = False\n"),
     "models/base.py": ('    GROUP: ClassVar[str] = "model"\n', "    thinking: bool = added_later(False)\n"),
     "systems/base.py": ('    GROUP: ClassVar[str] = "system"\n', "    rounds: int = added_later(1)\n"),
     "families/base.py": ('    GROUP: ClassVar[str] = "family"\n', "    sample: int | None = added_later(None)\n"),
-    "spec/protocol.py": ("class Cell(Record):\n", "    repeats: int = added_later(1)\n"),
+    "formats/protocol.py": ("class Cell(Record):\n", "    repeats: int = added_later(1)\n"),
 }
 NEW_VERSIONS = {
     # The version seeds the generator, so these make other items.
@@ -39,7 +39,7 @@ def later(tmp_path_factory):
         text = (package / name).read_text()
         assert anchor in text
         (package / name).write_text(
-            "from recbench.spec.record import added_later\n" + text.replace(anchor, anchor + field)
+            "from recbench.core.record import added_later\n" + text.replace(anchor, anchor + field)
         )
     for name, code in NEW_VERSIONS.items():
         (package / name).write_text(f"{(package / name).read_text()}\n\n{code}")

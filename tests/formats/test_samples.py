@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from recbench.spec.rows import Cause
+from recbench.formats.rows import Cause
 from tests.formats.samples import CODE, SAMPLES, copy_project, verdicts
 from tests.support import load, recbench, run
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from recbench.core.hashing import sha256_text
+from recbench.core.item import Split, render_prompt
 from recbench.families.extraction import Extraction
 from recbench.families.memory import Memory
 from recbench.models.transformers import Transformers
-from recbench.spec.hashing import sha256_text
-from recbench.spec.item import Split, render_prompt
 from tests.support import finish, journaled, recbench, replies, run, start, wait_until
 
 pytestmark = pytest.mark.real

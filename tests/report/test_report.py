@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect, sync_playwright
 
-from recbench.compose.shorthands.values import literal
+from recbench.config.shorthands.values import literal
 from tests.support import PROGRAM, free_port, own_system, program, recbench, run, serving
 
 HOSTILE = ["</script><b>", "=1+1", "|", "[red]", "${oc.env:HOME}", "\x1b[31m", "$\\frac$", "[a](http://b)"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbench.spec.config import Budget
+from recbench.formats.config import Budget
 from recbench.systems.bm25 import Bm25
 from recbench.systems.truncate import Truncate
 from recbench.tokens import count_tokens

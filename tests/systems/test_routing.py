@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from recbench.core.item import Split, render_prompt
 from recbench.families.logic import Logic
-from recbench.spec.item import Split, render_prompt
 from recbench.systems.tools import TOOLS
 from tests.support import NINE, run, shared
 

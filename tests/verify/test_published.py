@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from recbench.spec.hashing import sha256_text
-from recbench.spec.study import hash_without
+from recbench.core.hashing import sha256_text
+from recbench.formats.study import hash_without
 from tests.support import recbench, shared
 
 

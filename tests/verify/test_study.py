@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from recbench.spec.errors import UsageError
+from recbench.core.errors import UsageError
 from recbench.verify.study import verify_study
 from tests.support import REPOSITORY, forge, load, recbench, run
 

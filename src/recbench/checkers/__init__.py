@@ -5,8 +5,8 @@ from typing import Any
 
 from recbench.checkers import v1
 from recbench.checkers.base import Checker
-from recbench.spec.errors import UsageError, nearest
-from recbench.spec.versions import choose_version
+from recbench.core.errors import UsageError, nearest
+from recbench.core.versions import choose_version
 
 NAMED = ("exact", "number", "cve", "arxiv_id")
 """The kinds that need no options, so that a user can choose them by name."""

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from recbench.checkers.base import WRONG, Checker, Verdict
 from recbench.checkers.text import WRAPPERS, canonical, stated
-from recbench.spec.errors import UsageError
+from recbench.core.errors import UsageError
 
 _HEDGE = re.compile(
     r"\b(?:or|either|maybe|perhaps|possibly|probably|might|could be|may be|not sure|unsure|"

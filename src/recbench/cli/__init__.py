@@ -1,4 +1,4 @@
-"""The command line. Commands are dispatched before Hydra sees the arguments, and import what they need."""
+"""The command line. The command is chosen before Hydra sees the arguments, and imports what it needs."""
 
 import sys
 
@@ -54,6 +54,6 @@ def main() -> int:
     if arguments == ["--version"]:
         print(f"recbench {recbench.__version__}")
         return 0
-    from recbench.cli.dispatch import dispatch
+    from recbench.cli.command import run_command
 
-    return dispatch(command, arguments[1:] if command else arguments)
+    return run_command(command, arguments[1:] if command else arguments)

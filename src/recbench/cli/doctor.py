@@ -8,9 +8,9 @@ import shutil
 from recbench import tokens
 from recbench.cache import cache_folder
 from recbench.console import say
+from recbench.core.errors import UsageError
 from recbench.models.ollama import Ollama
 from recbench.models.openai import OpenAI
-from recbench.spec.errors import UsageError
 from recbench.systems.entroly import Entroly
 from recbench.systems.headroom import Headroom
 

@@ -5,11 +5,11 @@ import contextlib
 
 from recbench.cli.places import add_places, places
 from recbench.console import say
+from recbench.core.errors import UsageError
 from recbench.engine.ledger import Ledger
-from recbench.spec.errors import UsageError
-from recbench.spec.ledger import Entry
-from recbench.spec.protocol import Protocol, read_protocol
-from recbench.spec.study import STUDY_FILE, read_study
+from recbench.formats.ledger import Entry
+from recbench.formats.protocol import Protocol, read_protocol
+from recbench.formats.study import STUDY_FILE, read_study
 
 add_arguments = add_places
 

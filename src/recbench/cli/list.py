@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from recbench.compose.catalog import GROUPS, Catalog
+from recbench.config.catalog import GROUPS, Catalog
 from recbench.console import say
-from recbench.spec.errors import UsageError, nearest
+from recbench.core.errors import UsageError, nearest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from recbench.cli.places import add_places, places
+from recbench.core.errors import RecbenchError
+from recbench.formats.config import Tracking
+from recbench.formats.study import study_file
 from recbench.report.tracking import Tracker
-from recbench.spec.config import Tracking
-from recbench.spec.errors import RecbenchError
-from recbench.spec.study import study_file
 from recbench.verify.study import verify_study
 
 

@@ -2,9 +2,9 @@
 
 import argparse
 
-from recbench.compose.catalog import Catalog
-from recbench.spec.config import StudyConfig
-from recbench.spec.errors import UsageError
+from recbench.config.catalog import Catalog
+from recbench.core.errors import UsageError
+from recbench.formats.config import StudyConfig
 
 _KEYS = ("paths.root", "tracking.uri", "tracking.enabled")
 
@@ -16,8 +16,8 @@ def add_places(parser: argparse.ArgumentParser) -> None:
 def places(arguments: argparse.Namespace) -> StudyConfig:
     if not arguments.overrides:
         return StudyConfig()
-    from recbench.compose.local_values import nested_values
-    from recbench.compose.shorthands.arguments import split_argument
+    from recbench.config.local_values import nested_values
+    from recbench.config.shorthands.arguments import split_argument
 
     given = [split_argument(each, Catalog()) for each in arguments.overrides]
     for argument in given:

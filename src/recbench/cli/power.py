@@ -3,7 +3,7 @@
 import argparse
 
 from recbench.console import say
-from recbench.spec.errors import UsageError
+from recbench.core.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from recbench.spec.errors import RecbenchError
-from recbench.spec.study import REPORT_FILE, read_study, study_file
+from recbench.core.errors import RecbenchError
+from recbench.formats.study import REPORT_FILE, read_study, study_file
 
 _FILES = {"html": REPORT_FILE, "markdown": "report.md", "csv": "rows.csv"}
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from recbench.compose.catalog import Catalog
-from recbench.spec.errors import UsageError
+from recbench.config.catalog import Catalog
+from recbench.core.errors import UsageError
 
 _INFO_TOPICS = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
 _UNSUPPORTED = {
@@ -35,13 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _refuse_idle_options(arguments)
-    from recbench.compose.composer import Composer
-    from recbench.compose.sweep import Sweep
+    from recbench.config.composer import Composer
+    from recbench.config.sweep import Sweep
 
     config_name = arguments.config_name.removesuffix(".yaml").removesuffix(".yml")
     composer = Composer(Catalog(arguments.config_dir), config_name)
     if arguments.shell_completion:
-        from recbench.compose.completion import complete
+        from recbench.config.completion import complete
 
         complete(config_name, arguments.overrides)
         return 0
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     from recbench.cli.show import print_config
     from recbench.cli.study import run_and_report
-    from recbench.compose.plan import plan_study
+    from recbench.config.plan import plan_study
 
     plan = plan_study(sweep)
     if arguments.cfg:

@@ -9,12 +9,12 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic_core import to_jsonable_python
 
-from recbench.compose.composer import unresolved
-from recbench.compose.sweep import Sweep
+from recbench.config.composer import unresolved
+from recbench.config.sweep import Sweep
 from recbench.console import say
+from recbench.core import AXES
+from recbench.core.errors import UsageError, nearest
 from recbench.engine.run import Plan
-from recbench.spec import AXES
-from recbench.spec.errors import UsageError, nearest
 
 
 def print_config(sweep: Sweep, plan: Plan, part: str, package: str | None, *, resolve: bool) -> None:

@@ -3,8 +3,8 @@
 from recbench.console import note
 from recbench.engine.regression import baseline_of, regressions
 from recbench.engine.run import Plan, run_study
+from recbench.formats.study import REPORT_FILE, STUDY_FILE
 from recbench.report.tracking import Tracker
-from recbench.spec.study import REPORT_FILE, STUDY_FILE
 
 REGRESSION_EXIT = 3
 

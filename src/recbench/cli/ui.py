@@ -8,8 +8,8 @@ import sys
 
 from recbench.cli.places import add_places, places
 from recbench.console import say
+from recbench.core.errors import UsageError
 from recbench.report.tracking import QUIET, UI_PORT, is_server, local_database, store_uri, without_credentials
-from recbench.spec.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from recbench.spec.errors import UsageError
+from recbench.core.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from recbench.files import read_json
+    from recbench.formats.study import read_study, study_file
+    from recbench.recovery.published import audit_published, is_published
     from recbench.report.terminal import print_findings, print_verdicts
-    from recbench.spec.files import read_json
-    from recbench.spec.study import read_study, study_file
-    from recbench.verify.published import audit_published, is_published
     from recbench.verify.study import verify_study
 
     count = _count(arguments.replay)

@@ -4,7 +4,7 @@ from itertools import product
 from typing import Any
 
 from recbench.compare.results import ResultSet, named, outcome
-from recbench.spec.errors import UsageError
+from recbench.core.errors import UsageError
 from recbench.stats import mcnemar, tango
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from recbench.compare.results import Result, content_of
-from recbench.spec.errors import UsageError
-from recbench.spec.files import MAX_LINE_BYTES, Damaged, read_document, read_lines
+from recbench.core.errors import Damaged, UsageError
+from recbench.files import MAX_LINE_BYTES, read_document, read_lines
 
 _MAX_LOG_BYTES = 512 * 2**20
 

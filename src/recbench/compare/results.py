@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from recbench.spec.errors import UsageError
+from recbench.core.errors import UsageError
 
 _SCORES = {"1": True, "0": False, "true": True, "false": False, "c": True, "i": False}
 

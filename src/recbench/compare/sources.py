@@ -7,10 +7,10 @@ from pathlib import Path
 
 from recbench.compare.peers import read_inspect, read_lm_eval
 from recbench.compare.results import Result, ResultSet, content_of
-from recbench.spec.errors import UsageError, nearest
-from recbench.spec.files import require_file
-from recbench.spec.study import read_rows, read_study
-from recbench.tables.records import as_text, read_table
+from recbench.core.errors import UsageError, nearest
+from recbench.files import require_file
+from recbench.formats.study import read_rows, read_study
+from recbench.inputs.table import as_text, read_table
 from recbench.verify.study import verify_study
 
 _NAMES = (("id", "item_id"), ("score", "correct"))

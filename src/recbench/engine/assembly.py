@@ -8,12 +8,12 @@ from pathlib import Path
 from recbench.engine.cells import Workspace
 from recbench.engine.conclusions import check_gates, compare, count_pairs, router_bounds
 from recbench.engine.tally import Tally
-from recbench.spec import wording
-from recbench.spec.files import copy_atomically, read_json, read_lines, replacing, write_atomically
-from recbench.spec.ledger import Entry
-from recbench.spec.protocol import Protocol
-from recbench.spec.rows import Row
-from recbench.spec.study import (
+from recbench.files import copy_atomically, read_json, read_lines, replacing, write_atomically
+from recbench.formats import wording
+from recbench.formats.ledger import Entry
+from recbench.formats.protocol import Protocol
+from recbench.formats.rows import Row
+from recbench.formats.study import (
     FORMAT,
     ROWS_FILE,
     STUDY_FILE,

@@ -8,16 +8,16 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from recbench.engine.design import Design, Placement, revive
+from recbench.core.hashing import canonical_json
+from recbench.engine.design import Design, Placement, design_from_protocol
 from recbench.engine.dispatch import Dispatcher, Work
 from recbench.engine.progress import progress
 from recbench.engine.scoring import score
 from recbench.families.base import cell_items
-from recbench.spec.files import replacing, write_atomically
-from recbench.spec.hashing import canonical_json
-from recbench.spec.protocol import Cell, Protocol
-from recbench.spec.rows import Row
-from recbench.spec.study import Routing, Runtime, hash_without
+from recbench.files import replacing, write_atomically
+from recbench.formats.protocol import Cell, Protocol
+from recbench.formats.rows import Row
+from recbench.formats.study import Routing, Runtime, hash_without
 from recbench.systems.base import System, Trace
 from recbench.systems.raw import Raw
 
@@ -55,7 +55,9 @@ class Job:
         if cores := os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE"):
             os.environ.setdefault("OMP_NUM_THREADS", cores)  # torch would take the whole node
         protocol = Protocol.model_validate(self.protocol)
-        return CellRunner(protocol, revive(protocol, self.placement), self.workspace).run([protocol.cells[index]])
+        return CellRunner(protocol, design_from_protocol(protocol, self.placement), self.workspace).run(
+            [protocol.cells[index]]
+        )
 
 
 class CellRunner:

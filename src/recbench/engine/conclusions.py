@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from recbench.core.item import Phase
 from recbench.engine.ledger import Standing, standing
 from recbench.engine.tally import Tally
-from recbench.spec import wording
-from recbench.spec.config import Phase
-from recbench.spec.ledger import Entry
-from recbench.spec.protocol import Pairing, Protocol
-from recbench.spec.study import Comparison, Gate, RouterBounds, Routing, Summary
+from recbench.formats import wording
+from recbench.formats.ledger import Entry
+from recbench.formats.protocol import Pairing, Protocol
+from recbench.formats.study import Comparison, Gate, RouterBounds, Routing, Summary
 from recbench.stats import holm, mcnemar, tango
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from recbench.cache import cache_folder
 from recbench.components import C, from_protocol
+from recbench.core.hashing import canonical_json
+from recbench.core.settings import Component
 from recbench.families.base import Family
+from recbench.files import read_json, write_atomically
+from recbench.formats.config import Budget
+from recbench.formats.protocol import Cell, Pin, Protocol
 from recbench.models.base import Model
-from recbench.spec.config import Budget
-from recbench.spec.files import read_json, write_atomically
-from recbench.spec.hashing import canonical_json
-from recbench.spec.protocol import Cell, Pin, Protocol
-from recbench.spec.settings import Component
 from recbench.systems.base import System
 
 Placement = dict[str, dict[str, Any]]
@@ -36,17 +36,17 @@ class Design:
             *self.systems.items(),
             *self.families.items(),
         ]
-        return {f"{part.GROUP}/{label}": placed for label, part in parts if (placed := part.placed())}
+        return {f"{part.GROUP}/{label}": local for label, part in parts if (local := part.local_fields())}
 
 
-def revive(protocol: Protocol, placement: Placement) -> Design:
+def design_from_protocol(protocol: Protocol, placement: Placement) -> Design:
     """The components that a protocol describes."""
     families = {
         label: Family.from_pin(pin, placement.get(f"family/{label}", {})) for label, pin in protocol.families.items()
     }
     return Design(
-        models={label: revive_one(Model, label, pin, placement) for label, pin in protocol.models.items()},
-        systems={label: revive_one(System, label, pin, placement) for label, pin in protocol.systems.items()},
+        models={label: component_from_pin(Model, label, pin, placement) for label, pin in protocol.models.items()},
+        systems={label: component_from_pin(System, label, pin, placement) for label, pin in protocol.systems.items()},
         system_names={label: pin.name for label, pin in protocol.systems.items()},
         families=families,
         budgets=protocol.budgets,
@@ -54,7 +54,7 @@ def revive(protocol: Protocol, placement: Placement) -> Design:
     )
 
 
-def revive_one(base: type[C], label: str, pin: Pin, placement: Placement) -> C:
+def component_from_pin(base: type[C], label: str, pin: Pin, placement: Placement) -> C:
     return from_protocol(base, pin, placement.get(f"{base.GROUP}/{label}", {}))
 
 

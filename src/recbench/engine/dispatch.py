@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from recbench.core.errors import ItemError, Stopped
+from recbench.core.hashing import sha256_text, well_formed
+from recbench.core.item import Item, render_prompt
 from recbench.engine.journal import Journal
+from recbench.formats.protocol import Cell, Protocol
+from recbench.formats.rows import Answer, Call
+from recbench.formats.study import Runtime
 from recbench.models.base import Model, Reader, Weights
-from recbench.spec.errors import ItemError, Stopped
-from recbench.spec.hashing import sha256_text, well_formed
-from recbench.spec.item import Item, render_prompt
-from recbench.spec.protocol import Cell, Protocol
-from recbench.spec.rows import Answer, Call
-from recbench.spec.study import Runtime
 from recbench.systems.base import Episode, Trace
 from recbench.tokens import count_tokens
 

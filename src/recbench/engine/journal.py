@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from recbench.spec.files import read_lines, sync_folder
-from recbench.spec.hashing import canonical_json, sha256_json, sha256_text
-from recbench.spec.protocol import Protocol
-from recbench.spec.record import require_format
-from recbench.spec.rows import Answer, Attempt
-from recbench.spec.study import hash_without
+from recbench.core.hashing import canonical_json, sha256_json, sha256_text
+from recbench.core.record import require_format
+from recbench.files import read_lines, sync_folder
+from recbench.formats.protocol import Protocol
+from recbench.formats.rows import Answer, Attempt
+from recbench.formats.study import hash_without
 
 FORMAT: Literal["recbench.journal.v1"] = "recbench.journal.v1"
 _OFFSET_BITS = 48

@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 from filelock import FileLock
 
-from recbench.spec.config import Phase
-from recbench.spec.errors import UsageError
-from recbench.spec.files import parse_json, read_lines, replacing
-from recbench.spec.hashing import canonical_json
-from recbench.spec.ledger import FORMAT, Entry, subject_of
-from recbench.spec.protocol import Pairing, Protocol
-from recbench.spec.record import require_format
+from recbench.core.errors import UsageError
+from recbench.core.hashing import canonical_json
+from recbench.core.item import Phase
+from recbench.core.record import require_format
+from recbench.files import parse_json, read_lines, replacing
+from recbench.formats.ledger import FORMAT, Entry, subject_of
+from recbench.formats.protocol import Pairing, Protocol
 
 ANY_MODEL = "*"
-MARK_LENGTH = 12
+HASH_LENGTH = 12
 
-Marks = Mapping[str, set[str]]
+ItemHashes = Mapping[str, set[str]]
 """For each model, the start of the hash of each item that it is shown."""
 
 
@@ -30,7 +30,7 @@ class Ledger:
     def entries(self) -> list[Entry]:
         return [entry for entry, _ in self._read()]
 
-    def open(self, protocol: Protocol, marks: Marks) -> None:
+    def open(self, protocol: Protocol, item_hashes: ItemHashes) -> None:
         """Records the items that a protocol is about to use. Again for the same protocol, it adds nothing."""
         event: Literal["opened", "developed"] = "opened" if protocol.phase is Phase.HOLDOUT else "developed"
         with self._lock():
@@ -38,17 +38,17 @@ class Ledger:
             for entry, used in self._read():
                 if entry.event == event and entry.protocol_sha256 == protocol.sha256:
                     return
-                if event == "developed" and entry.event == event and marks[ANY_MODEL] <= _split(used[ANY_MODEL]):
+                if event == "developed" and entry.event == event and item_hashes[ANY_MODEL] <= _split(used[ANY_MODEL]):
                     return
-                if event == "opened" and _shares_an_item(marks, used):
+                if event == "opened" and _shares_an_item(item_hashes, used):
                     overlaps.append(entry.protocol_sha256)
-            self._append(_entry(protocol, event, overlaps=overlaps), marks)
+            self._append(_entry(protocol, event, overlaps=overlaps), item_hashes)
 
     def complete(self, protocol: Protocol, claimed: Sequence[tuple[str, str]], results: Sequence[str]) -> None:
         with self._lock():
             self._append(_entry(protocol, "completed", claimed=claimed, results=results), {})
 
-    def bearing_on(self, protocol: Protocol) -> tuple[Entry, ...]:
+    def entries_for(self, protocol: Protocol) -> tuple[Entry, ...]:
         """What a holdout's claims rely on: holdouts that share a system, and its own first complete run."""
         if protocol.phase is not Phase.HOLDOUT:
             return ()
@@ -72,9 +72,9 @@ class Ledger:
                 raise UsageError(f"{where} has lost its items.", "Restore the ledger from version control.")
             yield Entry.load(value, where), used
 
-    def _append(self, entry: Entry, marks: Marks) -> None:
+    def _append(self, entry: Entry, item_hashes: ItemHashes) -> None:
         """Replaces the file with a longer one, so that a crash cannot leave half an entry."""
-        items = {model: "".join(sorted(own)) for model, own in marks.items()}
+        items = {model: "".join(sorted(own)) for model, own in item_hashes.items()}
         with replacing(self._path) as file:
             for line in read_lines(self._path) if self._path.exists() else ():
                 file.write(line if line.endswith(b"\n") else line + b"\n")
@@ -130,11 +130,11 @@ def _entry(protocol: Protocol, event: str, **fields: Sequence[Any]) -> Entry:
     )
 
 
-def _shares_an_item(marks: Marks, used: Mapping[str, str]) -> bool:
+def _shares_an_item(item_hashes: ItemHashes, used: Mapping[str, str]) -> bool:
     return any(
-        not own.isdisjoint(_split(used.get(model, "") + used.get(ANY_MODEL, ""))) for model, own in marks.items()
+        not own.isdisjoint(_split(used.get(model, "") + used.get(ANY_MODEL, ""))) for model, own in item_hashes.items()
     )
 
 
 def _split(joined: str) -> set[str]:
-    return {joined[at : at + MARK_LENGTH] for at in range(0, len(joined), MARK_LENGTH)}
+    return {joined[at : at + HASH_LENGTH] for at in range(0, len(joined), HASH_LENGTH)}

@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from recbench.console import note
+from recbench.core.item import Phase
 from recbench.engine.design import Design
-from recbench.engine.ledger import ANY_MODEL, MARK_LENGTH, Ledger, standing
+from recbench.engine.ledger import ANY_MODEL, HASH_LENGTH, Ledger, standing
 from recbench.families.base import cell_items
-from recbench.spec import wording
-from recbench.spec.config import Phase
-from recbench.spec.ledger import model_identity
-from recbench.spec.protocol import Protocol
+from recbench.formats import wording
+from recbench.formats.ledger import model_identity
+from recbench.formats.protocol import Protocol
 
 
 def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger) -> None:
     """Checks that every cell's items can be made, and enters them in the ledger where that matters."""
     holdout = protocol.phase is Phase.HOLDOUT
-    marks: dict[str, set[str]] = {}
+    item_hashes: dict[str, set[str]] = {}
     made: dict[tuple[str, int, bool], set[str]] = {}
     for cell in protocol.cells:
         family = design.families[cell.family]
@@ -23,14 +23,14 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
         for calibration in (False, True) if len(models) > 1 else (False,):
             if (key := (cell.family, cell.seed, calibration)) not in made:
                 items = cell_items(family, protocol, cell, folder, calibration=calibration)
-                made[key] = {item.sha256[:MARK_LENGTH] for item in items}
+                made[key] = {item.sha256[:HASH_LENGTH] for item in items}
             for model in models if holdout else [ANY_MODEL] if family.RECORDS_DEVELOPMENT else []:
-                marks.setdefault(model, set()).update(made[key])
+                item_hashes.setdefault(model, set()).update(made[key])
     if holdout:
         _warn_if_too_small(protocol, ledger)
-    if marks:
-        ledger.open(protocol, marks)
-    for entry in ledger.bearing_on(protocol):
+    if item_hashes:
+        ledger.open(protocol, item_hashes)
+    for entry in ledger.entries_for(protocol):
         if entry.protocol_sha256 == protocol.sha256:
             if entry.event == "completed":
                 note(f"This protocol first ran on {entry.time[:10]}, so this run is a replication.")
@@ -39,7 +39,7 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
 
 
 def _warn_if_too_small(protocol: Protocol, ledger: Ledger) -> None:
-    entries = ledger.bearing_on(protocol)
+    entries = ledger.entries_for(protocol)
     for pairing in protocol.comparisons:
         n = sum(protocol.families[protocol.cell[name].family].n for name in pairing.a_cells)
         threshold = standing(protocol, pairing, entries).threshold

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
-from recbench.spec import AXES
-from recbench.spec.config import Contrast, Side
-from recbench.spec.protocol import ROUTED, Cell, Pairing
+from recbench.core import AXES
+from recbench.formats.config import Contrast, Side
+from recbench.formats.protocol import ROUTED, Cell, Pairing
 
 
 class _Arm(NamedTuple):

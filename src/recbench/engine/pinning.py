@@ -9,17 +9,18 @@ from pydantic_core import to_jsonable_python
 
 from recbench import tokens
 from recbench.components import code_sha256
+from recbench.core.differences import differences
+from recbench.core.errors import UsageError
+from recbench.core.hashing import canonical_json
+from recbench.core.item import Phase
+from recbench.core.settings import Component
 from recbench.engine.design import Design
 from recbench.engine.pairing import pair_cells
 from recbench.families.base import MAX_ITEMS, Family, Source, StoredSource
+from recbench.formats.config import StudyConfig
+from recbench.formats.protocol import FORMAT, FamilyPin, ModelPin, Protocol, SystemPin, Tokenizer
+from recbench.formats.study import source_file
 from recbench.models.base import Model
-from recbench.spec.config import Phase, StudyConfig
-from recbench.spec.differences import differences
-from recbench.spec.errors import UsageError
-from recbench.spec.hashing import canonical_json
-from recbench.spec.protocol import FORMAT, FamilyPin, ModelPin, Protocol, SystemPin, Tokenizer
-from recbench.spec.settings import Component
-from recbench.spec.study import source_file
 from recbench.systems.base import System
 
 _IDENTITIES = ("tokenizer", "models", "systems", "families")
@@ -79,7 +80,7 @@ def _refuse_twins(models: dict[str, Model], pins: dict[str, ModelPin]) -> None:
     for (a, first), (b, second) in combinations(models.items(), 2):
         if (pins[a].digest, pins[a].settings_sha256) != (pins[b].digest, pins[b].settings_sha256):
             continue
-        here, there = first.placed(), second.placed()
+        here, there = first.local_fields(), second.local_fields()
         keys = sorted(key for key in here | there if here.get(key) != there.get(key) and key not in _PATIENCE)
         if keys and first.compute().dtype == second.compute().dtype:
             raise UsageError(
@@ -92,7 +93,7 @@ def _refuse_twins(models: dict[str, Model], pins: dict[str, ModelPin]) -> None:
 def pin_system(system: System, name: str) -> SystemPin:
     identity = system.identify()
     return SystemPin(
-        settings=system.decided(),
+        settings=system.hashed_fields(),
         code_sha256=identity.code_sha256 or _plugin_sha256(system),
         name=name,
         version=identity.version,
@@ -103,7 +104,7 @@ def pin_system(system: System, name: str) -> SystemPin:
 def pin_model(model: Model) -> ModelPin:
     weights = model.weights()
     return ModelPin(
-        settings=model.decided(),
+        settings=model.hashed_fields(),
         code_sha256=_plugin_sha256(model),
         digest=weights.digest,
         details=weights.details,
@@ -117,7 +118,7 @@ def _family(family: Family, phase: Phase, folder: Path) -> FamilyPin:
     if n > MAX_ITEMS:
         raise UsageError(f"The source has {n} items, over the limit of {MAX_ITEMS}.", "Set family.n.")
     return FamilyPin(
-        settings={**family.decided(), "n": n},  # spelling out the default must not make another protocol
+        settings={**family.hashed_fields(), "n": n},  # spelling out the default must not make another protocol
         code_sha256=_plugin_sha256(family),
         version=family.VERSION,
         checker_version=family.used_checker_version(),

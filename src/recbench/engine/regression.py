@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from recbench.spec.config import Regression
-from recbench.spec.errors import UsageError
-from recbench.spec.protocol import Cell
-from recbench.spec.study import Study, Summary, read_study
+from recbench.core.errors import UsageError
+from recbench.formats.config import Regression
+from recbench.formats.protocol import Cell
+from recbench.formats.study import Study, Summary, read_study
 from recbench.verify.study import verify_study
 
 

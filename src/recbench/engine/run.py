@@ -14,6 +14,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.item import Phase
 from recbench.engine.assembly import assemble
 from recbench.engine.cells import CellRunner, Job, Workspace
 from recbench.engine.conclusions import ranked
@@ -23,11 +25,10 @@ from recbench.engine.journal import move_to_cache
 from recbench.engine.ledger import Ledger
 from recbench.engine.opening import open_items
 from recbench.engine.pinning import pin, pin_again
-from recbench.spec.config import Phase, StudyConfig
-from recbench.spec.errors import UsageError
-from recbench.spec.files import copy_atomically
-from recbench.spec.protocol import Protocol, freeze
-from recbench.spec.study import Environment, Runtime, Study
+from recbench.files import copy_atomically
+from recbench.formats.config import StudyConfig
+from recbench.formats.protocol import Protocol, freeze
+from recbench.formats.study import Environment, Runtime, Study
 from recbench.verify.findings import Findings
 from recbench.verify.study import verify_study
 
@@ -75,12 +76,12 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
             launcher=plan.launcher,
             libraries=library_versions(),
             runtimes=tuple(dict.fromkeys(runtime for runtimes in by_job for runtime in runtimes)),
-            placement={**design.placement(), "run": config.run.decided()},
+            placement={**design.placement(), "run": config.run.hashed_fields()},
             config_files=plan.config_files,
         )
         draft = workspace.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
-        study = assemble(protocol, workspace, environment, ledger.bearing_on(protocol), draft)
+        study = assemble(protocol, workspace, environment, ledger.entries_for(protocol), draft)
         code = [path for each in design.families.values() for path in (each.plugin, each.checker_file) if path]
         findings = verify_study(draft, code)
         finished = findings.intact and not study.errors

@@ -4,23 +4,14 @@ import re
 
 from recbench.checkers.base import WRONG
 from recbench.checkers.text import canonical, mentions
+from recbench.core.hashing import sha256_text
 from recbench.engine.dispatch import Work
 from recbench.families.base import Family
-from recbench.spec.config import Budget
-from recbench.spec.hashing import sha256_text
-from recbench.spec.item import NOT_FOUND, RETRIEVE
-from recbench.spec.protocol import Protocol
-from recbench.spec.rows import (
-    FIELD_GAP,
-    WINDOW_GAP,
-    Cause,
-    Compression,
-    Retrieval,
-    Row,
-    Stop,
-    evidence_text,
-    provenance,
-)
+from recbench.formats.config import Budget
+from recbench.formats.protocol import Protocol
+from recbench.formats.rows import Cause, Compression, Retrieval, Row, Stop, provenance
+from recbench.recovery.markers import FIELD_GAP, WINDOW_GAP
+from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, evidence_text
 from recbench.tokens import count_tokens
 
 _GAPS = re.compile(f"{re.escape(WINDOW_GAP)}|{re.escape(FIELD_GAP)}")

@@ -5,10 +5,10 @@ from array import array
 from collections import Counter
 from typing import Any
 
-from recbench.spec.item import NOT_FOUND, RETRIEVE
-from recbench.spec.protocol import Cell, Protocol
-from recbench.spec.rows import Cause, Row, Stop
-from recbench.spec.study import Summary
+from recbench.formats.protocol import Cell, Protocol
+from recbench.formats.rows import Cause, Row, Stop
+from recbench.formats.study import Summary
+from recbench.recovery.trigger import NOT_FOUND, RETRIEVE
 from recbench.stats import wilson
 
 

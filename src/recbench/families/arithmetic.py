@@ -4,8 +4,8 @@ import random
 from typing import ClassVar
 
 from recbench.checkers.base import Checker
+from recbench.core.item import Item
 from recbench.families.drawing import Constructed, Draft
-from recbench.spec.item import Item
 
 _THINGS = ("bolts", "tickets", "folders", "sensors", "lamps", "cables")
 
@@ -50,7 +50,7 @@ class Arithmetic(Constructed):
             ]
         )
         # An echo of an operand must not be right.
-        return None if answer in operands else Draft(context, question, str(answer), essence=[form, operands])
+        return None if answer in operands else Draft(context, question, str(answer), identity=[form, operands])
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(question=f"{item.task.context} {item.task.question}")

@@ -9,10 +9,10 @@ from filelock import FileLock
 
 from recbench.cache import cache_folder
 from recbench.console import note
-from recbench.spec.errors import UsageError
-from recbench.spec.files import write_atomically
-from recbench.spec.hashing import sha256_json
-from recbench.tables.text import read_text
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.files import write_atomically
+from recbench.inputs.text import read_text
 
 PAUSE_S = 3.0
 _TRIES = 3

@@ -11,14 +11,13 @@ from pydantic import Field, field_validator, model_validator
 from recbench import checkers
 from recbench.checkers.base import Checker, Verdict
 from recbench.components import PLUGIN, from_protocol, load_code
-from recbench.spec.config import Phase
-from recbench.spec.errors import UsageError
-from recbench.spec.files import parse_json, read_lines
-from recbench.spec.item import Item, Split
-from recbench.spec.protocol import Cell, FamilyPin, Protocol
-from recbench.spec.settings import Component, Local, Text, UserPath
-from recbench.spec.study import source_file
-from recbench.spec.versions import choose_version
+from recbench.core.errors import UsageError
+from recbench.core.item import Item, Phase, Split
+from recbench.core.settings import Component, Local, Text, UserPath
+from recbench.core.versions import choose_version
+from recbench.files import parse_json, read_lines
+from recbench.formats.protocol import Cell, FamilyPin, Protocol
+from recbench.formats.study import source_file
 
 Source = Iterable[dict[str, Any]]
 """Records taken from real data. The study keeps them, and items are made from that copy alone."""
@@ -70,12 +69,12 @@ class Family(Component):
         return by_version[version]
 
     @classmethod
-    def from_pin(cls, pin: FamilyPin, placed: Mapping[str, Any]) -> "Family":
+    def from_pin(cls, pin: FamilyPin, local: Mapping[str, Any]) -> "Family":
         """The family in the versions that `pin` names. A plugin has one version, which its digest pins."""
         versions = {"checker_version": pin.checker_version}
         if pin.kind != PLUGIN:
             versions["items_version"] = pin.version
-        return from_protocol(Family, pin, {**placed, **versions})
+        return from_protocol(Family, pin, {**local, **versions})
 
     @classmethod
     def recognises(cls, path: Path) -> bool:

@@ -15,14 +15,13 @@ from typing import ClassVar
 from recbench.cache import cache_folder
 from recbench.checkers.base import Checker
 from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.hashing import canonical_json, sha256_json
+from recbench.core.item import Item, Phase
+from recbench.core.settings import Local, UserPath
 from recbench.families.base import Source
-from recbench.families.drawing import Draft, Record, Sampled, shuffled
-from recbench.spec.config import Phase
-from recbench.spec.errors import UsageError
-from recbench.spec.files import read_json, write_atomically
-from recbench.spec.hashing import canonical_json, sha256_file, sha256_json
-from recbench.spec.item import Item
-from recbench.spec.settings import Local, UserPath
+from recbench.families.drawing import Draft, Sampled, SourceRecord, shuffled
+from recbench.files import read_json, sha256_file, write_atomically
 from recbench.wheels import unpacked_wheel
 
 PINNED_RELEASE = "hydra-core==1.3.8"
@@ -67,7 +66,7 @@ class CodeSymbol(Sampled):
             )
         return records
 
-    def draw(self, rng: random.Random, records: list[Record]) -> Draft | None:
+    def draw(self, rng: random.Random, records: list[SourceRecord]) -> Draft | None:
         target, *others = shown = rng.sample(records, min(3, len(records)))
         own = [fact for fact in target["facts"] if not any(fact in other["facts"] for other in others)]
         names = {each["name"].casefold() for each in shown}
@@ -81,7 +80,7 @@ class CodeSymbol(Sampled):
             context,
             rng.choice(_QUESTIONS[kind]).format(word),
             target["name"],
-            essence=[target["source"], kind, word],
+            identity=[target["source"], kind, word],
         )
 
     def checker_for(self, item: Item) -> Checker:
@@ -91,7 +90,7 @@ class CodeSymbol(Sampled):
         return ["A model may have seen the code of code_symbol in training."]
 
 
-def _pinned_records() -> list[Record]:
+def _pinned_records() -> list[SourceRecord]:
     """The definitions of one Hydra release, whichever Hydra is installed. Their digest vouches for every source."""
     cached = cache_folder("sources") / f"{PINNED_SHA256}.json"
     if cached.is_file() and sha256_file(cached) == PINNED_SHA256:
@@ -111,7 +110,7 @@ def _pinned_records() -> list[Record]:
     return records
 
 
-def _records(root: Path) -> list[Record]:
+def _records(root: Path) -> list[SourceRecord]:
     found = {each["source"]: each for file in _python_files(root) for each in _definitions(file)}
     return heapq.nsmallest(_MAX_DEFINITIONS, found.values(), key=sha256_json)
 
@@ -128,7 +127,7 @@ def _python_files(root: Path) -> Iterator[Path]:
             yield Path(folder, name)
 
 
-def _definitions(file: Path) -> Iterator[Record]:
+def _definitions(file: Path) -> Iterator[SourceRecord]:
     """A file that is too large or does not parse gives none."""
     try:
         if not file.is_file() or file.stat().st_size > _MAX_FILE_BYTES:

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from recbench.checkers.base import Checker
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Item, Phase
+from recbench.core.settings import Local, UserPath
 from recbench.families.base import Source
-from recbench.families.drawing import Draft, Record, Sampled
-from recbench.spec.config import Phase
-from recbench.spec.errors import UsageError
-from recbench.spec.hashing import sha256_json
-from recbench.spec.item import Item
-from recbench.spec.settings import Local, UserPath
-from recbench.tables.records import read_table
+from recbench.families.drawing import Draft, Sampled, SourceRecord
+from recbench.inputs.table import read_table
 
 IRIS_SHA256 = "e99d1906fccb6eb3b3810e9647ea279a86833f0779c388514ff4c53170900c83"
 MAX_ROWS = 5000
@@ -66,7 +65,7 @@ class DataStatistics(Sampled):
             for at in range(len(rows))
         ]
 
-    def draw(self, rng: random.Random, records: list[Record]) -> Draft | None:
+    def draw(self, rng: random.Random, records: list[SourceRecord]) -> Draft | None:
         shown = rng.sample(records, min(6, len(records)))
         columns = sorted(set.intersection(*(set(row["numbers"]) for row in shown)))
         if not columns:
@@ -87,8 +86,8 @@ class DataStatistics(Sampled):
         csv.writer(output, lineterminator="\n").writerows(table)
         where = ' over the rows where "{}" is "{}"'.format(*label) if label else ""
         question = rng.choice(_QUESTIONS).format(statistic=statistic, column=column, where=where)
-        essence = [sorted(row["row"] for row in counted), column, statistic]
-        return Draft(output.getvalue().rstrip("\n"), question, str(one_decimal(value)), essence=essence)
+        identity = [sorted(row["row"] for row in counted), column, statistic]
+        return Draft(output.getvalue().rstrip("\n"), question, str(one_decimal(value)), identity=identity)
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(
@@ -121,7 +120,7 @@ def _plain(text: str) -> str:
     return " ".join(text.replace('"', "'").split())
 
 
-def _iris() -> list[Record]:
+def _iris() -> list[SourceRecord]:
     """Read from the file, since importing scikit-learn takes a second. Its first line is counts and species."""
     package = importlib.util.find_spec("sklearn")
     path = Path(str(package and package.origin)).parent / "datasets" / "data" / "iris.csv"

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from recbench.checkers.base import WRONG, Verdict
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Item, Split, Task
+from recbench.core.settings import Local, UserPath
 from recbench.families.base import Family, Source
-from recbench.spec.hashing import sha256_json
-from recbench.spec.item import Item, Split, Task
-from recbench.spec.settings import Local, UserPath
 
-Record = dict[str, Any]
+SourceRecord = dict[str, Any]
 _SHARES = (Split.DEVELOPMENT, Split.HOLDOUT, *Split)  # a third for each scored split, a sixth for calibration
 _MAX_MISSES = 3000
 
@@ -22,12 +22,12 @@ class Draft(NamedTuple):
     question: str
     expected: str
     accepted: tuple[str, ...] = ()
-    essence: object = None
+    identity: object = None
     """What makes two items the same, where other wording or distractors would not make a new one."""
 
     @property
-    def mark(self) -> int:
-        return int(sha256_json(self.essence or [self.context, self.question])[:15], 16)
+    def fingerprint(self) -> int:
+        return int(sha256_json(self.identity or [self.context, self.question])[:15], 16)
 
 
 class _Drawn(Family):
@@ -47,7 +47,7 @@ class Constructed(_Drawn):
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
         rng = _generator(self, split, seed)
         drafts = (self.draw(rng) for _ in itertools.count())
-        own = (draft if draft and _SHARES[draft.mark % len(_SHARES)] is split else None for draft in drafts)
+        own = (draft if draft and _SHARES[draft.fingerprint % len(_SHARES)] is split else None for draft in drafts)
         return _distinct(self, split, seed, own)
 
     def limitations(self) -> list[str]:
@@ -61,7 +61,7 @@ class Sampled(_Drawn):
     """The source."""
 
     @abstractmethod
-    def draw(self, rng: random.Random, records: list[Record]) -> Draft | None:
+    def draw(self, rng: random.Random, records: list[SourceRecord]) -> Draft | None:
         """One candidate, or None to discard this draw."""
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
@@ -79,10 +79,10 @@ def _distinct(family: Family, split: Split, seed: int, drafts: Iterable[Draft | 
     seen: set[int] = set()
     misses = 0
     for draft in drafts:
-        if draft and (mark := draft.mark) not in seen:
+        if draft and (fingerprint := draft.fingerprint) not in seen:
             name = f"{family.kind}-{split}-{seed}-{len(seen):03d}"
             yield Item(name, Task(draft.context, draft.question), draft.expected, draft.accepted)
-            seen.add(mark)
+            seen.add(fingerprint)
             misses = 0
         elif (misses := misses + 1) > _MAX_MISSES:
             return

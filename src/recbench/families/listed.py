@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
+from recbench.core.errors import UsageError
+from recbench.core.item import Item, Phase, Split, Task
+from recbench.core.settings import Local, UserPath
 from recbench.families.base import Family, Source
-from recbench.spec.config import Phase
-from recbench.spec.errors import UsageError
-from recbench.spec.item import Item, Split, Task
-from recbench.spec.settings import Local, UserPath
 
 
 class Listed(Family):

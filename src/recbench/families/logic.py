@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import ClassVar
 
 from recbench.checkers.base import Checker
+from recbench.core.item import Item
 from recbench.families.drawing import Constructed, Draft, shuffled
-from recbench.spec.item import Item
 
 NAMES = (
     "Amara",
@@ -46,7 +46,7 @@ class Logic(Constructed):
             ]
         )
         question = rng.choice(_QUESTIONS).format(rank)
-        return Draft(" ".join(shuffled(rng, facts)), question, answer, essence=[people, rank])
+        return Draft(" ".join(shuffled(rng, facts)), question, answer, identity=[people, rank])
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(candidates=NAMES)

@@ -4,8 +4,8 @@ import random
 from typing import ClassVar
 
 from recbench.checkers.base import Checker
+from recbench.core.item import Item
 from recbench.families.drawing import Constructed, Draft
-from recbench.spec.item import Item
 
 PLACES = (
     "Lisbon",
@@ -49,7 +49,9 @@ class Memory(Constructed):
             rng.choice(_LATER if thing in subjects[:at] else _FIRST).format(thing=thing, place=place)
             for at, (thing, place) in enumerate(facts)
         ]
-        return Draft("\n".join(notes), rng.choice(_QUESTIONS).format(asked), dict(facts)[asked], essence=[facts, asked])
+        return Draft(
+            "\n".join(notes), rng.choice(_QUESTIONS).format(asked), dict(facts)[asked], identity=[facts, asked]
+        )
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(candidates=PLACES)

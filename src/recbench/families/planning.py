@@ -6,8 +6,8 @@ from itertools import combinations, permutations
 from typing import ClassVar
 
 from recbench.checkers.base import Checker
+from recbench.core.item import Item
 from recbench.families.drawing import Constructed, Draft, shuffled
-from recbench.spec.item import Item
 
 STEPS = (
     "audit",
@@ -48,7 +48,7 @@ class Planning(Constructed):
             return None
         expected, *others = (", ".join(order) for order in valid)
         context = f"Steps: {', '.join(listed)}.\nRules:\n{rules}"
-        return Draft(context, rng.choice(_QUESTIONS), expected, tuple(others), essence=[sorted(steps), sorted(edges)])
+        return Draft(context, rng.choice(_QUESTIONS), expected, tuple(others), identity=[sorted(steps), sorted(edges)])
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(steps=STEPS)

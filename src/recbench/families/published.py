@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from recbench.core.errors import Damaged
+from recbench.core.hashing import well_formed
+from recbench.core.item import Phase
+from recbench.core.record import require_format
 from recbench.families.base import Source
 from recbench.families.listed import Listed
 from recbench.families.recovery import LIMITATIONS, PROMPT
-from recbench.spec.config import Phase
-from recbench.spec.files import Damaged, read_json
-from recbench.spec.hashing import well_formed
-from recbench.spec.record import require_format
+from recbench.files import read_json
 
 FORMAT = "entroly.model-recovery.v1"
 _FIELDS = {

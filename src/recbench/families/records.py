@@ -8,13 +8,13 @@ from pydantic import Field, field_validator, model_validator
 
 from recbench.checkers import require_named
 from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Phase
+from recbench.core.settings import Text
 from recbench.families.base import Source
 from recbench.families.listed import Listed
-from recbench.spec.config import Phase
-from recbench.spec.errors import UsageError
-from recbench.spec.hashing import sha256_json
-from recbench.spec.settings import Text
-from recbench.tables.records import TableRow, as_text, read_table
+from recbench.inputs.table import TableRow, as_text, read_table
 
 Column = Literal["context", "question", "answer", "id", "first_question", "split"]
 _REQUIRED: tuple[Column, ...] = ("context", "question", "answer")

@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from recbench.core.item import Item, Phase, Split, Task
 from recbench.families.base import Family, Source
-from recbench.spec.config import Phase
-from recbench.spec.item import Item, Split, Task
 
 # Granite is sensitive to this wording, and needs the order log, question, instruction, with no examples.
 PROMPT = (

@@ -10,10 +10,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from recbench.core.item import Item, Phase, Split, Task
 from recbench.families.base import Family, Source
 from recbench.families.recovery import LIMITATIONS, SERVICES, SPLIT_DIGIT, recovery_code
-from recbench.spec.config import Phase
-from recbench.spec.item import NOT_FOUND, Item, Split, Task
+from recbench.recovery.trigger import NOT_FOUND
 
 Log = list[dict[str, str]]
 _KINDS = ("later", "first", "absent", "superseded", "first", "later")

@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from recbench.core.item import Phase
+from recbench.core.settings import Local, Text, UserPath
 from recbench.families.arxiv import feed_files, fetch_feed, read_feeds
 from recbench.families.base import Source
-from recbench.families.drawing import Draft, Record, Sampled, shuffled
-from recbench.spec.config import Phase
-from recbench.spec.settings import Local, Text, UserPath
+from recbench.families.drawing import Draft, Sampled, SourceRecord, shuffled
 
 _QUESTIONS = (
     ("title", 'What is the arXiv id of the paper titled "{}"?'),
@@ -39,7 +39,7 @@ class Research(Sampled):
         papers = read_feeds(self.path) if self.path else fetch_feed(self.host, self.query, self.papers)
         return [paper for _, paper in sorted({paper["id"]: paper for paper in papers}.items())]
 
-    def draw(self, rng: random.Random, records: list[Record]) -> Draft | None:
+    def draw(self, rng: random.Random, records: list[SourceRecord]) -> Draft | None:
         target, *others = shown = rng.sample(records, min(4, len(records)))
         key, question = rng.choice(_QUESTIONS)
         if not target[key] or any(other[key] == target[key] for other in others):
@@ -47,4 +47,4 @@ class Research(Sampled):
         entries = (
             "Title: {title}\nFirst author: {author}\narXiv id: {id}".format(**each) for each in shuffled(rng, shown)
         )
-        return Draft("\n\n".join(entries), question.format(target[key]), target["id"], essence=target["id"])
+        return Draft("\n\n".join(entries), question.format(target[key]), target["id"], identity=target["id"])

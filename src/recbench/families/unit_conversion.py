@@ -5,8 +5,8 @@ from decimal import Decimal
 from typing import ClassVar
 
 from recbench.checkers.base import Checker
+from recbench.core.item import Item
 from recbench.families.drawing import Constructed, Draft
-from recbench.spec.item import Item
 
 TOLERANCE = Decimal("1e-6")
 # Each factor is exact by definition, so each answer is a terminating decimal.
@@ -37,7 +37,7 @@ class UnitConversion(Constructed):
         source, target, factor = rng.choice(_CONVERSIONS)
         value = Decimal(rng.randrange(2, 1000)) / rng.choice((1, 1, 10))
         context, question = (text.format(value=value, source=source, target=target) for text in rng.choice(_WORDINGS))
-        return Draft(context, question, f"{(value * Decimal(factor)).normalize():f}", essence=[str(value), source])
+        return Draft(context, question, f"{(value * Decimal(factor)).normalize():f}", identity=[str(value), source])
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(

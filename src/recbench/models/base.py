@@ -7,9 +7,9 @@ from typing import ClassVar, Protocol
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from recbench.spec.hashing import well_formed
-from recbench.spec.rows import Answer, Attempt, Stop, Usage
-from recbench.spec.settings import Component
+from recbench.core.hashing import well_formed
+from recbench.core.settings import Component
+from recbench.formats.rows import Answer, Attempt, Stop, Usage
 
 
 @dataclass(frozen=True)

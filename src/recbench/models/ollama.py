@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from recbench.console import note
+from recbench.core.errors import ItemError, UsageError
+from recbench.core.hashing import sha256_text
+from recbench.core.settings import Local
+from recbench.formats.rows import Answer
 from recbench.models.base import Reader, Weights, answered
 from recbench.models.server import PROBE_TIMEOUT_S, Served, Transient, base_address, http_failure
-from recbench.spec.errors import ItemError, UsageError
-from recbench.spec.hashing import sha256_text
-from recbench.spec.rows import Answer
-from recbench.spec.settings import Local
 
 if TYPE_CHECKING:
     import httpx

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 import urllib3
 
+from recbench.core.errors import ItemError, UsageError, nearest
+from recbench.core.settings import Local
+from recbench.formats.rows import Answer
 from recbench.models.base import Weights, answered
 from recbench.models.server import PROBE_TIMEOUT_S, Served, Transient, base_address, http_failure
-from recbench.spec.errors import ItemError, UsageError, nearest
-from recbench.spec.rows import Answer
-from recbench.spec.settings import Local
 
 _MAX_BODY_BYTES = 16 * 2**20
 

@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat
 
+from recbench.core.errors import ItemError, Stopped, UsageError
+from recbench.core.hashing import well_formed
+from recbench.core.settings import Local
+from recbench.formats.rows import Answer, Attempt
 from recbench.models.base import Compute, Model, Reader, Weights, failed
-from recbench.spec.errors import ItemError, Stopped, UsageError
-from recbench.spec.hashing import well_formed
-from recbench.spec.rows import Answer, Attempt
-from recbench.spec.settings import Local
 
 PROBE_TIMEOUT_S = 5
 _LONGEST_WAIT_S = 300

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field, PositiveInt, field_validator
 
 from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.settings import Local
+from recbench.formats.rows import Answer, Stop
 from recbench.models.base import Compute, Reader, Weights
 from recbench.models.local.weights import HubModel
-from recbench.spec.errors import UsageError
-from recbench.spec.rows import Answer, Stop
-from recbench.spec.settings import Local
 
 if TYPE_CHECKING:
     from recbench.models.local.checkpoint import Checkpoint

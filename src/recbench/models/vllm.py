@@ -11,12 +11,12 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.settings import Local
+from recbench.formats.rows import Answer
 from recbench.models.base import Compute, Reader, Weights, answered, failed, over_context
 from recbench.models.local.weights import HubModel
 from recbench.models.openai import OpenAI
-from recbench.spec.errors import UsageError
-from recbench.spec.rows import Answer
-from recbench.spec.settings import Local
 
 
 class Vllm(OpenAI, HubModel):

@@ -9,12 +9,13 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from recbench.console import inert
+from recbench.console import escape_controls
+from recbench.files import read_lines, write_atomically
+from recbench.formats.rows import Row
+from recbench.formats.study import ROWS_FILE, Study
+from recbench.recovery.trigger import evidence_text
 from recbench.report.plots import draw_plots
 from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
-from recbench.spec.files import read_lines, write_atomically
-from recbench.spec.rows import Row, evidence_text
-from recbench.spec.study import ROWS_FILE, Study
 
 MAX_ROWS = 10_000
 MAX_CONTEXT_CHARACTERS = 20_000_000
@@ -26,7 +27,7 @@ def write_html(study: Study, folder: Path, target: Path) -> None:
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
-        finalize=lambda value: inert(value) if type(value) is str else value,
+        finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
     data = _explorer_data(study, folder)
     page = templates.get_template("report.html").render(
@@ -67,7 +68,7 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
         if (key := hash(text)) not in numbers:
             numbers[key] = len(texts)
             room -= len(text)
-            texts.append(inert(text) if room >= 0 else None)
+            texts.append(escape_controls(text) if room >= 0 else None)
         return numbers[key]
 
     lines = read_lines(folder / ROWS_FILE)
@@ -79,19 +80,21 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
                 rows.append(
                     {
                         "cell": index,
-                        "id": inert(row.item_id),
-                        "question": inert(row.question),
-                        "answers": [inert(answer) for answer in (row.expected, *row.accepted)],
-                        "replies": [inert(reply) for reply in [call.reply for call in row.calls] or [row.reply]],
+                        "id": escape_controls(row.item_id),
+                        "question": escape_controls(row.question),
+                        "answers": [escape_controls(answer) for answer in (row.expected, *row.accepted)],
+                        "replies": [
+                            escape_controls(reply) for reply in [call.reply for call in row.calls] or [row.reply]
+                        ],
                         "correct": row.correct,
-                        "why": inert(row.error or (CAUSES[row.cause] if row.cause else "")),
+                        "why": escape_controls(row.error or (CAUSES[row.cause] if row.cause else "")),
                         "tool": row.tool,
                         "context": held(context),
                         "evidence": held(evidence_text(row.retrieval.excerpts)) if row.retrieval else None,
                     }
                 )
     cells = [
-        {key: inert(str(getattr(cell, key))) for key in ("name", "system", "family", "seed")}
+        {key: escape_controls(str(getattr(cell, key))) for key in ("name", "system", "family", "seed")}
         for cell in study.protocol.cells
     ]
     return {"cells": cells, "rows": rows, "texts": texts}

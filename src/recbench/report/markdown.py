@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from recbench.console import inert
+from recbench.console import escape_controls
+from recbench.files import write_atomically
+from recbench.formats.study import Study
 from recbench.report.html import commands
 from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
-from recbench.spec.files import write_atomically
-from recbench.spec.study import Study
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
@@ -19,7 +19,7 @@ def write_markdown(study: Study, folder: Path, target: Path) -> None:
     for title, lines in (("Flags", flag_lines(study)), ("Limitations", study.limitations)):
         blocks += [f"## {title}", "\n".join(f"- {_text(line)}" for line in lines)] if lines else []
     blocks += ["## Check it", f"Protocol `{study.protocol.sha256}`"]
-    blocks.append("\n".join(f"    {' '.join(inert(line).splitlines())}" for line in commands(study, folder)))
+    blocks.append("\n".join(f"    {' '.join(escape_controls(line).splitlines())}" for line in commands(study, folder)))
     write_atomically(target, "\n\n".join(blocks).encode() + b"\n")
 
 
@@ -34,5 +34,7 @@ def _table(table: Table) -> str:
 
 def _text(text: str) -> str:
     """One line in which no character is markup. An underscore inside a word is none."""
-    flat = re.sub(r"[\\`*\[\]|#~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", " ".join(inert(text).split()))
+    flat = re.sub(
+        r"[\\`*\[\]|#~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", " ".join(escape_controls(text).split())
+    )
     return re.sub("[<>&]", lambda found: _ENTITIES[found[0]], flat)

@@ -15,12 +15,12 @@ from typing import Any
 from filelock import FileLock
 
 from recbench.cache import cache_folder
+from recbench.core import AXES
+from recbench.files import copy_atomically, read_lines
+from recbench.formats.config import Paths, Tracking
+from recbench.formats.protocol import Cell
+from recbench.formats.study import ROWS_FILE, Study, Summary, read_study
 from recbench.report.tracking import is_server, local_database, sqlite_uri, store_uri
-from recbench.spec import AXES
-from recbench.spec.config import Paths, Tracking
-from recbench.spec.files import copy_atomically, read_lines
-from recbench.spec.protocol import Cell
-from recbench.spec.study import ROWS_FILE, Study, Summary, read_study
 
 _COLUMNS = (
     "item_id",
@@ -130,7 +130,7 @@ def _params(study: Study, cell: Cell) -> dict[str, object]:
         "model": {**model.settings, "digest": model.digest} if len(cell.candidates) == 1 else {},
         "system": {**system.settings, "version": system.version},
         "family": protocol.families[cell.family].settings,
-        "budget": protocol.budgets[cell.budget].decided(),
+        "budget": protocol.budgets[cell.budget].hashed_fields(),
     }
     details = {f"with.{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
     return {**{axis: getattr(cell, axis) for axis in AXES}, "phase": protocol.phase.value, **details}

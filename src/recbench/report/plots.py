@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recbench.console import inert
+from recbench.console import escape_controls
+from recbench.formats.study import Study, Summary
 from recbench.report.tables import CAUSES, arm_of, family_grid
-from recbench.spec.study import Study, Summary
 from recbench.stats import wilson
 
 # Stand-ins that become CSS variables.
@@ -217,7 +217,7 @@ def _finish(axes: Any, title: str, caption: str) -> Plot:
 
 
 def _label(text: str, width: int = 72) -> str:
-    text = " ".join(inert(text).split())
+    text = " ".join(escape_controls(text).split())
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 

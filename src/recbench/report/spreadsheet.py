@@ -4,9 +4,9 @@ import csv
 import io
 from pathlib import Path
 
-from recbench.console import inert
-from recbench.spec.files import replacing
-from recbench.spec.study import Study, read_rows
+from recbench.console import escape_controls
+from recbench.files import replacing
+from recbench.formats.study import Study, read_rows
 
 _COLUMNS = (
     *(
@@ -38,5 +38,5 @@ def write_csv(study: Study, folder: Path, target: Path) -> None:
 def _field(value: str | int | None) -> str | int | None:
     if not isinstance(value, str):
         return None if value is None else int(value)
-    text = inert(value)
+    text = escape_controls(value)
     return f"'{text}" if text.startswith("\t") or text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from recbench.spec.rows import Cause
-from recbench.spec.study import Study, Summary
+from recbench.formats.rows import Cause
+from recbench.formats.study import Study, Summary
 
 CAUSES = {
     Cause.READER_MISSED_CONTEXT: "missed in context",

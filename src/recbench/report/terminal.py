@@ -2,9 +2,9 @@
 
 import sys
 
-from recbench.console import inert, say
+from recbench.console import escape_controls, say
+from recbench.formats.study import Study
 from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
-from recbench.spec.study import Study
 from recbench.verify.findings import Findings
 
 
@@ -46,8 +46,8 @@ def _print_table(table: Table) -> None:
 
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in table.columns:
-        drawn.add_column(Text(inert(column)), overflow="fold")
+        drawn.add_column(Text(escape_controls(column)), overflow="fold")
     for row in table.rows:
-        drawn.add_row(*(Text(inert(value)) for value in row))
+        drawn.add_row(*(Text(escape_controls(value)) for value in row))
     say(table.title)
     Console(width=None if sys.stdout.isatty() else 240).print(drawn, "", sep="")

@@ -14,7 +14,7 @@ from typing import Self
 from urllib.parse import quote
 
 from recbench.console import note, say
-from recbench.spec.config import Paths, Tracking
+from recbench.formats.config import Paths, Tracking
 
 UI_PORT = 5000
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "DO_NOT_TRACK": "true"}

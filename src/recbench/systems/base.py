@@ -5,11 +5,11 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from recbench.spec.config import Budget
-from recbench.spec.item import Task
-from recbench.spec.protocol import Behaviour
-from recbench.spec.rows import Excerpt
-from recbench.spec.settings import Component
+from recbench.core.item import Task
+from recbench.core.settings import Component
+from recbench.formats.config import Budget
+from recbench.formats.protocol import Behaviour
+from recbench.formats.rows import Excerpt
 
 Episode = Generator[str, str, str]
 """Yields each context to put in the family's prompt, is sent the reply, and returns the final answer."""

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from pydantic import Field, PositiveInt
 
-from recbench.spec.config import Budget
-from recbench.spec.rows import Excerpt
+from recbench.formats.config import Budget
+from recbench.formats.rows import Excerpt
 from recbench.systems.base import Identity
 from recbench.systems.compressing import Compressed, Compressing
 from recbench.tokens import count_tokens

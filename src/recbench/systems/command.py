@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import Field, JsonValue, field_validator
 
 from recbench.components import code_sha256
-from recbench.spec.errors import UsageError
-from recbench.spec.hashing import sha256_json
-from recbench.spec.settings import Local
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.settings import Local
 from recbench.systems.base import Identity
 from recbench.systems.isolated import Isolated
 from recbench.systems.worker import Worker, warm_worker

@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from recbench.spec.config import Budget
-from recbench.spec.errors import UsageError
-from recbench.spec.item import RETRIEVE, Task, with_evidence
-from recbench.spec.protocol import Behaviour
-from recbench.spec.rows import Excerpt, evidence_text
+from recbench.core.errors import UsageError
+from recbench.core.item import Task
+from recbench.formats.config import Budget
+from recbench.formats.protocol import Behaviour
+from recbench.formats.rows import Excerpt
+from recbench.recovery.trigger import RETRIEVE, evidence_text, with_evidence
 from recbench.systems.base import Episode, System, Trace
 
 

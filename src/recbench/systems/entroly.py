@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from recbench.spec.config import Budget
-from recbench.spec.errors import UsageError
-from recbench.spec.rows import FIELD_GAP
+from recbench.core.errors import UsageError
+from recbench.formats.config import Budget
+from recbench.recovery.markers import FIELD_GAP
 from recbench.systems.packaged import VERSION_PATTERN, Packaged
 
 

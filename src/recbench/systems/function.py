@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import Field, JsonValue
 
 from recbench.components import code_sha256
-from recbench.spec.errors import UsageError
-from recbench.spec.settings import Local, UserPath
+from recbench.core.errors import UsageError
+from recbench.core.settings import Local, UserPath
 from recbench.systems.base import Identity
 from recbench.systems.isolated import Isolated, serving
 from recbench.systems.worker import Worker, warm_worker

@@ -9,10 +9,11 @@ from typing import Any
 
 from pydantic import PositiveFloat
 
-from recbench.spec.config import Budget
-from recbench.spec.errors import ItemError, UsageError
-from recbench.spec.hashing import well_formed
-from recbench.spec.rows import SPAN_HEADER, Excerpt
+from recbench.core.errors import ItemError, UsageError
+from recbench.core.hashing import well_formed
+from recbench.formats.config import Budget
+from recbench.formats.rows import Excerpt
+from recbench.recovery.markers import SPAN_HEADER
 from recbench.systems.compressing import Compressed, Compressing
 from recbench.systems.worker import Worker
 from recbench.tokens import count_tokens

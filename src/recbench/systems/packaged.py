@@ -13,9 +13,9 @@ from pydantic import Field
 
 from recbench.cache import cache_folder
 from recbench.console import note
-from recbench.spec.config import Budget
-from recbench.spec.errors import ItemError, UsageError
-from recbench.spec.settings import Local, UserPath
+from recbench.core.errors import ItemError, UsageError
+from recbench.core.settings import Local, UserPath
+from recbench.formats.config import Budget
 from recbench.systems.base import Identity
 from recbench.systems.isolated import WORKERS, Isolated, serving
 from recbench.systems.worker import Worker, warm_worker

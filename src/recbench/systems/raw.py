@@ -1,8 +1,8 @@
 """The whole context, sent once."""
 
-from recbench.spec.config import Budget
-from recbench.spec.item import Task
-from recbench.spec.protocol import Behaviour
+from recbench.core.item import Task
+from recbench.formats.config import Budget
+from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Episode, Identity, System, Trace
 
 

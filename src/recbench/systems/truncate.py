@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from recbench.spec.config import Budget
+from recbench.formats.config import Budget
 from recbench.systems.base import Identity
 from recbench.systems.compressing import Compressed, Compressing
 from recbench.tokens import count_tokens, encoding

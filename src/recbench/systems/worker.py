@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import IO, Any
 
-from recbench.spec.errors import ItemError
+from recbench.core.errors import ItemError
 from recbench.tokens import vocabulary_folder
 
 _QUIET = {

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recbench.spec import wording
-from recbench.spec.config import Phase
-from recbench.spec.ledger import subject_of
-from recbench.spec.protocol import Pairing
-from recbench.spec.study import Comparison, Study
+from recbench.core.item import Phase
+from recbench.formats import wording
+from recbench.formats.ledger import subject_of
+from recbench.formats.protocol import Pairing
+from recbench.formats.study import Comparison, Study
 from recbench.verify.arithmetic import paired_interval, sign_test, step_down
 from recbench.verify.findings import Findings
 from recbench.verify.totals import Totals

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from recbench.components import code_sha256
+from recbench.core.errors import UsageError
+from recbench.core.item import Item
 from recbench.families.base import Family, cell_items
-from recbench.spec.errors import UsageError
-from recbench.spec.hashing import sha256_file
-from recbench.spec.item import Item
-from recbench.spec.protocol import Cell, FamilyPin, Protocol
-from recbench.spec.study import source_file
+from recbench.files import sha256_file
+from recbench.formats.protocol import Cell, FamilyPin, Protocol
+from recbench.formats.study import source_file
 from recbench.verify.findings import Findings
 
 
@@ -35,22 +35,22 @@ class Items:
 
     def _family(self, label: str, pin: FamilyPin) -> Family | None:
         where, findings = f"family {label}", self._findings
-        placed = {
+        local = {
             "plugin": self._code.get(pin.code_sha256 or ""),
             "checker_file": self._code.get(pin.checker_sha256 or ""),
         }
-        if pin.kind == "plugin" and pin.code_sha256 and not placed["plugin"]:
+        if pin.kind == "plugin" and pin.code_sha256 and not local["plugin"]:
             findings.missing_code.append(
                 f"the items, prompts, scores and causes of {label}, "
                 f"a family whose code has the digest {pin.code_sha256[:12]}"
             )
             return None
-        if pin.checker_sha256 and not placed["checker_file"]:
+        if pin.checker_sha256 and not local["checker_file"]:
             findings.missing_code.append(
                 f"the scores of {label}, whose checker has the digest {pin.checker_sha256[:12]}"
             )
         try:
-            family = Family.from_pin(pin, placed)
+            family = Family.from_pin(pin, local)
         except UsageError as error:
             findings.fail(where, "settings", str(error))
             return None

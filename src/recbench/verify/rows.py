@@ -3,11 +3,13 @@
 from typing import Any
 
 from recbench.checkers.text import canonical, mentions
+from recbench.core.hashing import sha256_json, sha256_text
+from recbench.core.item import Item, render_prompt
 from recbench.families.base import Family
-from recbench.spec.hashing import sha256_json, sha256_text
-from recbench.spec.item import NOT_FOUND, RETRIEVE, Item, render_prompt, with_evidence
-from recbench.spec.protocol import Behaviour, Cell, Protocol
-from recbench.spec.rows import FIELD_GAP, SPAN_HEADER, WINDOW_GAP, Call, Row, Stop, evidence_text
+from recbench.formats.protocol import Behaviour, Cell, Protocol
+from recbench.formats.rows import Call, Row, Stop
+from recbench.recovery.markers import FIELD_GAP, SPAN_HEADER, WINDOW_GAP
+from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, evidence_text, with_evidence
 from recbench.tokens import count_tokens
 from recbench.verify.findings import Findings
 

@@ -9,14 +9,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from recbench import tokens
-from recbench.spec.config import Phase
-from recbench.spec.files import Damaged, parse_json, read_json, read_lines, require_file
-from recbench.spec.hashing import sha256_json
-from recbench.spec.item import Item
-from recbench.spec.protocol import Cell
-from recbench.spec.record import first_problem, require_format
-from recbench.spec.rows import Row
-from recbench.spec.study import FORMAT, ROWS_FILE, Study, study_file
+from recbench.core.errors import Damaged
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Item, Phase
+from recbench.core.record import first_problem, require_format
+from recbench.files import parse_json, read_json, read_lines, require_file
+from recbench.formats.protocol import Cell
+from recbench.formats.rows import Row
+from recbench.formats.study import FORMAT, ROWS_FILE, Study, study_file
 from recbench.verify.conclusions import check_conclusions, expect_each
 from recbench.verify.findings import Findings
 from recbench.verify.items import Items

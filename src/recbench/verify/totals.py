@@ -5,10 +5,10 @@ from array import array
 from collections import defaultdict
 from typing import Any
 
-from recbench.spec import AXES
-from recbench.spec.item import NOT_FOUND, RETRIEVE
-from recbench.spec.protocol import Cell, Protocol
-from recbench.spec.rows import Cause, Row
+from recbench.core import AXES
+from recbench.formats.protocol import Cell, Protocol
+from recbench.formats.rows import Cause, Row
+from recbench.recovery.trigger import NOT_FOUND, RETRIEVE
 from recbench.verify.arithmetic import percentile, wilson_interval
 
 _COUNTED = (

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from recbench.formats.rows import Answer
 from recbench.models.base import Model, failed, over_context
 from recbench.models.local.checkpoint import Checkpoint
 from recbench.models.local.network import Network, Piece
-from recbench.spec.rows import Answer
 
 _KEPT_BYTES = 400 * 2**20
 _KEPT_PROMPTS = 16

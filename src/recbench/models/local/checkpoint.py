@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from recbench.core.errors import UsageError
+from recbench.formats.rows import Answer
 from recbench.models.base import answered
-from recbench.spec.errors import UsageError
-from recbench.spec.rows import Answer
 
 
 class Checkpoint:

@@ -4,9 +4,9 @@ import time
 
 import torch
 
+from recbench.formats.rows import Answer
 from recbench.models.base import Model, failed, over_context
 from recbench.models.local.checkpoint import Checkpoint
-from recbench.spec.rows import Answer
 
 
 class Generator:

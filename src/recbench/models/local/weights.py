@@ -10,11 +10,11 @@ from pydantic import model_validator
 
 from recbench.cache import cache_folder
 from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.settings import Local, UserPath
+from recbench.files import sha256_file, write_atomically
 from recbench.models.base import Model, Weights
-from recbench.spec.errors import UsageError
-from recbench.spec.files import write_atomically
-from recbench.spec.hashing import sha256_file, sha256_json
-from recbench.spec.settings import Local, UserPath
 
 # Everything that shapes a reply, and no pickle or Python file.
 _SUFFIXES = (".safetensors", ".json", ".jinja", ".model", "merges.txt", "vocab.txt")

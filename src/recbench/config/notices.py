@@ -1,0 +1,54 @@
+"""Tells the user what a valid command does that they may not expect."""
+
+import contextlib
+from collections.abc import Sequence
+
+from recbench.config.labels import flattened
+from recbench.config.sweep import Point, Sweep
+from recbench.console import note
+from recbench.core import AXES
+from recbench.core.errors import UsageError
+from recbench.engine.design import Design
+
+
+def note_idle_overrides(sweep: Sweep, points: Sequence[Point]) -> None:
+    for key, options in sweep.grid.typed.items():
+        if sweep.grid.choices(key):
+            continue
+        if options[0].overrides[-1] == f"~{key}":
+            _note_idle_deletion(key, sweep)
+        elif key.partition(".")[0] in AXES:
+            _note_scopes(key, sweep, points)
+
+
+def note_brought_settings(design: Design) -> None:
+    """A comparison and its claim name the swept choices, and not the settings that came with them."""
+    for axis in ("model", "system", "family", "budget"):
+        cells: dict[str, list[str]] = {}
+        for cell, compared in zip(design.cells, design.compared_cells, strict=True):
+            if getattr(cell, axis) != getattr(compared, axis):
+                cells.setdefault(getattr(cell, axis), []).append(cell.name)
+        for label, names in cells.items():
+            note(f"Notice: another choice changes the {axis} to {label} in: {'; '.join(names[:10])}.")
+
+
+def _note_idle_deletion(key: str, sweep: Sweep) -> None:
+    others = {name: options for name, options in sweep.grid.options.items() if name != key}
+    with contextlib.suppress(UsageError):  # the config may not compose with the key in it
+        if not any(
+            f"{name}.".startswith(f"{key}.") for point in sweep.points(others) for name in flattened(point.tree)
+        ):
+            note(f"Notice: ~{key} has no effect, since no config file sets {key}.")
+
+
+def _note_scopes(key: str, sweep: Sweep, points: Sequence[Point]) -> None:
+    """A key for one choice has no effect where that choice is absent, and it wins over the same key for all."""
+    axis, _, rest = key.partition(".")
+    scope, _, field = rest.partition(".")
+    chosen = {point.choices[axis] for point in points}
+    if field and scope in sweep.catalog.choices(axis) and scope not in chosen:
+        note(f"Notice: {key} has no effect, since {scope} is not in this sweep.")
+    written = {name for point in points for name in flattened(point.tree[axis])}
+    for choice in sorted(chosen):
+        if f"{choice}.{rest}" in written:
+            note(f"Notice: {key} does not reach {choice}, which has {axis}.{choice}.{rest}.")

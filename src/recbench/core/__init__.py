@@ -1,0 +1,3 @@
+"""The types that every layer shares. Nothing here reads or writes a file."""
+
+AXES = ("model", "system", "family", "budget", "seed")

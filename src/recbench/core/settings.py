@@ -1,0 +1,103 @@
+"""The base of every typed setting, and the line between what a protocol hashes and what is local to one machine."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from recbench.core.errors import UsageError, nearest
+
+T = TypeVar("T")
+_LOCAL = "local"
+
+Local = Annotated[T, _LOCAL]
+"""Marks a setting that says where or how fast. The protocol leaves it out, and `rerun` may change it."""
+
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Text(Enum):
+    """How the command line reads a text field. A component's field is a `NAME` unless it is annotated otherwise."""
+
+    NAME = auto()
+    """A comma separates the values of a sweep."""
+    PHRASE = auto()
+    """A comma is text."""
+    LITERAL = auto()
+    """A comma and `${...}` are text."""
+
+
+class Settings(BaseModel):
+    """Frozen, typed config. The docstring under a field is its entry in the reference."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_a_number(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError("It does not take true or false")
+        return value
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validates `values`, or raises a `UsageError` that names the key and the fix."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            raise cls._explain(dict(problems[0]), [prefix] if prefix else []) from None
+
+    @classmethod
+    def local_keys(cls) -> set[str]:
+        return {name for name, field in cls.model_fields.items() if _LOCAL in field.metadata}
+
+    def hashed_fields(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=self.local_keys())
+
+    def local_fields(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=self.local_keys(), exclude_defaults=True)
+
+    @classmethod
+    def _explain(cls, problem: dict[str, Any], prefix: list[str]) -> UsageError:
+        path = [str(part) for part in problem["loc"] if "[" not in str(part)]
+        key = ".".join(prefix + path)
+        if problem["type"] == "extra_forbidden":
+            owner: Any = cls
+            for part in path[:-1]:
+                owner = owner.model_fields[part].annotation if part in getattr(owner, "model_fields", ()) else None
+            parent = "".join(f"{part}." for part in prefix + path[:-1])
+            names = list(getattr(owner, "model_fields", ()))
+            return unknown_key(key, parent, names)
+        if problem["type"] == "missing":
+            return UsageError(f"{key} is not set.", f"Pass {key}=VALUE.")
+        reason = problem["msg"].removeprefix("Value error, ")
+        if not path:
+            return UsageError(f"{key or 'The config'} is not valid: {reason}.")
+        return UsageError(f"{key} cannot be {problem['input']!r}.", f"{reason}.")
+
+
+def unknown_key(key: str, parent: str, names: list[str]) -> UsageError:
+    guess = nearest(key.removeprefix(parent), names, prefix=parent)
+    known = f"The keys there are {', '.join(sorted(names))}." if names else "See `recbench list`."
+    return UsageError(f"There is no key {key}.", guess or known)
+
+
+class Component(Settings):
+    """A model, system or family. Its fields are its config keys."""
+
+    GROUP: ClassVar[str]
+
+    kind: str
+    """The module that implements it, or `plugin`."""
+    plugin: Local[UserPath | None] = None
+    """With `kind: plugin`, the Python file that defines it."""
+
+    @classmethod
+    def choose_class(cls, classes: Sequence[type[Self]], values: Mapping[str, Any]) -> type[Self]:
+        """The one that `values` asks for, of the classes that a kind's module defines."""
+        return classes[-1]

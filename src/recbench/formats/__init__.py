@@ -1,0 +1,1 @@
+"""What recbench stores: protocols, studies, rows, journals and the ledger."""

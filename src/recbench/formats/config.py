@@ -1,0 +1,129 @@
+"""The settings that belong to a whole study, and the budget of a cell."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from recbench.core.item import Phase
+from recbench.core.settings import Local, Settings, Text, UserPath
+
+
+class Budget(Settings):
+    active_tokens: PositiveInt
+    """The cap on the compressed context."""
+    evidence_tokens: PositiveInt
+    """The cap on retrieved evidence."""
+    ratio: float | None = Field(default=None, gt=0, le=1)
+    """For a compressor that takes a ratio. Unset, it is `active_tokens` over the input's tokens."""
+
+
+class Seed(Settings):
+    value: NonNegativeInt
+    """With the phase, it decides the items."""
+
+
+class Paths(Settings):
+    root: UserPath = Field(default=Path(), validate_default=True)
+    """Where `protocols/`, `outputs/` and `mlruns/` go."""
+
+    @property
+    def protocols(self) -> Path:
+        return self.root / "protocols"
+
+    @property
+    def outputs(self) -> Path:
+        return self.root / "outputs"
+
+    @property
+    def mlruns(self) -> Path:
+        return self.root / "mlruns"
+
+
+class Tracking(Settings):
+    enabled: bool = True
+    """Log the study to MLflow."""
+    uri: str | None = None
+    """An MLflow server or database. Unset, the store is in `mlruns/`."""
+
+
+class Run(Settings):
+    in_flight: int = Field(default=8, ge=1, le=1024)
+    """The most calls that may be under way, and so unrecorded, at one moment in one process."""
+    cache: bool = True
+    """Let a development study reuse the replies of earlier ones. A holdout never does."""
+
+
+class Regression(Settings):
+    gates: bool = False
+    """Exit 3 when a gate fails."""
+    baseline: UserPath | None = None
+    """A saved study. Exit 3 when a gate fails or a cell is less accurate than it was there."""
+    margin: float = Field(default=0.0, ge=0, le=1)
+    """The loss of accuracy that `baseline` tolerates: 0.05 is five points."""
+
+
+class Gates(Settings):
+    complete_matrix: bool = True
+    """Every cell has a row for every item."""
+    no_errors: bool = True
+    """No row has an execution error."""
+    exact_evidence: bool = True
+    """Retrieved evidence, and any stored copy, is the source byte for byte."""
+    no_oracle: bool = True
+    """Retrieval ran only on the declared trigger."""
+    raw_accuracy: float | None = Field(default=None, ge=0, le=1)
+    """The least accuracy of every `raw` cell: the model can do the task when it sees everything."""
+
+
+class Policy(Settings):
+    phase: Literal["holdout"] = "holdout"
+    """Only a holdout makes claims."""
+    gates: Literal["all"] = "all"
+    """Every declared gate must pass."""
+    threshold: float = Field(default=0.05, gt=0, le=0.1)
+    """The largest adjusted p that makes a claim, on a first holdout."""
+
+
+class Side(Settings):
+    system: str | None = None
+    model: str | None = None
+    budget: str | None = None
+
+
+class Contrast(Settings):
+    """A comparison as an experiment declares it. Axes that it does not name are held equal."""
+
+    a: str | Side
+    b: str | Side
+    pool_families: bool = False
+
+    def sides(self) -> list[Side]:
+        return [Side(system=side) if isinstance(side, str) else side for side in (self.a, self.b)]
+
+    def __str__(self) -> str:
+        a, b = (" ".join(side.model_dump(exclude_none=True).values()) or "any" for side in self.sides())
+        return f"of {a} against {b}"
+
+
+class Supersedes(Settings):
+    protocol: str
+    reason: Annotated[str, Text.LITERAL] = Field(min_length=1)
+    status: Literal["accepted", "rejected"]
+
+
+class StudyConfig(Settings):
+    name: str = Field(default="adhoc", pattern=r"^\w[\w.-]{0,63}$")
+    """Names the protocol file, the study folder and the MLflow experiment. An experiment sets it."""
+    phase: Phase = Phase.DEVELOPMENT
+    """`development` or `holdout`. Only a holdout can make a claim, and the ledger records it."""
+    comparisons: tuple[Contrast, ...] = ()
+    """Pairs to test, as `{a: entroly, b: headroom}`. Unset, every pair that differs in one axis."""
+    gates: Gates = Field(default_factory=Gates)
+    policy: Policy = Field(default_factory=Policy)
+    supersedes: Supersedes | None = None
+    """The `protocol` (file or hash) that this one replaces, its `status` and the `reason`."""
+    paths: Local[Paths] = Field(default_factory=Paths)
+    tracking: Local[Tracking] = Field(default_factory=Tracking)
+    run: Local[Run] = Field(default_factory=Run)
+    regression: Local[Regression] = Field(default_factory=Regression)

@@ -1,0 +1,218 @@
+"""The protocol: everything that was decided, and nothing about where or when."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_serializer, model_validator
+from pydantic_core import to_jsonable_python
+
+from recbench.core.differences import differences
+from recbench.core.errors import Damaged, UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Phase
+from recbench.core.record import Record, Sha256, added_later, require_format
+from recbench.files import read_document, require_shallow, write_atomically
+from recbench.formats.config import Budget, Gates, Policy, Supersedes
+
+FORMAT: Literal["recbench.protocol.v1"] = "recbench.protocol.v1"
+ROUTED = "routed"  # the model of a cell whose system chooses among several
+_MAX_BYTES = 8 * 2**20
+
+
+class Pin(Record):
+    settings: dict[str, JsonValue]
+    code_sha256: Sha256 | None
+    """The digest of the user's own code, where there is any."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.settings.get("kind"))
+
+
+class ModelPin(Pin):
+    digest: Sha256 | None
+    """Of the weights. None where a server does not tell."""
+    details: dict[str, str | int]
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.get("name"))
+
+    @cached_property
+    def settings_sha256(self) -> str:
+        """Covers what shapes a reply. Prices and patience do not."""
+        ignored = {"price_input", "price_output", "timeout_s"}
+        kept = {key: value for key, value in self.settings.items() if key not in ignored}
+        return sha256_json([kept, self.code_sha256])
+
+
+class Behaviour(Record):
+    """What a system declares that it does. The verifier holds its rows to this."""
+
+    mode: Literal["direct", "compress", "route"]
+    trigger: Literal["never", "model", "always"]
+    takes: Literal["nothing", "tokens", "ratio"]
+    stores_source: bool
+
+
+class SystemPin(Pin):
+    name: str
+    """The config choice, without swept settings."""
+    version: str
+    behaviour: Behaviour
+
+
+class FamilyPin(Pin):
+    version: str
+    """Of the generator or reader."""
+    checker_version: str = added_later("1")
+    n: int = Field(ge=1, le=1_000_000)
+    source_sha256: Sha256 | None
+    """Names the file in the study's `sources/` from which the items are made."""
+    checker_sha256: Sha256 | None
+    limitations: tuple[str, ...]
+
+
+class Cell(Record):
+    name: str
+    model: str
+    system: str
+    family: str
+    budget: str
+    seed: int
+    candidates: tuple[str, ...]
+    """The models that may answer, best tie-break first. One, unless the system routes."""
+
+
+class Pairing(Record):
+    """A comparison resolved to cells. `a_cells[i]` and `b_cells[i]` have the same items."""
+
+    a: str
+    b: str
+    a_cells: tuple[str, ...] = Field(min_length=1)
+    b_cells: tuple[str, ...] = Field(min_length=1)
+
+
+class Tokenizer(Record):
+    name: str
+    sha256: Sha256
+
+
+class Protocol(Record):
+    """A stored mapping, with typed access to it.
+
+    The mapping itself is what is hashed and written back, so a field that a later release adds changes neither.
+    """
+
+    format: Literal["recbench.protocol.v1"]
+    name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
+    phase: Phase
+    supersedes: Supersedes | None
+    tokenizer: Tokenizer
+    models: dict[str, ModelPin]
+    systems: dict[str, SystemPin]
+    families: dict[str, FamilyPin]
+    budgets: dict[str, Budget]
+    cells: tuple[Cell, ...] = Field(min_length=1)
+    comparisons: tuple[Pairing, ...]
+    gates: Gates
+    policy: Policy
+
+    _stored: dict[str, Any] = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_the_mapping(cls, stored: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        protocol = validate(stored)
+        if isinstance(stored, dict):
+            # Validation converts, as from "8" to 8. What is hashed must be what is used.
+            used = {name: to_jsonable_python(value) for name, value in protocol}
+            converted = differences(stored, used)
+            if converted:
+                raise ValueError(f"{converted[0].key} is not written as recbench writes it")
+            protocol._stored = stored
+        return protocol
+
+    @model_serializer
+    def _as_stored(self) -> dict[str, Any]:
+        return self._stored
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        if len(self.cell) != len(self.cells):
+            raise ValueError("two cells share a name")
+        for cell in self.cells:
+            known = cell.system in self.systems and cell.family in self.families and cell.budget in self.budgets
+            if not (known and cell.candidates and set(cell.candidates) <= set(self.models)):
+                raise ValueError(f"cell {cell.name} names something that the protocol does not define")
+        for pairing in self.comparisons:
+            sides = {*pairing.a_cells, *pairing.b_cells}
+            if len(pairing.a_cells) != len(pairing.b_cells) or not sides <= set(self.cell):
+                raise ValueError(f"the cells of {pairing.a} against {pairing.b} do not pair up")
+        return self
+
+    @cached_property
+    def cell(self) -> dict[str, Cell]:
+        return {cell.name: cell for cell in self.cells}
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256_json(self._stored)
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.sha256[:12]}"
+
+    def behaviour(self, cell: Cell) -> Behaviour:
+        return self.systems[cell.system].behaviour
+
+    def to_yaml(self) -> str:
+        body = yaml.dump(self._stored, Dumper=_Dumper, sort_keys=False, width=110)
+        return f"# Frozen by recbench; never edit. SHA-256 of the content: {self.sha256}\n{body}"
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def freeze(protocol: Protocol, folder: Path) -> Path:
+    """Writes the protocol once. A file that is already there must say the same."""
+    path = folder / f"{protocol.stem}.yaml"
+    if not path.exists():
+        data = protocol.to_yaml().encode()
+        if len(data) > _MAX_BYTES:
+            raise UsageError(
+                f"The protocol of {len(protocol.cells)} cells and {len(protocol.comparisons)} comparisons would be "
+                f"over the limit of {_MAX_BYTES // 2**20} MB.",
+                "Sweep fewer values, or name the pairs to test in `comparisons`.",
+            )
+        write_atomically(path, data)
+    read_protocol(path)
+    return path
+
+
+def read_protocol(path: Path) -> Protocol:
+    """Reads a protocol as plain data: no tag, alias or interpolation in it takes effect."""
+    data = read_document(path, _MAX_BYTES)
+    try:
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(data, yaml.SafeLoader)):
+            raise Damaged(path, "a protocol has no YAML aliases")
+        value = yaml.safe_load(data)
+    except RecursionError:
+        raise Damaged(path, "it is nested too deeply") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise Damaged(path, "it is not plain YAML (" + " ".join(str(error).split())[:200] + ")") from None
+    require_shallow(value, path)
+    require_format(value, FORMAT, path)
+    protocol = Protocol.load(value, path)
+    suffix = path.stem.rpartition("-")[2]
+    named_by_hash = len(suffix) == 12 and set(suffix) <= set("0123456789abcdef")
+    if named_by_hash and not protocol.sha256.startswith(suffix):
+        raise Damaged(path, f"it was changed after it was frozen, and now hashes to {protocol.sha256[:12]}")
+    return protocol

@@ -1,0 +1,189 @@
+"""`study.json`, and the files beside it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from recbench.core.hashing import sha256_json
+from recbench.core.record import Record, require_format
+from recbench.files import parse_json, read_json, read_lines
+from recbench.formats.ledger import Entry
+from recbench.formats.protocol import Protocol
+from recbench.formats.rows import Cause, Row
+
+FORMAT: Literal["recbench.study.v1"] = "recbench.study.v1"
+STUDY_FILE = "study.json"
+ROWS_FILE = "rows.jsonl"
+REPORT_FILE = "report.html"
+
+
+class Runtime(Record):
+    """How one model ran."""
+
+    model: str
+    dtype: str
+    device: str
+    engine: str
+
+
+class Environment(Record):
+    started: str
+    wall_s: float
+    platform: str
+    processor: str
+    launcher: str
+    libraries: dict[str, str]
+    runtimes: tuple[Runtime, ...]
+    placement: dict[str, dict[str, Any]]
+    """Paths, hosts and batch sizes, for the record. Nothing reads them back."""
+    config_files: dict[str, str]
+    """The choices that came from the user's own `conf/`, with each file's digest."""
+
+
+class Summary(Record):
+    cell: str
+    model: str
+    system: str
+    family: str
+    budget: str
+    seed: int
+    n: int
+    correct: int
+    accuracy: float
+    wilson_low: float
+    wilson_high: float
+    format_exact: int
+    first_pass_correct: int
+    retrievals: int
+    recoveries: int
+    retrieval_precision: float | None
+    retrieval_recall: float | None
+    inventions: int
+    tool_answers: int
+    errors: int
+    causes: dict[Cause, int]
+    unchanged: int
+    over_budget: int
+    active_ratio: float
+    effective_ratio: float
+    billed_ratio: float
+    billed_tokens: float
+    calls: int
+    reused_calls: int
+    failed_attempts: int
+    completion_rate: float
+    latency_p50_s: float | None
+    latency_p95_s: float | None
+    prompt_tokens: int
+    output_tokens: int
+    cost: float
+
+
+class Comparison(Record):
+    a: str
+    b: str
+    n: int
+    a_only: int
+    b_only: int
+    p_exact: float
+    p_adjusted: float
+    difference: float
+    low: float
+    high: float
+    threshold: float
+    holdout_number: int
+    """This is the k-th holdout for the same systems, versions, model and family. 0 in development."""
+    holdouts_opened: int
+    """For this pair of systems, with any version, model or family."""
+    withheld: tuple[str, ...]
+
+
+class Gate(Record):
+    name: str
+    passed: bool
+    failures: int
+    """The rows or cells that break it."""
+
+
+class Routing(Record):
+    """A cell's choice of model, fixed before any scored item is seen."""
+
+    cell: str
+    scores: dict[str, int]
+    chosen: str
+    evidence: tuple[Row, ...]
+    sha256: str
+
+
+class RouterBounds(Record):
+    """A router beside its candidates' `raw` cells, summed over families."""
+
+    system: str
+    budget: str
+    seed: int
+    n: int
+    router: int
+    best_model: str
+    best_model_correct: int
+    hindsight_upper_bound: int
+
+
+class Study(Record):
+    format: Literal["recbench.study.v1"]
+    protocol: Protocol
+    protocol_sha256: str
+    environment: Environment
+    summary: tuple[Summary, ...]
+    routing: tuple[Routing, ...]
+    router_bounds: tuple[RouterBounds, ...]
+    comparisons: tuple[Comparison, ...]
+    gates: tuple[Gate, ...]
+    claims: tuple[str, ...]
+    limitations: tuple[str, ...]
+    ledger: tuple[Entry, ...]
+    rows_sha256: str
+    payload_sha256: str
+
+    @property
+    def errors(self) -> int:
+        """Execution errors, in scored rows and in calibration."""
+        calibration = sum(row.error is not None for routing in self.routing for row in routing.evidence)
+        return calibration + sum(entry.errors for entry in self.summary)
+
+    def results(self) -> list[str]:
+        """The outcome in a line for each system and each comparison."""
+        totals: dict[str, tuple[int, int]] = {}
+        for entry in self.summary:
+            label = entry.system if len(self.protocol.models) == 1 else f"{entry.system} model={entry.model}"
+            right, n = totals.get(label, (0, 0))
+            totals[label] = (right + entry.correct, n + entry.n)
+        lines = [f"{label}: {right}/{n}" for label, (right, n) in totals.items()]
+        return lines + [f"{each.a} against {each.b}: adjusted p = {each.p_adjusted:.4g}" for each in self.comparisons]
+
+
+def hash_without(value: dict[str, Any], key: str) -> str:
+    """The hash that an object carries under `key`."""
+    return sha256_json({name: value[name] for name in value if name != key})
+
+
+def source_file(folder: Path, sha256: str) -> Path:
+    return folder / "sources" / f"{sha256}.jsonl"
+
+
+def study_file(path: Path) -> Path:
+    """Commands take a study's folder or its `study.json`."""
+    return path / STUDY_FILE if path.is_dir() else path
+
+
+def read_study(path: Path) -> Study:
+    file = study_file(path)
+    value = read_json(file)
+    require_format(value, FORMAT, file)
+    return Study.load(value, file)
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    file = study_file(path).with_name(ROWS_FILE)
+    for number, line in enumerate(read_lines(file), 1):
+        where = f"{file}, line {number},"
+        yield Row.load(parse_json(line, where), where)
