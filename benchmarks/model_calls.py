@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.measure import ENVIRONMENT, Timings, verdict
 from benchmarks.peers import peer
-from recbench.formats.study import read_rows, read_study
+from recbench.formats.reading import read_rows, read_study
 from recbench.models.transformers import Transformers
 
 CHILD = Path(__file__).with_name("children") / "reader.py"

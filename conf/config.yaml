@@ -4,6 +4,7 @@ defaults:
   - model: granite_4_350m
   - system: raw
   - family: recovery
+  - prompt: default
   - budget: v7
   - seed: default
   - override hydra/hydra_logging: none

@@ -20,7 +20,7 @@ from recbench.components import component_class
 from recbench.config.catalog import GROUPS, Catalog
 from recbench.config.schemas import BASES
 from recbench.core.settings import Settings
-from recbench.formats.config import Budget, Seed, StudyConfig
+from recbench.formats.config import Budget, PromptSettings, Seed, StudyConfig
 from recbench.systems.base import System
 
 TARGET = Path(__file__).absolute().parents[1] / "docs" / "reference.md"
@@ -47,7 +47,15 @@ def _commands() -> Iterator[str]:
 
 def _config(catalog: Catalog) -> Iterator[str]:
     yield "## Config\n\nA key marked *local* is left out of the protocol's hash, so `rerun` takes it."
-    yield "\n".join([_HEAD, *_rows(StudyConfig, ""), *_rows(Budget, "budget."), *_rows(Seed, "seed.")])
+    yield "\n".join(
+        [
+            _HEAD,
+            *_rows(StudyConfig, ""),
+            *_rows(PromptSettings, "prompt."),
+            *_rows(Budget, "budget."),
+            *_rows(Seed, "seed."),
+        ]
+    )
     for group in GROUPS:
         choices = catalog.choices(group)
         yield f"### {group}\n\n" + "\n".join(f"- `{name}`: {describe(path)}" for name, path in choices.items())
@@ -55,7 +63,7 @@ def _config(catalog: Catalog) -> Iterator[str]:
             kinds = [yaml.safe_load(path.read_text())["kind"] for path in choices.values()]
             shared = list(_rows(base, f"{group}."))
             yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
-            for kind in dict.fromkeys([*kinds, *(("function", "command") if base is System else ())]):
+            for kind in dict.fromkeys([*kinds, *(("function", "pipeline", "command") if base is System else ())]):
                 if own := [
                     row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared
                 ]:
@@ -68,7 +76,8 @@ def _rows(schema: type[Settings], prefix: str, *, local: bool = False) -> Iterat
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
             yield from _rows(field.annotation, f"{prefix}{name}.", local=is_local)
         else:
-            yield f"| `{prefix}{name}`{' *local*' * is_local} | {_default(field)} | {_description(schema, name)} |"
+            key = f"`{prefix}{name}` *local*" if is_local else f"`{prefix}{name}`"
+            yield f"| {key} | {_default(field)} | {_description(schema, name)} |"
 
 
 def _description(schema: type[Settings], name: str) -> str | None:

@@ -29,9 +29,24 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Calls:
+    """A reply that calls a tool. Its arguments are a mapping, or text as a model may write it."""
+
+    name: str
+    arguments: object
+
+    def message(self, *, for_ollama):
+        as_text = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+        function = {"name": self.name, "arguments": self.arguments if for_ollama else as_text}
+        call = {"id": f"call_{uuid.uuid4().hex[:8]}", "type": "function", "function": function}
+        return {"role": "assistant", "content": "" if for_ollama else None, "tool_calls": [call]}
+
+
 class ScriptedServer:
     def __init__(self):
         self.reply = careful_reader
+        """Is given the last message's text."""
         self.by_model = {}
         self.name = f"scripted-{uuid.uuid4().hex[:8]}"
         self.digest = "a" * 64
@@ -62,7 +77,7 @@ class ScriptedServer:
 
     @property
     def prompts(self):
-        return [body["messages"][0]["content"] for body, _ in self.requests]
+        return [body["messages"][-1]["content"] for body, _ in self.requests]
 
     def model(self, kind="openai"):
         return [f"model={kind}", f"model.host={self.host}", f"model.name={self.name}", "model.backoff_s=0.001"]
@@ -82,12 +97,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         script = self.server.script
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = body["messages"][0]["content"]
+        prompt = body["messages"][-1]["content"]
         script.requests.append((body, dict(self.headers)))
         time.sleep(script.delay_s)
         reply = script.by_model.get(body["model"], script.reply)(prompt)
         if not isinstance(reply, Raw):
             message, used = {"role": "assistant", "content": reply}, len(prompt.split())
+            if isinstance(reply, Calls):
+                message = reply.message(for_ollama=self.path == "/api/chat")
             answer = {"message": message, "done": True, "done_reason": "stop", "prompt_eval_count": used}
             answer |= {"choices": [{"message": message, "finish_reason": "stop"}], "eval_count": 3}
             reply = Raw(200, json.dumps(answer | {"usage": {"prompt_tokens": used, "completion_tokens": 3}}))

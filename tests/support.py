@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -151,12 +152,22 @@ def forge(folder, study, rows, *, outer=True, row_hashes=True):
     (folder / "study.json").write_text(json.dumps(study))
 
 
-def own_system(name, code, settings=""):
-    """Puts a user's compressor in the current folder's conf/."""
+def own_system(name, code, settings="", kind="function"):
+    """Puts a user's compressor or pipeline in the current folder's conf/."""
     Path("conf/system").mkdir(parents=True, exist_ok=True)
     Path(f"{name}.py").write_text(code)
-    Path(f"conf/system/{name}.yaml").write_text(f"kind: function\nfile: {name}.py\n{settings}")
+    Path(f"conf/system/{name}.yaml").write_text(f"kind: {kind}\nfile: {name}.py\n{settings}")
     return name
+
+
+def own_pipeline(code, settings="", name="mine"):
+    return f"system={own_system(name, textwrap.dedent(code), settings, 'pipeline')}"
+
+
+def own_items(*lines, header="context,question,answer"):
+    """Writes a user's file, and gives the overrides that read it."""
+    Path("items.csv").write_text("\n".join([header, *lines]))
+    return ["family=records", "family.path=items.csv"]
 
 
 def replies(outcome):

@@ -1,12 +1,11 @@
 """Each forgery here is made by running the engine with a dishonest part, so it is consistent throughout."""
 
-from contextlib import nullcontext
 from unittest import mock
 
 import pytest
 
 from recbench.models.local.checkpoint import Checkpoint
-from recbench.systems.compressing import Compressed
+from recbench.systems.compressing import Compressed, without_calls
 from recbench.systems.tools import TOOLS
 from recbench.systems.truncate import Truncate
 from tests.support import recbench, run
@@ -29,18 +28,20 @@ def test_an_honest_study_replays(dtype):
 
 @pytest.mark.real
 def test_a_rewritten_reply_is_caught():
-    honest = Checkpoint.answer
+    honest = Checkpoint.reply
 
-    def forged(self, prompt_tokens, tokens, latency_s):
-        return honest(self, prompt_tokens, [*self.tokenizer.encode("Keiko"), self.end_tokens[0]], latency_s)
+    def forged(self, request, prompt_tokens, tokens, latency_s):
+        return honest(
+            self, request, prompt_tokens, [*self.template.tokenizer.encode("Keiko"), self.end_tokens[0]], latency_s
+        )
 
-    with mock.patch.object(Checkpoint, "answer", forged):
+    with mock.patch.object(Checkpoint, "reply", forged):
         folder = run(*REAL).folder
     assert "below the model's best logit" in only_replay_catches(folder)
 
 
 def test_a_rewritten_active_context_is_caught(server):
-    with mock.patch.object(Truncate, "compress", lambda self, text, *_: nullcontext(Compressed(text[2000:]))):
+    with mock.patch.object(Truncate, "compress", lambda self, text, *_: without_calls(Compressed(text[2000:]))):
         folder = run(*server.model(), "system=truncate", "family.n=1").folder
     assert "compression.active: says" in only_replay_catches(folder)
 

@@ -13,6 +13,7 @@ Answerer = Callable[[list[list[str]]], list[str]]
 
 
 def with_recbench(work: dict[str, Any]) -> Answerer:
+    from recbench.core.messages import Request
     from recbench.formats.config import Run
     from recbench.models.transformers import Transformers
 
@@ -27,10 +28,10 @@ def with_recbench(work: dict[str, Any]) -> Answerer:
         waiting, replies, flying = [prompts[0] for prompts in episodes], {}, 0
         while waiting or flying:
             while waiting and flying < Run().in_flight:
-                reader.submit(waiting[0], waiting.pop(0))
+                reader.submit(waiting[0], Request.of(waiting.pop(0)))
                 flying += 1
             for prompt, result in reader.collect():
-                replies[prompt], flying = result.reply, flying - 1
+                replies[prompt], flying = result.text, flying - 1
                 waiting[:0] = [following[prompt]] if prompt in following else []
         return [replies[prompt] for prompts in episodes for prompt in prompts]
 

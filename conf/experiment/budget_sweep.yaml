@@ -1,5 +1,5 @@
 # @package _global_
-# Accuracy against billed tokens, on development items of the harder benchmark.
+# Accuracy against total tokens, on development items of the harder benchmark.
 defaults:
   - override /family: recovery_hard
 

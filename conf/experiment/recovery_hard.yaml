@@ -1,5 +1,5 @@
 # @package _global_
-# The harder recovery holdout: five systems, with the reader's trigger and with retrieval always on.
+# The harder recovery holdout: five systems, with the model's trigger and with retrieval always on.
 defaults:
   - override /family: recovery_hard
   - override /budget: "300"

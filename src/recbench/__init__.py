@@ -1,7 +1,26 @@
 """A benchmark engine for proving that one LLM system beats another."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recbench.api import RegressionError, load, run
+    from recbench.core.errors import RecbenchError, UsageError
+    from recbench.results import Study
+
 __version__ = "0.1.0"
-__all__ = ["__version__", "check"]
+__all__ = ["RecbenchError", "RegressionError", "Study", "UsageError", "__version__", "check", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the API at its first use, so that `recbench --help` starts at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'recbench' has no attribute {name!r}")
+    return getattr(importlib.import_module("recbench.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def check(checker: str, reply: str, expected: str) -> bool:

@@ -78,19 +78,20 @@ def code_sha256(path: Path) -> str:
 
 
 def load_code(path: Path) -> ModuleType:
-    """Runs a user's Python file, once. Call it only with a path from the user's own config or command."""
-    return _load(path.absolute())
+    """Runs a user's Python file, unless it is as it was. The path must come from the user's config or command."""
+    return _load(path.absolute(), code_sha256(path))
 
 
 @cache
-def _load(path: Path) -> ModuleType:
-    name = f"recbench_plugin_{code_sha256(path)[:16]}"
+def _load(path: Path, sha256: str) -> ModuleType:
+    name = f"recbench_plugin_{sha256[:16]}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise UsageError(f"{path} is not a Python file.", "Give a file that ends in .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Not by the loader: its cached bytecode can miss an edit that was made within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
         raise UsageError(f"{path} failed to load: {error!r}.", f"Run `python {path}` to see where.") from error
     return module

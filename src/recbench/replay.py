@@ -5,6 +5,7 @@ It stands outside `verify`, which must never need either.
 
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from recbench.components import code_sha256
@@ -18,8 +19,9 @@ from recbench.core.record import Record
 from recbench.engine.design import Placement, component_from_pin
 from recbench.engine.pinning import pin_model, pin_system
 from recbench.formats.protocol import Pin, Protocol
+from recbench.formats.reading import read_rows, read_study
 from recbench.formats.rows import Call, Row
-from recbench.formats.study import Study, read_rows, read_study
+from recbench.formats.study import Study
 from recbench.models.base import Model, Weights
 from recbench.systems.base import System, Trace
 from recbench.verify.findings import Findings
@@ -27,7 +29,7 @@ from recbench.verify.items import Items
 
 
 def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path], findings: Findings) -> None:
-    """Draws `count` calls. Tool answers have none, and cost nothing, so all of them are made again."""
+    """Draws `count` calls. Answers without a call need no model, so all of them are made again."""
     study = read_study(file)
     protocol = study.protocol
     placement = _placement(protocol, overrides, code)
@@ -44,13 +46,13 @@ def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path
                     chosen = True
                     calls.setdefault(call.model, []).append((f"{where}: calls.{index}", call))
                 position += 1
-        if item and (chosen or row.tool):
+        if item and (chosen or (not row.calls and row.error is None)):
             if row.system not in systems:
                 systems[row.system] = _system(protocol, row.system, placement)
             _repeat(systems[row.system], protocol, where, row, item, findings)
     for label, own in calls.items():
         _ask_again(study, label, placement, own, findings)
-    findings.notes.append(f"Replayed {len(drawn)} of {total} calls, with the compression and retrieval of their rows.")
+    findings.notes.append(f"Replayed {len(drawn)} of {total} calls, and ran the systems of their rows again.")
 
 
 def _placement(protocol: Protocol, overrides: Sequence[str], code: Sequence[Path]) -> Placement:
@@ -60,7 +62,7 @@ def _placement(protocol: Protocol, overrides: Sequence[str], code: Sequence[Path
     for group, pins in groups.items():
         for label, pin in pins.items():
             if pin.code_sha256 in files:
-                key = "file" if pin.kind == "function" else "plugin"
+                key = "file" if pin.kind in ("function", "pipeline") else "plugin"
                 placement.setdefault(f"{group}/{label}", {})[key] = files[pin.code_sha256]
     return placement
 
@@ -80,7 +82,7 @@ def _rows(study: Study, file: Path, code: Sequence[Path]) -> Iterator[tuple[str,
 def _system(protocol: Protocol, label: str, placement: Placement) -> System:
     frozen = protocol.systems[label]
     system = component_from_pin(System, label, frozen, placement)
-    _require_same(label, frozen, pin_system(system, frozen.name))
+    _require_same(label, frozen, pin_system(system, frozen.name, frozen.models))
     return system
 
 
@@ -91,21 +93,30 @@ def _require_same(label: str, frozen: Record, now: Record) -> None:
 
 
 def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item, findings: Findings) -> None:
-    """Runs the system again, answering it with the recorded replies."""
-    trace, reply = Trace(), None
-    episode = system.solve(item.task, protocol.budgets[protocol.cell[row.cell].budget], trace)
-    try:
-        next(episode)
-        for call in row.calls:
-            if call.error is None:
-                episode.send(call.reply)
-    except StopIteration as end:
-        reply = end.value
-    except ItemError as error:
-        findings.require(row.error, where, "replay", f"the system now fails: {error}")
-        return
-    finally:
-        episode.close()
+    """Runs the system again. Each request must be a recorded one, and is given the recorded reply."""
+    cell, trace = protocol.cell[row.cell], Trace()
+    own_models = protocol.systems[cell.system].models
+    unused, reply = list(row.calls), None
+    ended_in_a_call = any((call.error, call.tool_error) != (None, None) for call in row.calls)
+    with closing(system.solve(item.task, protocol.prompt(cell), protocol.budgets[cell.budget], trace)) as episode:
+        try:
+            request = next(episode)
+            while True:
+                models = cell.candidates if request.model is None else (own_models[request.model],)
+                call = next((c for c in unused if c.prompt_sha256 == request.sha256 and c.model in models), None)
+                if call is None:
+                    findings.fail(where, "calls", f"the system now asks what is not recorded: {request.text[-80:]!r}")
+                    break
+                unused.remove(call)
+                if (call.error, call.tool_error) != (None, None):
+                    break
+                request = episode.send(call.as_reply())
+        except StopIteration as end:
+            reply = end.value
+            findings.require(not unused, where, "calls", f"the system no longer makes {len(unused)} of them")
+        except ItemError as error:
+            findings.require(row.error, where, "replay", f"the system now fails: {error}")
+            return
     recorded = {
         "compression.active": row.compression and row.compression.active,
         "compression.stored_sha256": row.compression and row.compression.stored_sha256,
@@ -114,7 +125,8 @@ def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item
         "reply": row.reply,
     }
     again = dict(zip(recorded, (trace.active, trace.stored_sha256, trace.excerpts, trace.tool, reply), strict=True))
-    findings.expect(where, recorded, again if row.error is None else {"compression.active": trace.active})
+    answered = row.error is None and not ended_in_a_call
+    findings.expect(where, recorded, again if answered else {"compression.active": trace.active})
 
 
 def _ask_again(
@@ -124,9 +136,13 @@ def _ask_again(
     model = component_from_pin(Model, label, frozen, placement)
     _require_same(label, frozen, pin_model(model))
     dtype = min((run.dtype for run in study.environment.runtimes if run.model == label), default="float32")
-    distinct = {(call.prompt, call.reply, call.token_ids, call.stop): call for _, call in calls}
-    verdicts = model.replay(Weights(frozen.digest, frozen.details), [(c.prompt, c) for c in distinct.values()], dtype)
+    distinct = {_identity(call): (call.as_request(), call.as_reply()) for _, call in calls}
+    verdicts = model.replay(Weights(frozen.digest, frozen.details), list(distinct.values()), dtype)
     problems = dict(zip(distinct, verdicts, strict=True))
     for where, call in calls:
-        if problem := problems[call.prompt, call.reply, call.token_ids, call.stop]:
+        if problem := problems[_identity(call)]:
             findings.fail(where, "reply", problem)
+
+
+def _identity(call: Call) -> tuple[object, ...]:
+    return (call.prompt_sha256, call.reply_sha256, call.token_ids, call.stop)

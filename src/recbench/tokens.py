@@ -11,6 +11,7 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_bytes
 from recbench.files import write_atomically
+from recbench.process import environment
 from recbench.wheels import unpacked_wheel
 
 if TYPE_CHECKING:
@@ -48,8 +49,8 @@ def vocabulary_folder() -> Path:
 def encoding() -> "Encoding":
     import tiktoken
 
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(vocabulary_folder())
-    return tiktoken.get_encoding(NAME)
+    with environment(TIKTOKEN_CACHE_DIR=str(vocabulary_folder())):
+        return tiktoken.get_encoding(NAME)
 
 
 @lru_cache(maxsize=32)  # one row counts the same text as input, active context and call context

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from recbench.engine.conclusions import compare
-from recbench.formats.study import read_study
+from recbench.engine.conclusions import PairCounts, compare
+from recbench.formats.reading import read_study
 from tests.scripted import Raw, careful_reader
 from tests.support import own_system, recbench, run
 
@@ -98,7 +98,7 @@ def test_with_no_true_difference_at_most_one_study_in_twenty_makes_a_claim(serve
     for _ in range(studies):
         right = {cell.name: rng.getrandbits(200) for cell in protocol.cells}
         pairs = [(right[each.a_cells[0]], right[each.b_cells[0]]) for each in protocol.comparisons]
-        counts = [(200, (a & ~b).bit_count(), (b & ~a).bit_count()) for a, b in pairs]
+        counts = [PairCounts(200, (a & ~b).bit_count(), (b & ~a).bit_count(), 200, 1.0) for a, b in pairs]
         claims += any(not each.withheld for each in compare(protocol, counts, study.gates, study.ledger))
     print(f"{claims} of {studies} studies made a claim")
     assert 0 < claims / studies <= 0.05 + 2 * (0.05 * 0.95 / studies) ** 0.5

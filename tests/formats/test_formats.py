@@ -13,7 +13,7 @@ from recbench.engine.journal import Journal
 from recbench.engine.ledger import Ledger
 from recbench.families.base import Family
 from recbench.formats.protocol import read_protocol
-from recbench.formats.study import read_rows, read_study
+from recbench.formats.reading import read_rows, read_study
 from tests.support import REPOSITORY, recbench, shared
 
 V1 = REPOSITORY / "tests/formats/v1"
@@ -34,7 +34,7 @@ def test_a_v1_journal_gives_back_its_calls():
     protocol = read_study(V1 / "recovery").protocol
     journal = Journal(V1 / "journal", None, protocol, "granite_4_350m", "float32")
     calls = [call for row in read_rows(V1 / "recovery") for call in row.calls]
-    assert [journal.find(call.prompt_sha256, "")[0].reply for call in calls] == [call.reply for call in calls]
+    assert [journal.find(call.prompt_sha256, "")[0].text for call in calls] == [call.reply for call in calls]
 
 
 def test_a_v1_ledger_opens_and_takes_new_entries():
@@ -97,6 +97,6 @@ def test_version_1_of_a_generator_makes_the_same_items(kind):
     family = component_class(Family, {"kind": kind, "items_version": "1"})(kind=kind)
     items = islice(family.items(Split.DEVELOPMENT, 1, list(family.source("development") or ())), 24)
     assert (
-        sha256_json([[item.id, item.sha256, item.task.first_question, *item.answers] for item in items])[:12]
+        sha256_json([[item.id, item.sha256, item.task.first_question, *item.targets] for item in items])[:12]
         == GENERATORS[kind]
     )

@@ -10,7 +10,7 @@ import pytest
 
 from recbench.core.errors import UsageError
 from recbench.families.records import Records
-from recbench.inputs import records as tables
+from recbench.inputs import table as tables
 from tests.support import run
 
 HEADER = ["id", "context", "question", "answer"]

@@ -42,13 +42,6 @@ def ollama(tmp_path_factory, weights):
         yield host, max(home.glob(".ollama/models/blobs/*"), key=lambda path: path.stat().st_size)
 
 
-@pytest.fixture
-def vllm_python():
-    if not (python := os.environ.get("RECBENCH_TEST_VLLM")):
-        pytest.skip("set RECBENCH_TEST_VLLM to an interpreter that has vLLM and recbench's dependencies")
-    return python
-
-
 def assert_answered(outcome):
     assert all(row["reply"] and row["calls"][0]["usage"]["prompt_tokens"] > 30 for row in outcome.rows)
     assert "Verified: intact" in outcome.out

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from recbench.core.hashing import sha256_text
-from recbench.core.item import Split, render_prompt
+from recbench.core.item import Split
+from recbench.core.messages import Request
+from recbench.core.prompt import Prompt
 from recbench.families.extraction import Extraction
 from recbench.families.memory import Memory
 from recbench.models.transformers import Transformers
@@ -18,12 +20,12 @@ SMOL, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-
 FAST = ["model=smollm2_135m", "model.dtype=float32", "model.max_new_tokens=6"]
 
 
-def answers(reader, prompts, at_once):
+def answers(backend, prompts, at_once):
     found, waiting = {}, list(prompts)
     while len(found) < len(prompts):
         while waiting and len(prompts) - len(waiting) - len(found) < at_once:
-            reader.submit(waiting[0], waiting.pop(0))
-        found.update(reader.collect())
+            backend.submit(waiting[0], Request.of(waiting.pop(0)))
+        found.update(backend.collect())
     return found
 
 
@@ -70,7 +72,7 @@ def test_the_tuned_path_gives_the_replies_of_plain_generate_in_any_batch_and_ord
     name = name if "/" in name else str(request.getfixturevalue(name))
     families = [Extraction(kind="extraction"), Memory(kind="memory")]
     tasks = [item.task for family in families for item in islice(family.items(Split.DEVELOPMENT, 1, ()), 2)]
-    prompts = [render_prompt(families[0].prompt, task.context, task.question) for task in tasks]
+    prompts = [Prompt(families[0].prompt).request(task.context, task.question).text for task in tasks]
     prompts += ["Hi", f"{tasks[0].context}\n\nRepeat the first sentence."]  # the last shares a prefix, as a retry does
     folder = Transformers(kind="transformers", name=name).folder()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -80,12 +82,12 @@ def test_the_tuned_path_gives_the_replies_of_plain_generate_in_any_batch_and_ord
         inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
         output = plain.generate(**inputs, do_sample=False, max_new_tokens=12)
         expected[prompt] = tuple(output[0, inputs["input_ids"].shape[1] :].tolist())
-    reader = opened(name, max_new_tokens=12, batch_tokens=200)
-    assert type(reader).__name__ == "Batcher"
+    backend = opened(name, max_new_tokens=12, batch_tokens=200)
+    assert type(backend).__name__ == "Batcher"
     for at_once in (1, 3, 8):
         random.Random(at_once).shuffle(prompts)
-        reader.close()  # forgets the prefixes of the round before
-        assert {prompt: each.token_ids for prompt, each in answers(reader, prompts, at_once).items()} == expected
+        backend.close()  # forgets the prefixes of the round before
+        assert {prompt: each.token_ids for prompt, each in answers(backend, prompts, at_once).items()} == expected
 
 
 def test_an_unknown_architecture_falls_back_and_says_so(tiny_gpt2):

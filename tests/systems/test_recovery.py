@@ -1,3 +1,4 @@
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -6,7 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbench.core.item import Task
+from recbench.core.messages import Reply
+from recbench.core.prompt import Prompt
 from recbench.formats.config import Budget
+from recbench.systems.base import Trace
 from recbench.systems.bm25 import Bm25
 from recbench.systems.truncate import Truncate
 from recbench.tokens import count_tokens
@@ -152,6 +157,11 @@ def test_any_command_that_speaks_the_protocol_is_a_compressor(server):
 def test_baselines_keep_to_their_budget_and_to_the_source(text, cap):
     budget = Budget(active_tokens=cap, evidence_tokens=cap)
     for system in (Truncate(kind="truncate"), Bm25(kind="bm25")):
-        with system.compress(text, "ab", budget) as compressed:
-            assert count_tokens(compressed.active) <= cap
-            assert all(excerpt.text in text for excerpt in (compressed.retrieve("c") if compressed.retrieve else ()))
+        trace = Trace()
+        episode = system.solve(Task(text, "c", "ab"), Prompt("{context} {question}"), budget, trace)
+        next(episode)
+        with contextlib.suppress(StopIteration):
+            episode.send(Reply(text="RETRIEVE"))
+        assert count_tokens(trace.active) <= cap
+        assert (trace.excerpts is None) == (system.kind == "truncate")
+        assert all(excerpt.text in text for excerpt in trace.excerpts or ())

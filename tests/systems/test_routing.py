@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from recbench.core.item import Split, render_prompt
+from recbench.core.item import Split
+from recbench.core.prompt import Prompt
 from recbench.families.logic import Logic
 from recbench.systems.tools import TOOLS
 from tests.support import NINE, run, shared
@@ -15,7 +16,7 @@ TOOL_FAMILIES = "code_symbol,data_statistics,extraction,planning,memory"
 def knows(*splits):
     family = Logic(kind="logic")
     answers = {
-        render_prompt(family.prompt, item.task.context, item.task.question): item.expected
+        Prompt(family.prompt).request(item.task.context, item.task.question).text: item.expected
         for split in splits
         for item in islice(family.items(split, 1, ()), 8)
     }

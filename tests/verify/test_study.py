@@ -58,9 +58,9 @@ def folder():
     return Path(shutil.copytree(STUDIES / "recovery", "study"))
 
 
-@pytest.mark.parametrize("name", ["recovery", "routing"])
+@pytest.mark.parametrize("name", ["v1/recovery", "v1/routing", "v2/pipeline", "v2/prompts"])
 def test_a_change_to_any_field_is_refused_though_the_hashes_are_made_right(name):
-    folder = Path(shutil.copytree(STUDIES / name, "study"))
+    folder = Path(shutil.copytree(STUDIES.parent / name, "study"))
     original = dict(zip(("study", "rows"), load(folder), strict=True))
     forge(folder, *original.values())
     assert not refused(folder)
@@ -119,7 +119,7 @@ def test_a_changed_source_is_refused():
         ("study.json", b'{"format": "recbench.stu', "not valid JSON"),
         ("study.json", b'{"a": 1, "a": 2}', "repeats a key"),
         ("study.json", b"\xff\xfe\x00", "not valid JSON"),
-        ("study.json", b'{"format": "recbench.study.v2"}', "Upgrade recbench"),
+        ("study.json", b'{"format": "recbench.study.v3"}', "Upgrade recbench"),
         ("study.json", None, "larger than the limit"),
         ("rows.jsonl", b'{"a":' * 200_000, "nested too deeply"),
         ("rows.jsonl", None, "longer than the limit"),

@@ -23,6 +23,7 @@ Run a study:
   recbench +experiment=smoke                      one item through the whole path
   recbench +experiment=holdout_v7                 the recovery holdout
   recbench -m system=raw,entroly budget=300,600   an ad hoc sweep
+  recbench -m prompt=answer_only,step_by_step family=arithmetic
   recbench -m system=raw,bm25 family=records family.path=logs.csv
   recbench +experiment=holdout_v7 model=ollama model.name=qwen2.5:1.5b
   recbench +experiment=holdout_v7 hydra/launcher=submitit_slurm

@@ -11,6 +11,7 @@ from types import ModuleType
 from recbench.cli import COMMANDS
 from recbench.console import note
 from recbench.core.errors import RecbenchError
+from recbench.process import restored
 
 
 def run_command(command: str | None, arguments: list[str]) -> int:
@@ -20,7 +21,8 @@ def run_command(command: str | None, arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         module, parser = parser_of(command)
-        return int(module.run(parser.parse_intermixed_args(arguments)))
+        with restored():
+            return int(module.run(parser.parse_intermixed_args(arguments)))
     except RecbenchError as error:
         note(f"Error: {error}")
         return error.exit_code

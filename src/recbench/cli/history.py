@@ -9,7 +9,8 @@ from recbench.core.errors import UsageError
 from recbench.engine.ledger import Ledger
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Protocol, read_protocol
-from recbench.formats.study import STUDY_FILE, read_study
+from recbench.formats.reading import read_study
+from recbench.formats.study import STUDY_FILE
 
 add_arguments = add_places
 

@@ -17,7 +17,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(f"There is no group {arguments.group!r}.", nearest(arguments.group, GROUPS) or "Leave it out.")
     catalog = Catalog()
     for group in [arguments.group] if arguments.group else GROUPS:
-        say(f"{'+' * (group == 'experiment')}{group}=")
+        say("+experiment=" if group == "experiment" else f"{group}=")
         for name, path in catalog.choices(group).items():
             say(f"  {name:22}{describe(path)}{f' (from {path})' if catalog.is_users(path) else ''}")
         if group in ("budget", "seed"):

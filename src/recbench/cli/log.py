@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from recbench.cli.places import add_places, places
+from recbench.console import say
 from recbench.core.errors import RecbenchError
 from recbench.formats.config import Tracking
 from recbench.formats.study import study_file
@@ -21,4 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     if verify_study(file).failure_count:
         raise RecbenchError(f"{file} is not intact, so it is not logged.", "`recbench verify` says where.")
     with Tracker(Tracking(uri=config.tracking.uri), config.paths) as tracker:
-        return 0 if tracker.log(file.parent) else 1
+        lines = tracker.log(file.parent)
+    for line in lines:
+        say(line)
+    return 0 if lines else 1

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from recbench.core.errors import RecbenchError
-from recbench.formats.study import REPORT_FILE, read_study, study_file
+from recbench.formats.reading import read_study
+from recbench.formats.study import REPORT_FILE, study_file
 
 _FILES = {"html": REPORT_FILE, "markdown": "report.md", "csv": "rows.csv"}
 

@@ -37,12 +37,13 @@ def _job(plan: Plan) -> dict[str, Any]:
         "model": design.models,
         "system": design.systems,
         "family": design.families,
+        "prompt": design.prompts,
         "budget": design.budgets,
     }
     tree = plan.config.model_dump(mode="json")
     for group, parts in groups.items():
         tree[group] = {label: to_jsonable_python(dict(part)) for label, part in parts.items()}
-    return {**tree, "cells": [cell.plain() for cell in design.cells]}
+    return {**tree, "cells": [to_jsonable_python(dict(cell)) for cell in design.cells]}
 
 
 def _hydra(sweep: Sweep, *, resolve: bool) -> dict[str, Any]:
@@ -61,7 +62,7 @@ def _cell_configs(tree: dict[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "model": tree["model"][model],
-            **{axis: tree[axis][cell[axis]] for axis in ("system", "family", "budget")},
+            **{axis: tree[axis][cell[axis]] for axis in ("system", "family", "prompt", "budget")},
             "seed": {"value": cell["seed"]},
         }
         for cell in tree["cells"]

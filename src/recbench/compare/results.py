@@ -52,4 +52,5 @@ def content_of(**parts: object) -> dict[str, int]:
 
 def named(ids: Iterable[str]) -> str:
     listed = list(ids)
-    return ", ".join(listed[:50]) + f" and {len(listed) - 50} more" * (len(listed) > 50)
+    shown = ", ".join(listed[:50])
+    return f"{shown} and {len(listed) - 50} more" if len(listed) > 50 else shown

@@ -9,7 +9,7 @@ from recbench.compare.peers import read_inspect, read_lm_eval
 from recbench.compare.results import Result, ResultSet, content_of
 from recbench.core.errors import UsageError, nearest
 from recbench.files import require_file
-from recbench.formats.study import read_rows, read_study
+from recbench.formats.reading import read_rows, read_study
 from recbench.inputs.table import as_text, read_table
 from recbench.verify.study import verify_study
 
@@ -78,7 +78,7 @@ def _table(path: Path, score: str | None) -> list[Result]:
             errors.append(error)
             continue
         results = []
-        for place, row in read_table(path, (key, column), (*_CONTENT, key, column)):
+        for place, row, _ in read_table(path, (key, column), (*_CONTENT, key, column)):
             text = {name: as_text(value) for name, value in row.items()}
             if not text[key].strip():
                 raise UsageError(f"{path}, {place}, has no id.", "Fill it in, or remove that row.")

@@ -18,7 +18,7 @@ from recbench.models.base import Model
 
 
 class Axis(Generic[S]):
-    """The distinct models, systems, families or budgets of a sweep.
+    """The distinct models, systems, families, prompts or budgets of a sweep.
 
     A key goes to each swept choice that has it, so `system=raw,entroly system.trigger=always` means what it
     seems to. `<group>.<choice>.<key>` goes to that choice alone.

@@ -12,17 +12,20 @@ SHIPPED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
 
 
 class Catalog:
-    def __init__(self, extra: Sequence[Path] = ()) -> None:
+    def __init__(self, extra: Sequence[Path] = (), *, conf_is_foreign: bool = False) -> None:
+        """With `conf_is_foreign`, ./conf belongs to another application, and shadows no shipped file."""
         for folder in extra:
             if not folder.is_dir():
                 raise UsageError(f"The config folder {folder} does not exist.", "Check --config-dir.")
         own = [folder.resolve() for folder in (*extra, Path("conf")) if folder.is_dir()]
         self.user_folders = [folder for folder in own if folder != SHIPPED.resolve()]
-        """Earlier ones shadow later ones, and all of them shadow the shipped one."""
+        before = len(self.user_folders) - 1 if conf_is_foreign else len(self.user_folders)
+        self.folders = [*self.user_folders[:before], SHIPPED, *self.user_folders[before:]]
+        """Earlier ones shadow later ones."""
 
     def choices(self, group: str) -> dict[str, Path]:
         found: dict[str, Path] = {}
-        for folder in (*self.user_folders, SHIPPED):
+        for folder in self.folders:
             for path in sorted((folder / group).rglob("*.y*ml")):
                 found.setdefault(path.relative_to(folder / group).with_suffix("").as_posix(), path)
         return dict(sorted(found.items()))
@@ -31,7 +34,10 @@ class Catalog:
         return any(path.is_relative_to(folder) for folder in self.user_folders)
 
     def users_file(self, config_name: str) -> Path | None:
-        return next(filter(None, (find_file(folder, config_name) for folder in self.user_folders)), None)
+        for folder in self.folders:
+            if file := find_file(folder, config_name):
+                return None if folder == SHIPPED else file
+        return None
 
 
 def find_file(folder: Path, config_name: str) -> Path | None:
@@ -42,6 +48,7 @@ def find_file(folder: Path, config_name: str) -> Path | None:
 def no_such_choice(group: str, choice: str, choices: Sequence[str]) -> UsageError:
     others = {
         "model": " For another model, pass model=transformers model.name=NAME.",
+        "prompt": " For a text of your own, pass prompt.template=TEXT or prompt.system=TEXT.",
         "budget": " Any positive integer works too.",
         "seed": " Any positive integer works too.",
     }

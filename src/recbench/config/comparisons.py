@@ -7,10 +7,8 @@ from recbench.config.sweep import Sweep
 from recbench.console import note
 from recbench.core.errors import UsageError, nearest
 from recbench.engine.design import Design
-from recbench.engine.pairing import declared_pairs
+from recbench.engine.pairing import COMPARED_AXES, declared_pairs
 from recbench.formats.config import Contrast
-
-_COMPARED = ("system", "model", "budget")
 
 
 def check_comparisons(contrasts: Sequence[Contrast], design: Design, sweep: Sweep) -> None:
@@ -64,7 +62,7 @@ def _declared_names(axis: str, sweep: Sweep) -> list[str]:
 
 
 def _pairs_without_overrides(contrast: Contrast, sweep: Sweep) -> bool:
-    design = None if "comparisons" in sweep.grid.typed else _without_overrides(_COMPARED, sweep)
+    design = None if "comparisons" in sweep.grid.typed else _without_overrides(COMPARED_AXES, sweep)
     return bool(design and declared_pairs(contrast, design.compared_cells, design.system_names))
 
 

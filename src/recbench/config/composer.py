@@ -1,9 +1,10 @@
 """Hydra's composition, over the user's configs and the shipped ones."""
 
+import copy
 import logging
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
+from hydra.core.utils import JobRuntime
 from hydra.types import RunMode
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -20,6 +23,7 @@ from recbench.config.catalog import SHIPPED, Catalog
 from recbench.config.shorthands.files import on_the_search_path
 from recbench.console import note
 from recbench.core.errors import RecbenchError, UsageError
+from recbench.process import undo_later
 
 _HYDRA_INTERPOLATION = re.compile(r"(?<!\\)\$\{hydra:\s*([\w./-]+)\s*\}")
 
@@ -30,8 +34,9 @@ class Composer:
         self.users_primary = catalog.users_file(config_name)
         """The primary config, where it is the user's own."""
         self._warned: set[str] = set()
+        undo_later(_hydra_as_it_is())
         GlobalHydra.instance().clear()
-        with on_the_search_path(catalog.user_folders):
+        with on_the_search_path(catalog.folders):
             hydra.initialize_config_dir(str(SHIPPED), job_name="recbench", version_base="1.3")
         self.loader = GlobalHydra.instance().config_loader()
 
@@ -94,6 +99,18 @@ class Composer:
         for text in {str(warning.message) for warning in caught} - self._warned:
             self._warned.add(text)
             note(f"Warning from Hydra: {text}")
+
+
+def _hydra_as_it_is() -> Callable[[], None]:
+    """A function that gives Hydra's singletons back to the application that has them now."""
+    application, config = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    version_base, job = VersionBase.instance().version_base, copy.deepcopy(JobRuntime().conf)
+
+    def restore() -> None:
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = application, config
+        VersionBase.instance().version_base, JobRuntime().conf = version_base, job
+
+    return restore
 
 
 def unresolved(config: DictConfig) -> dict[str, Any]:

@@ -24,6 +24,8 @@ from recbench.core.errors import UsageError
 from recbench.core.settings import unknown_key
 from recbench.formats.config import StudyConfig
 
+REQUIRED_AXES = tuple(axis for axis in AXES if axis != "prompt")
+"""Those that a primary config must choose."""
 Options = Mapping[str, Sequence[Option]]
 """By key. A cell takes one option of each."""
 
@@ -119,22 +121,23 @@ class Grid:
         # Our own groups take any prefix, and deleting one takes back the sweep that an experiment declares.
         if argument.prefix == "~":
             return []
-        is_listed = key in AXES or self._lists_an_experiment()
+        is_listed = key in REQUIRED_AXES or self._is_listed(key)
         return choice_options(argument._replace(prefix="" if is_listed else "+"), choices)
 
-    def _lists_an_experiment(self) -> bool:
-        """A user's primary config may have `- experiment: null` in its defaults, and then Hydra takes no `+`."""
+    def _is_listed(self, group: str) -> bool:
+        """Hydra wants a `+` for a group that the defaults lack. A user's may lack `prompt` or have `experiment`."""
         if not self._composer.users_primary:
-            return False
-        return "experiment" in unresolved(self._composer.compose_master(self._for_hydra).hydra.runtime.choices)
+            return group in AXES
+        return group in unresolved(self._composer.compose_master(self._for_hydra).hydra.runtime.choices)
 
     def _require_every_axis(self) -> None:
-        missing = [axis for axis in AXES if axis not in self.master["hydra"]["runtime"]["choices"]]
+        missing = [axis for axis in REQUIRED_AXES if axis not in self.master["hydra"]["runtime"]["choices"]]
         if missing:
             raise UsageError(
                 f"{self._composer.users_primary or self._composer.config_name} is not a primary config of recbench: "
                 f"its defaults list does not choose a {missing[0]}.",
-                f"If it is another project's, run recbench in another folder. Otherwise list {', '.join(AXES)} there.",
+                "If it is another project's, run recbench in another folder. "
+                f"Otherwise list {', '.join(REQUIRED_AXES)} there.",
             )
 
     def _refuse_new_keys_in_users_nodes(self) -> None:

@@ -30,7 +30,7 @@ class Labels(Generic[S]):
         self.components: dict[str, S] = {}
         self._compared: dict[str, Values] = {}
         self._group, self._points = group, points
-        # Where all five axes are the same, only a sweep over one of the user's own groups can have changed a key.
+        # Where all six axes are the same, only a sweep over one of the user's own groups can have changed a key.
         self._also_swept = self._varying(resolved, same=lambda axis: axis in AXES)
         """Keys that count as swept in this axis, though no override names them."""
         self._brought = self._varying(written, same=lambda axis: axis == group or axis not in AXES) - self._also_swept

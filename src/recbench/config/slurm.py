@@ -2,9 +2,12 @@
 
 import subprocess
 import time
+from functools import partial
 from typing import Any
 
 from submitit.slurm.slurm import SlurmInfoWatcher, SlurmJob
+
+from recbench.process import undo_later
 
 
 class _QueueWatcher(SlurmInfoWatcher):  # type: ignore[misc]
@@ -36,4 +39,5 @@ class _QueueWatcher(SlurmInfoWatcher):  # type: ignore[misc]
 
 
 def watch_the_queue() -> None:
+    undo_later(partial(setattr, SlurmJob, "watcher", SlurmJob.watcher))
     SlurmJob.watcher = _QueueWatcher()

@@ -1,3 +1,3 @@
 """The types that every layer shares. Nothing here reads or writes a file."""
 
-AXES = ("model", "system", "family", "budget", "seed")
+AXES = ("model", "system", "family", "prompt", "budget", "seed")

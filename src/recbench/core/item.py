@@ -1,12 +1,10 @@
-"""An item, the part of it that a system may see, and how a prompt is put together."""
+"""An item, and the part of it that a system may see."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from recbench.core.hashing import sha256_json
-
-_PLACEHOLDER = re.compile(r"\{(context|question)\}")
+from recbench.core.hashing import sha256_json, sha256_text
 
 
 class Phase(StrEnum):
@@ -27,7 +25,7 @@ class Split(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """What a system receives. It has no truth field."""
+    """What a system receives. It never holds the expected answer."""
 
     context: str
     question: str
@@ -42,17 +40,30 @@ class Item:
     expected: str
     accepted: tuple[str, ...] = ()
     """Other right answers."""
+    group: str | None = None
+    """Names the items that share a document. Unset, those with the same context do."""
+    labels: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Anything else that is known of the item, to slice the results by."""
+
+    def __post_init__(self) -> None:
+        """A plugin may give numbers, and rows hold text."""
+        object.__setattr__(self, "group", None if self.group is None else str(self.group))
+        object.__setattr__(self, "labels", {str(name): str(value) for name, value in self.labels.items()})
 
     @property
-    def answers(self) -> tuple[str, ...]:
+    def targets(self) -> tuple[str, ...]:
         return (self.expected, *self.accepted)
+
+    answers = targets  # its released name, which plugins may use
 
     @property
     def sha256(self) -> str:
         """Identifies the content, whatever id, seed or prompt it comes with."""
         return sha256_json([self.task.context, self.task.question])
 
-
-def render_prompt(template: str, context: str, question: str) -> str:
-    """Fills `{context}` and `{question}` in one pass, so braces in either stay text."""
-    return _PLACEHOLDER.sub(lambda found: context if found[1] == "context" else question, template)
+    @property
+    def group_name(self) -> str:
+        """An item without a context or a group stands alone."""
+        if self.group is not None:
+            return self.group
+        return (sha256_text(self.task.context) if self.task.context else self.sha256)[:16]

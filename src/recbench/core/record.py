@@ -1,5 +1,6 @@
-"""The base of every stored format."""
+"""The base of every value that is stored."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -9,16 +10,35 @@ from recbench.core.errors import Damaged, UsageError
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
+_ADDED_LATER: dict[str, Any] = {"added_later": True}
+
+
 def added_later(old_behaviour: Any) -> Any:
     """The default of a field that an earlier release did not have.
 
     With this value the field is not written, so a study that does not use it keeps its hash.
     """
-    return Field(default=old_behaviour, exclude_if=lambda value: value == old_behaviour)
+    return Field(
+        default=old_behaviour, exclude_if=lambda value: value == old_behaviour, json_schema_extra=dict(_ADDED_LATER)
+    )
+
+
+def uses_later_fields(value: object) -> bool:
+    """Whether anything in `value` sets a field that was `added_later`."""
+    if isinstance(value, dict):
+        return any(map(uses_later_fields, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(uses_later_fields, value))
+    if not isinstance(value, BaseModel):
+        return False
+    for name, field in type(value).model_fields.items():
+        if field.json_schema_extra == _ADDED_LATER and getattr(value, name) != field.default:
+            return True
+    return uses_later_fields(dict(value))
 
 
 class Record(BaseModel):
-    """Frozen and closed. Only a field that was `added_later` has a default, so a file cannot leave another out."""
+    """Frozen and closed: an unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
@@ -39,12 +59,13 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     return ".".join(map(str, problem["loc"])) or "its content", problem["msg"]
 
 
-def require_format(value: object, expected: str, where: object) -> None:
+def require_format(value: object, known: Sequence[str], where: object) -> str:
+    """The format that `value` says it has, which must be one of `known`. The newest comes last."""
     found = value.get("format", value.get("schema_version")) if isinstance(value, dict) else None
-    if found == expected:
-        return
-    newer = str(found).startswith(expected.rpartition(".")[0])
+    if found in known:
+        return str(found)
+    newer = str(found).startswith(known[-1].rpartition(".")[0])
     raise UsageError(
-        f"{where} is not in the format {expected}: it says {str(found)[:80] if found else 'nothing of its format'}.",
+        f"{where} is not in the format {known[-1]}: it says {str(found)[:80] if found else 'nothing of its format'}.",
         "Upgrade recbench to read it." if newer else "Give a file of that format.",
     )

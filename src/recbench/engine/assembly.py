@@ -6,23 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recbench.engine.cells import Workspace
-from recbench.engine.conclusions import check_gates, compare, count_pairs, router_bounds
+from recbench.engine.conclusions import check_gates, claims_of, compare, count_pairs, router_bounds
 from recbench.engine.tally import Tally
 from recbench.files import copy_atomically, read_json, read_lines, replacing, write_atomically
 from recbench.formats import wording
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Protocol
 from recbench.formats.rows import Row
-from recbench.formats.study import (
-    FORMAT,
-    ROWS_FILE,
-    STUDY_FILE,
-    Environment,
-    Routing,
-    Study,
-    hash_without,
-    source_file,
-)
+from recbench.formats.sources import source_file
+from recbench.formats.study import FORMAT, ROWS_FILE, STUDY_FILE, Environment, Routing, Study, hash_without
 
 
 def assemble(
@@ -43,7 +35,7 @@ def assemble(
     summary = tuple(tally.summary() for tally in tallies.values())
     gates = check_gates(protocol, list(tallies.values()), routings)
     comparisons = compare(protocol, [count_pairs(pairing, tallies) for pairing in protocol.comparisons], gates, ledger)
-    results = zip(protocol.comparisons, comparisons, strict=True)
+    claims, sentences = claims_of(comparisons), wording.wording_of(protocol, wording.NEWEST)
     value = Study(
         format=FORMAT,
         protocol=protocol,
@@ -54,8 +46,10 @@ def assemble(
         router_bounds=router_bounds(protocol, summary),
         comparisons=comparisons,
         gates=gates,
-        claims=tuple(wording.claim(protocol, pairing, result) for pairing, result in results if not result.withheld),
-        limitations=wording.limitations(protocol, environment),
+        claim_data=claims,
+        wording=wording.NEWEST,
+        claims=tuple(sentences.claim(claim, comparisons[claim.comparison]) for claim in claims),
+        limitations=sentences.limitations(environment, summary),
         ledger=tuple(ledger),
         rows_sha256=digest.hexdigest(),
         payload_sha256="",

@@ -1,23 +1,26 @@
 """Runs cells, in this process or as one job of a launcher, and leaves their rows in the workspace."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
 from recbench.core.hashing import canonical_json
 from recbench.engine.design import Design, Placement, design_from_protocol
-from recbench.engine.dispatch import Dispatcher, Work
+from recbench.engine.dispatch import Dispatcher
+from recbench.engine.model_queue import ModelQueue
 from recbench.engine.progress import progress
 from recbench.engine.scoring import score
+from recbench.engine.work import Work
 from recbench.families.base import cell_items
 from recbench.files import replacing, write_atomically
 from recbench.formats.protocol import Cell, Protocol
 from recbench.formats.rows import Row
 from recbench.formats.study import Routing, Runtime, hash_without
+from recbench.process import restored
 from recbench.systems.base import System, Trace
 from recbench.systems.raw import Raw
 
@@ -52,19 +55,19 @@ class Job:
     workspace: Workspace
 
     def __call__(self, index: int) -> list[Runtime]:
-        if cores := os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE"):
-            os.environ.setdefault("OMP_NUM_THREADS", cores)  # torch would take the whole node
-        protocol = Protocol.model_validate(self.protocol)
-        return CellRunner(protocol, design_from_protocol(protocol, self.placement), self.workspace).run(
-            [protocol.cells[index]]
-        )
+        with restored():  # a launcher may keep this process for another run
+            if cores := os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE"):
+                os.environ.setdefault("OMP_NUM_THREADS", cores)  # torch would take the whole node
+            protocol = Protocol.model_validate(self.protocol)
+            design = design_from_protocol(protocol, self.placement)
+            return CellRunner(protocol, design, self.workspace).run([protocol.cells[index]])
 
 
 class CellRunner:
     def __init__(self, protocol: Protocol, design: Design, workspace: Workspace) -> None:
         self._protocol, self._design, self._workspace = protocol, design, workspace
         self._index = {cell.name: index for index, cell in enumerate(protocol.cells)}
-        self._dispatchers: dict[str, Dispatcher] = {}
+        self._queues: dict[str, ModelQueue] = {}
         self._stack = ExitStack()
 
     def run(self, cells: Sequence[Cell]) -> list[Runtime]:
@@ -77,25 +80,26 @@ class CellRunner:
             if len(cell.candidates) > 1
         )
         with self._stack, progress(total) as advance:
-            routings = self._route(routers, advance)
+            dispatcher = Dispatcher(self._queue, self._workspace.in_flight, advance)
+            routings = self._route(routers, dispatcher)
             for model in self._protocol.models:
                 own = [c for c in cells if (routings[c.name].chosen if c.name in routings else c.model) == model]
                 for start in range(0, len(own), _CELLS_AT_ONCE):
-                    self._score(model, own[start : start + _CELLS_AT_ONCE], routings, advance)
-                if model in self._dispatchers:
-                    self._dispatchers[model].close()
-        return [dispatcher.runtime for dispatcher in self._dispatchers.values()]
+                    self._score(model, own[start : start + _CELLS_AT_ONCE], routings, dispatcher)
+                if model in self._queues:
+                    self._queues[model].close()
+        return [queue.runtime for queue in self._queues.values()]
 
-    def _route(self, cells: Sequence[Cell], advance: Callable[[], None]) -> dict[str, Routing]:
-        evidence: dict[tuple[str, str], list[Row]] = {}
+    def _route(self, cells: Sequence[Cell], dispatcher: Dispatcher) -> dict[str, Routing]:
+        calibration: dict[tuple[str, str], list[Row]] = {}
         for model in self._protocol.models:
             if asking := [cell for cell in cells if len(cell.candidates) > 1 and model in cell.candidates]:
-                works = (work for cell in asking for work in self._works(cell, Raw(kind="raw"), calibration=True))
-                for work in self._dispatcher(model).run(works, advance):
-                    evidence.setdefault((work.cell.name, model), []).append(self._row(work, None))
+                streams = [self._works(cell, model, Raw(kind="raw"), calibration=True) for cell in asking]
+                for work in dispatcher.run(chain(*streams)):
+                    calibration.setdefault((work.cell.name, model), []).append(self._row(work, None))
         routings = {}
         for cell in cells:
-            rows = {model: evidence.get((cell.name, model), []) for model in cell.candidates}
+            rows = {model: calibration.get((cell.name, model), []) for model in cell.candidates}
             scores = {model: sum(row.correct for row in own) for model, own in rows.items()}
             routing = {
                 "cell": cell.name,
@@ -108,39 +112,33 @@ class CellRunner:
             routings[cell.name] = Routing.model_validate(routing)
         return routings
 
-    def _score(
-        self, model: str, cells: Sequence[Cell], routings: dict[str, Routing], advance: Callable[[], None]
-    ) -> None:
+    def _score(self, model: str, cells: Sequence[Cell], routings: dict[str, Routing], dispatcher: Dispatcher) -> None:
         # Item by item across the cells: the pace stays even, so the estimate of the time left holds.
-        streams = [self._works(cell, self._design.systems[cell.system], calibration=False) for cell in cells]
+        streams = [self._works(cell, model, self._design.systems[cell.system], calibration=False) for cell in cells]
         works = (work for group in zip_longest(*streams) for work in group if work)
         with ExitStack() as stack:
             files = {c.name: stack.enter_context(replacing(self._workspace.rows(self._index[c.name]))) for c in cells}
-            for work in self._dispatcher(model).run(works, advance):
+            for work in dispatcher.run(works):
                 routing = routings.get(work.cell.name)
                 row = self._row(work, routing.sha256 if routing else None)
                 files[work.cell.name].write(row.model_dump_json().encode() + b"\n")
 
-    def _works(self, cell: Cell, system: System, *, calibration: bool) -> Iterator[Work]:
-        family = self._design.families[cell.family]
-        for item in cell_items(family, self._protocol, cell, self._workspace.folder, calibration=calibration):
+    def _works(self, cell: Cell, model: str, system: System, *, calibration: bool) -> Iterator[Work]:
+        protocol, family = self._protocol, self._design.families[cell.family]
+        prompt, budget = protocol.prompt(cell), protocol.budgets[cell.budget]
+        models: dict[str | None, str] = {None: model}
+        models.update(protocol.systems[cell.system].models.items())
+        self._queue(model)  # the study records how the model would run, though no item may ask it
+        for item in cell_items(family, protocol, cell, self._workspace.folder, calibration=calibration):
             trace = Trace()
-            yield Work(
-                cell,
-                item,
-                family.prompt,
-                system.solve(item.task, self._design.budgets[cell.budget], trace),
-                trace,
-            )
+            yield Work(cell, item, prompt, models, system.solve(item.task, prompt, budget, trace), trace)
 
     def _row(self, work: Work, routing_sha256: str | None) -> Row:
         return score(work, self._protocol, self._design.families[work.cell.family], routing_sha256)
 
-    def _dispatcher(self, model: str) -> Dispatcher:
-        if model not in self._dispatchers:
+    def _queue(self, model: str) -> ModelQueue:
+        if model not in self._queues:
             space = self._workspace
-            dispatcher = Dispatcher(
-                self._protocol, model, self._design.models[model], space.in_flight, space.journal, space.cache
-            )
-            self._dispatchers[model] = self._stack.enter_context(closing(dispatcher))
-        return self._dispatchers[model]
+            queue = ModelQueue(self._protocol, model, self._design.models[model], space.journal, space.cache)
+            self._queues[model] = self._stack.enter_context(closing(queue))
+        return self._queues[model]

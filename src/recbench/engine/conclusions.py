@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from recbench.core.item import Phase
 from recbench.engine.ledger import Standing, standing
@@ -9,7 +10,8 @@ from recbench.engine.tally import Tally
 from recbench.formats import wording
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Pairing, Protocol
-from recbench.formats.study import Comparison, Gate, RouterBounds, Routing, Summary
+from recbench.formats.study import Claim, Comparison, Gate, RouterBounds, Routing, Summary
+from recbench.recovery.tally import GATES as RECOVERY_GATES
 from recbench.stats import holm, mcnemar, tango
 
 
@@ -18,8 +20,7 @@ def check_gates(protocol: Protocol, tallies: Sequence[Tally], routings: Sequence
     failures = {
         "complete_matrix": sum(len(t.correct) != protocol.families[t.cell.family].n for t in tallies),
         "no_errors": calibration_errors + sum(tally.counts["errors"] for tally in tallies),
-        "exact_evidence": sum(tally.counts["inexact"] for tally in tallies),
-        "no_oracle": sum(tally.counts["oracle"] for tally in tallies),
+        **{name: sum(tally.recovery.gate_failures(name) for tally in tallies) for name in RECOVERY_GATES},
     }
     declared = {name: count for name, count in failures.items() if getattr(protocol.gates, name)}
     if (least := protocol.gates.raw_accuracy) is not None:
@@ -28,45 +29,73 @@ def check_gates(protocol: Protocol, tallies: Sequence[Tally], routings: Sequence
     return tuple(Gate(name=name, passed=not count, failures=count) for name, count in declared.items())
 
 
-def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> tuple[int, int, int]:
-    """Items, and those that only a or only b got right. An item counts once, where it first appears."""
-    seen: set[int] = set()
-    outcomes: Counter[int] = Counter()
-    for a, b in zip(pairing.a_cells, pairing.b_cells, strict=True):
-        for item, a_right, b_right in zip(tallies[a].items, tallies[a].correct, tallies[b].correct, strict=True):
-            if item not in seen:
-                seen.add(item)
-                outcomes[a_right - b_right] += 1
-    return len(seen), outcomes[1], outcomes[-1]
+class PairCounts(NamedTuple):
+    n: int
+    a_only: int
+    b_only: int
+    groups: int
+    token_ratio: float | None
+
+
+def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
+    """An item counts once, where it first appears."""
+    items: set[int] = set()
+    groups: set[int] = set()
+    leads: Counter[int] = Counter()
+    a_tokens = b_tokens = 0
+    for a_name, b_name in zip(pairing.a_cells, pairing.b_cells, strict=True):
+        a, b = tallies[a_name], tallies[b_name]
+        for row, item in enumerate(a.items):
+            if item not in items:
+                items.add(item)
+                groups.add(a.groups[row])
+                leads[a.correct[row] - b.correct[row]] += 1
+                a_tokens += a.total_tokens[row]
+                b_tokens += b.total_tokens[row]
+    return PairCounts(len(items), leads[1], leads[-1], len(groups), a_tokens / b_tokens if b_tokens else None)
 
 
 def compare(
-    protocol: Protocol, counts: Sequence[tuple[int, int, int]], gates: Sequence[Gate], ledger: Sequence[Entry]
+    protocol: Protocol, counts: Sequence[PairCounts], gates: Sequence[Gate], ledger: Sequence[Entry]
 ) -> tuple[Comparison, ...]:
-    exact = [mcnemar(a_only, b_only) for _, a_only, b_only in counts]
+    exact = [mcnemar(each.a_only, each.b_only) for each in counts]
     results = []
-    for pairing, (n, a_only, b_only), p, adjusted in zip(protocol.comparisons, counts, exact, holm(exact), strict=True):
-        low, high = tango(a_only, b_only, n)
+    for pairing, count, p, adjusted in zip(protocol.comparisons, counts, exact, holm(exact), strict=True):
+        low, high = tango(count.a_only, count.b_only, count.n)
         history = standing(protocol, pairing, ledger)
         results.append(
             Comparison(
                 a=pairing.a,
                 b=pairing.b,
-                n=n,
-                a_only=a_only,
-                b_only=b_only,
+                method="mcnemar",
+                margin=None,
+                stopped_early=False,
+                **count._asdict(),
                 p_exact=p,
                 p_adjusted=adjusted,
-                difference=(a_only - b_only) / n,
+                difference=(count.a_only - count.b_only) / count.n,
                 low=low,
                 high=high,
+                token_ratio_low=None,
+                token_ratio_high=None,
                 threshold=history.threshold,
                 holdout_number=history.number,
                 holdouts_opened=history.opened,
-                withheld=_withheld(protocol, gates, history, adjusted, ranked(pairing, a_only, b_only)),
+                withheld=_withheld(protocol, gates, history, adjusted, ranked(pairing, count.a_only, count.b_only)),
             )
         )
     return tuple(results)
+
+
+def claims_of(comparisons: Sequence[Comparison]) -> tuple[Claim, ...]:
+    claims = []
+    for index, result in enumerate(comparisons):
+        if not result.withheld:
+            subject, other = ranked(result, result.a_only, result.b_only)
+            low, high = (result.low, result.high) if subject == result.a else (-result.high, -result.low)
+            figures = {"difference": abs(result.difference), "low": low, "high": high}
+            claims.append(Claim(kind="better", comparison=index, subject=subject, other=other, **figures))
+    return tuple(claims)
 
 
 def ranked(pair: Pairing | Comparison, a_only: int, b_only: int) -> tuple[str, str]:
@@ -90,24 +119,26 @@ def _withheld(
 def router_bounds(protocol: Protocol, summary: Sequence[Summary]) -> tuple[RouterBounds, ...]:
     """For each router whose candidates also ran bare. In hindsight, each family gets its best result."""
     bare = {
-        (entry.model, entry.family, entry.budget, entry.seed): entry.correct
+        (entry.model, entry.family, entry.prompt, entry.budget, entry.seed): entry.correct
         for entry in summary
         if protocol.systems[entry.system].kind == "raw"
     }
-    groups: dict[tuple[str, tuple[str, ...], str, int], list[Summary]] = {}
+    groups: dict[tuple[str, tuple[str, ...], str, str, int], list[Summary]] = {}
     for cell, entry in zip(protocol.cells, summary, strict=True):
         if protocol.behaviour(cell).mode == "route":
-            groups.setdefault((cell.system, cell.candidates, cell.budget, cell.seed), []).append(entry)
+            groups.setdefault((cell.system, cell.candidates, cell.prompt, cell.budget, cell.seed), []).append(entry)
     found = []
-    for (system, candidates, budget, seed), entries in groups.items():
-        if any((model, entry.family, budget, seed) not in bare for model in candidates for entry in entries):
+    for (system, candidates, prompt, budget, seed), entries in groups.items():
+        keys = {model: [(model, entry.family, prompt, budget, seed) for entry in entries] for model in candidates}
+        if any(key not in bare for own in keys.values() for key in own):
             continue
-        scores = {model: [bare[model, entry.family, budget, seed] for entry in entries] for model in candidates}
+        scores = {model: [bare[key] for key in own] for model, own in keys.items()}
         best = max(candidates, key=lambda model: sum(scores[model]))
         routed = [entry.correct for entry in entries]
         found.append(
             RouterBounds(
                 system=system,
+                prompt=prompt,
                 budget=budget,
                 seed=seed,
                 n=sum(entry.n for entry in entries),

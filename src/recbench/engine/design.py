@@ -10,7 +10,7 @@ from recbench.core.hashing import canonical_json
 from recbench.core.settings import Component
 from recbench.families.base import Family
 from recbench.files import read_json, write_atomically
-from recbench.formats.config import Budget
+from recbench.formats.config import Budget, PromptSettings
 from recbench.formats.protocol import Cell, Pin, Protocol
 from recbench.models.base import Model
 from recbench.systems.base import System
@@ -24,11 +24,21 @@ class Design:
     models: dict[str, Model]
     systems: dict[str, System]
     system_names: dict[str, str]
+    system_models: dict[str, dict[str, str]]
+    """For each system, the label of each of its own models."""
     families: dict[str, Family]
+    prompts: dict[str, PromptSettings]
     budgets: dict[str, Budget]
     cells: tuple[Cell, ...]
     compared_cells: tuple[Cell, ...] = ()
     """For a new study, the cells again, labelled without the settings that one axis brought to another."""
+
+    def prompt_settings(self, cell: Cell) -> PromptSettings:
+        return self.prompts.get(cell.prompt) or PromptSettings()
+
+    def family_code(self) -> list[Path]:
+        """The user's files that the verifier has to run."""
+        return [path for each in self.families.values() for path in (each.plugin, each.checker_file) if path]
 
     def placement(self) -> Placement:
         parts: list[tuple[str, Component]] = [
@@ -48,7 +58,9 @@ def design_from_protocol(protocol: Protocol, placement: Placement) -> Design:
         models={label: component_from_pin(Model, label, pin, placement) for label, pin in protocol.models.items()},
         systems={label: component_from_pin(System, label, pin, placement) for label, pin in protocol.systems.items()},
         system_names={label: pin.name for label, pin in protocol.systems.items()},
+        system_models={label: pin.models for label, pin in protocol.systems.items()},
         families=families,
+        prompts=protocol.prompts,
         budgets=protocol.budgets,
         cells=protocol.cells,
     )

@@ -7,98 +7,100 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, NamedTuple
 
-from recbench.core.hashing import canonical_json, sha256_json, sha256_text
-from recbench.core.record import require_format
-from recbench.files import read_lines, sync_folder
+from recbench.core.hashing import sha256_json
+from recbench.core.messages import Attempt, Reply
+from recbench.files import sync_folder
+from recbench.formats.journal import journal_line, reply_of, whole_records
 from recbench.formats.protocol import Protocol
-from recbench.formats.rows import Answer, Attempt
-from recbench.formats.study import hash_without
 
-FORMAT: Literal["recbench.journal.v1"] = "recbench.journal.v1"
-_OFFSET_BITS = 48
+
+class NewCall(NamedTuple):
+    prompt_sha256: str
+    context_sha256: str
+    owner: str
+    reply: Reply
+
+
+class _Place(NamedTuple):
+    path: Path
+    offset: int
+    in_cache: bool
 
 
 class Journal:
-    """The calls of one model under one dtype, by the hash of their prompt."""
+    """The calls of one model under one dtype, by the hash of their request."""
 
     def __init__(self, folder: Path, cache: Path | None, protocol: Protocol, model: str, dtype: str) -> None:
         pin = protocol.models[model]
         self._identity = {"model_digest": pin.digest, "settings_sha256": pin.settings_sha256, "dtype": dtype}
         self._protocol_sha256 = protocol.sha256
-        shelf = sha256_json(self._identity)[:16]
-        self._path = folder / shelf / f"calls-{uuid.uuid4().hex[:12]}.jsonl"
+        subfolder = sha256_json(self._identity)[:16]
+        self._path = folder / subfolder / f"calls-{uuid.uuid4().hex[:12]}.jsonl"
         self._file: IO[bytes] | None = None
-        # A call's place is one integer, file and offset, so that the index stays small.
-        self._files = [self._path]
-        self._places: dict[bytes, int] = {}
+        self._places: dict[bytes, _Place] = {}
         self._failures: dict[str, tuple[Attempt, ...]] = {}
         if cache and pin.digest:  # without a digest, a name may mean other weights tomorrow
-            self._index(cache / shelf, own=False)
-        self._first_own = len(self._files)
-        self._index(folder / shelf, own=True)
+            self._index(cache / subfolder, in_cache=True)
+        self._index(folder / subfolder, in_cache=False)
 
-    def find(self, prompt_sha256: str, owner: str) -> tuple[Answer, bool] | None:
-        """The recorded answer, and whether it was made for anything but `owner` in this study."""
-        if (place := self._places.get(_short(prompt_sha256))) is None:
+    def find(self, prompt_sha256: str, owner: str) -> tuple[Reply, bool] | None:
+        """The recorded reply, and whether it was made for anything but `owner` in this study."""
+        place = self._places.get(_short(prompt_sha256))
+        if place is None:
             return None
-        number, offset = divmod(place, 1 << _OFFSET_BITS)
-        with self._files[number].open("rb") as file:
-            file.seek(offset)
+        with place.path.open("rb") as file:
+            file.seek(place.offset)
             record = json.loads(file.readline())
-        from_cache = 0 < number < self._first_own
-        return Answer.model_validate(record["answer"]), from_cache or record["owner"] != owner
+        return reply_of(record), place.in_cache or record["owner"] != owner
 
-    def with_history(self, prompt_sha256: str, answer: Answer) -> Answer:
-        """`answer` with the attempts that failed in earlier runs put in front of its own."""
+    def with_history(self, prompt_sha256: str, reply: Reply) -> Reply:
+        """`reply` with the attempts that failed in earlier runs put in front of its own."""
         if earlier := self._failures.get(prompt_sha256):
-            return answer.model_copy(update={"attempts": earlier + answer.attempts})
-        return answer
+            return reply.model_copy(update={"attempts": earlier + reply.attempts})
+        return reply
 
-    def record(self, calls: Sequence[tuple[str, str, str, Answer]]) -> None:
-        """Takes (prompt hash, context hash, owner, answer) and returns once all of them are on disk."""
+    def record(self, calls: Sequence[NewCall]) -> None:
+        """Returns once all of them are on disk."""
         if self._file is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._path.open("ab")
             for folder in self._path.parents[:4]:
                 sync_folder(folder)
-        for prompt_sha256, context_sha256, owner, answer in calls:
-            record = {
-                "format": FORMAT,
+        for call in calls:
+            fields = {
                 "protocol_sha256": self._protocol_sha256,
                 **self._identity,
-                "context_sha256": context_sha256,
-                "prompt_sha256": prompt_sha256,
-                "reply_sha256": sha256_text(answer.reply),
-                "owner": owner,
-                "answer": answer.plain(),
+                "context_sha256": call.context_sha256,
+                "prompt_sha256": call.prompt_sha256,
+                "owner": call.owner,
             }
-            self._places[_short(prompt_sha256)] = self._file.tell()
-            self._file.write(canonical_json({**record, "sha256": sha256_json(record)}).encode() + b"\n")
+            self._places[_short(call.prompt_sha256)] = _Place(self._path, self._file.tell(), in_cache=False)
+            self._file.write(journal_line(fields, call.reply))
         self._file.flush()
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
         if self._file:
             self._file.close()
+            self._file = None
 
-    def _index(self, folder: Path, *, own: bool) -> None:
+    def _index(self, folder: Path, *, in_cache: bool) -> None:
         for path in sorted(folder.glob("calls-*.jsonl")):
-            self._files.append(path)
-            for offset, record in _whole_records(path):
+            for offset, record in whole_records(path):
                 if any(record[key] != value for key, value in self._identity.items()):
                     continue
-                if own and record["protocol_sha256"] != self._protocol_sha256:
+                if not in_cache and record["protocol_sha256"] != self._protocol_sha256:
                     continue
-                key, answer = record["prompt_sha256"], record["answer"]
-                if answer["error"] is None:
-                    self._places[_short(key)] = (len(self._files) - 1 << _OFFSET_BITS) + offset
-                elif own:
-                    failed = Answer.model_validate(answer)
-                    tries = (*failed.attempts, Attempt(error=answer["error"], latency_s=failed.latency_s))
+                key, error = record["prompt_sha256"], record["answer"]["error"]
+                if error is None:
+                    self._places[_short(key)] = _Place(path, offset, in_cache)
+                elif not in_cache:
+                    failed = reply_of(record)
+                    tries = (*failed.attempts, Attempt(error=error, latency_s=failed.latency_s))
                     self._failures[key] = max(tries, self._failures.get(key, ()), key=len)
 
 
@@ -111,17 +113,3 @@ def move_to_cache(folder: Path, cache: Path) -> None:
 
 def _short(sha256: str) -> bytes:
     return bytes.fromhex(sha256[:32])
-
-
-def _whole_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    offset = 0
-    for line in read_lines(path):
-        try:
-            record = json.loads(line)
-            whole = record["sha256"] == hash_without(record, "sha256")
-        except (ValueError, KeyError, TypeError, RecursionError):
-            whole = False
-        if whole:
-            require_format(record, FORMAT, path)
-            yield offset, record
-        offset += len(line)

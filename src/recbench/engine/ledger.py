@@ -11,9 +11,9 @@ from filelock import FileLock
 from recbench.core.errors import UsageError
 from recbench.core.hashing import canonical_json
 from recbench.core.item import Phase
-from recbench.core.record import require_format
+from recbench.core.record import require_format, uses_later_fields
 from recbench.files import parse_json, read_lines, replacing
-from recbench.formats.ledger import FORMAT, Entry, subject_of
+from recbench.formats.ledger import FIRST_FORMAT, FORMAT, Entry, Subject, subject_of
 from recbench.formats.protocol import Pairing, Protocol
 
 ANY_MODEL = "*"
@@ -67,7 +67,7 @@ class Ledger:
                 continue
             where = f"{self._path}, line {number},"
             value = parse_json(line, where)
-            require_format(value, FORMAT, where)
+            require_format(value, [FIRST_FORMAT, FORMAT], where)
             if not isinstance(used := value.pop("items", None), dict):
                 raise UsageError(f"{where} has lost its items.", "Restore the ledger from version control.")
             yield Entry.load(value, where), used
@@ -101,7 +101,7 @@ def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> 
         for names in zip(pairing.a_cells, pairing.b_cells, strict=True)
     ]
     opened = [entry for entry in entries if entry.event == "opened"]
-    alike = [entry for entry in opened if any(pair <= set(entry.subjects) for pair in pairs)]
+    alike = [entry for entry in opened if any(_was_tested(pair, entry) for pair in pairs)]
     # Before it is opened, a protocol stands where its entry will go.
     own = ((k, entry.overlaps) for k, entry in enumerate(alike, 1) if entry.protocol_sha256 == protocol.sha256)
     number, overlaps = next(own, (len(alike) + 1, ()))
@@ -115,11 +115,18 @@ def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> 
     )
 
 
+def _was_tested(pair: set[Subject], entry: Entry) -> bool:
+    """Prompts tell holdouts apart only where they are what is compared. Otherwise a new one could buy a new try."""
+    if len({subject.prompt for subject in pair} - {None}) > 1:
+        return pair <= set(entry.subjects)
+    return {each.without_prompt() for each in pair} <= {each.without_prompt() for each in entry.subjects}
+
+
 def _entry(protocol: Protocol, event: str, **fields: Sequence[Any]) -> Entry:
     subjects = dict.fromkeys(subject_of(protocol, cell) for cell in protocol.cells) if event == "opened" else ()
     return Entry.model_validate(
         {
-            "format": FORMAT,
+            "format": FORMAT if uses_later_fields(list(subjects)) else FIRST_FORMAT,
             "event": event,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "name": protocol.name,

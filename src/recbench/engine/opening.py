@@ -1,9 +1,12 @@
 """The step between freezing a protocol and showing its first item to a model."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from recbench.console import note
-from recbench.core.item import Phase
+from recbench.core.errors import UsageError
+from recbench.core.item import Item, Phase
 from recbench.engine.design import Design
 from recbench.engine.ledger import ANY_MODEL, HASH_LENGTH, Ledger, standing
 from recbench.families.base import cell_items
@@ -12,20 +15,32 @@ from recbench.formats.ledger import model_identity
 from recbench.formats.protocol import Protocol
 
 
+class _Made(NamedTuple):
+    hashes: set[str]
+    has_contexts: bool
+
+
 def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger) -> None:
     """Checks that every cell's items can be made, and enters them in the ledger where that matters."""
     holdout = protocol.phase is Phase.HOLDOUT
     item_hashes: dict[str, set[str]] = {}
-    made: dict[tuple[str, int, bool], set[str]] = {}
+    made: dict[tuple[str, int, bool], _Made] = {}
     for cell in protocol.cells:
         family = design.families[cell.family]
-        models = [model_identity(protocol, label) for label in cell.candidates]
-        for calibration in (False, True) if len(models) > 1 else (False,):
+        if holdout:
+            models = [model_identity(protocol, label) for label in protocol.models_of(cell)]
+        else:
+            models = [ANY_MODEL] if family.RECORDS_DEVELOPMENT else []
+        for calibration in (False, True) if len(cell.candidates) > 1 else (False,):
             if (key := (cell.family, cell.seed, calibration)) not in made:
-                items = cell_items(family, protocol, cell, folder, calibration=calibration)
-                made[key] = {item.sha256[:HASH_LENGTH] for item in items}
-            for model in models if holdout else [ANY_MODEL] if family.RECORDS_DEVELOPMENT else []:
-                item_hashes.setdefault(model, set()).update(made[key])
+                made[key] = _make(cell_items(family, protocol, cell, folder, calibration=calibration))
+            if made[key].has_contexts and protocol.uses_prompt(cell) and not protocol.prompt(cell).shows_context:
+                raise UsageError(
+                    f"The items of {cell.family} have a context, and the prompt of {cell.name} has no {{context}}.",
+                    "Add it to the template.",
+                )
+            for model in models:
+                item_hashes.setdefault(model, set()).update(made[key].hashes)
     if holdout:
         _warn_if_too_small(protocol, ledger)
     if item_hashes:
@@ -36,6 +51,14 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
                 note(f"This protocol first ran on {entry.time[:10]}, so this run is a replication.")
             for other in entry.overlaps:
                 note(f"Warning: this study can make no claim: {wording.ALREADY_OPENED.format(protocol=other[:12])}.")
+
+
+def _make(items: Iterable[Item]) -> _Made:
+    hashes, has_contexts = set(), False
+    for item in items:
+        hashes.add(item.sha256[:HASH_LENGTH])
+        has_contexts = has_contexts or bool(item.task.context.strip())
+    return _Made(hashes, has_contexts)
 
 
 def _warn_if_too_small(protocol: Protocol, ledger: Ledger) -> None:

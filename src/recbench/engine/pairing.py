@@ -8,12 +8,15 @@ from recbench.core import AXES
 from recbench.formats.config import Contrast, Side
 from recbench.formats.protocol import ROUTED, Cell, Pairing
 
+COMPARED_AXES = ("system", "model", "prompt", "budget")
+
 
 class _Arm(NamedTuple):
     """What is compared. Its seeds are pooled; its budgets never are."""
 
     system: str
     model: str
+    prompt: str
     budget: str
     items: tuple[tuple[str, int], ...]
     """The family and the seed of each cell."""
@@ -30,14 +33,14 @@ def varying(cells: Sequence[Cell]) -> set[str]:
 
 
 def pair_cells(
-    cells: Sequence[Cell], names: Mapping[str, str], budgeted: Collection[str], contrasts: Sequence[Contrast]
+    cells: Sequence[Cell], names: Mapping[str, str], ignored: Mapping[str, set[str]], contrasts: Sequence[Contrast]
 ) -> tuple[Pairing, ...]:
     """The declared pairs, or without any, those that differ in one axis.
 
-    `names` has each system's name without its settings, and `budgeted` the systems that take a budget.
+    `names` has each system's name without its settings, and `ignored` the axes that each system does not use.
     """
     pairs = [pair for contrast in contrasts for pair in declared_pairs(contrast, cells, names)]
-    pairs = pairs or _neighbours(cells, budgeted)
+    pairs = pairs or _neighbours(cells, ignored)
     distinct: dict[frozenset[str], tuple[_Arm, _Arm]] = {}
     for a, b in pairs:
         distinct.setdefault(frozenset([*a.cells, *b.cells]), (a, b))
@@ -55,44 +58,46 @@ def declared_pairs(contrast: Contrast, cells: Sequence[Cell], names: Mapping[str
     def matches(side: Side, arm: _Arm) -> bool:
         # A name stands for all its variants, unless one variant has exactly that label.
         system = arm.system if side.system in labels else names[arm.system]
-        return side.system in (None, system) and side.model in (None, arm.model) and side.budget in (None, arm.budget)
+        others = (getattr(side, axis) in (None, getattr(arm, axis)) for axis in COMPARED_AXES if axis != "system")
+        return side.system in (None, system) and all(others)
 
     arms = _arms(cells, pooled=contrast.pool_families)
     pairs = product(*([arm for arm in arms if matches(side, arm)] for side in sides))
     return [(a, b) for a, b in pairs if a != b and a.items == b.items and _apart(a, b) <= named]
 
 
-def _neighbours(cells: Sequence[Cell], budgeted: Collection[str]) -> list[tuple[_Arm, _Arm]]:
+def _neighbours(cells: Sequence[Cell], ignored: Mapping[str, set[str]]) -> list[tuple[_Arm, _Arm]]:
     found = []
     for a, b in combinations(_arms(cells, pooled=False), 2):
         if a.items == b.items:
             apart = _apart(a, b)
-            if len(apart) == 1 and (apart != {"budget"} or a.system in budgeted):
+            if len(apart) == 1 and not apart <= ignored[a.system]:
                 found.append((a, b))
     return found
 
 
 def _arms(cells: Sequence[Cell], *, pooled: bool) -> list[_Arm]:
     order = list(dict.fromkeys(cell.family for cell in cells))
-    members: dict[tuple[str, str, str, str | None], list[Cell]] = {}
+    members: dict[tuple[str, str, str, str, str | None], list[Cell]] = {}
     for cell in cells:
-        members.setdefault((cell.system, cell.model, cell.budget, None if pooled else cell.family), []).append(cell)
+        key = (cell.system, cell.model, cell.prompt, cell.budget, None if pooled else cell.family)
+        members.setdefault(key, []).append(cell)
     arms = []
-    for (system, model, budget, _), own in members.items():
+    for (system, model, prompt, budget, _), own in members.items():
         own.sort(key=lambda cell: order.index(cell.family))
         items = tuple((cell.family, cell.seed) for cell in own)
-        arms.append(_Arm(system, model, budget, items, tuple(cell.name for cell in own)))
+        arms.append(_Arm(system, model, prompt, budget, items, tuple(cell.name for cell in own)))
     return arms
 
 
 def _apart(a: _Arm, b: _Arm) -> set[str]:
-    found = {axis for axis in ("system", "model", "budget") if getattr(a, axis) != getattr(b, axis)}
+    found = {axis for axis in COMPARED_AXES if getattr(a, axis) != getattr(b, axis)}
     return found - {"model"} if ROUTED in (a.model, b.model) else found
 
 
 def _name(arm: _Arm, shown: set[str]) -> str:
     families = {family for family, _ in arm.items}
-    axes = {"model": arm.model, "budget": arm.budget}
+    axes = {"model": arm.model, "prompt": arm.prompt, "budget": arm.budget}
     if len(families) == 1:
         axes["family"] = families.pop()
     return name_by(arm.system, axes, shown)

@@ -1,6 +1,5 @@
 """From a design to its protocol: every identity is pinned before anything runs."""
 
-import hashlib
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,26 @@ from recbench import tokens
 from recbench.components import code_sha256
 from recbench.core.differences import differences
 from recbench.core.errors import UsageError
-from recbench.core.hashing import canonical_json
 from recbench.core.item import Phase
+from recbench.core.prompt import DEFAULT_PROMPT
+from recbench.core.record import uses_later_fields
 from recbench.core.settings import Component
 from recbench.engine.design import Design
 from recbench.engine.pairing import pair_cells
-from recbench.families.base import MAX_ITEMS, Family, Source, StoredSource
-from recbench.formats.config import StudyConfig
-from recbench.formats.protocol import FORMAT, FamilyPin, ModelPin, Protocol, SystemPin, Tokenizer
-from recbench.formats.study import source_file
+from recbench.families.base import MAX_ITEMS, Family
+from recbench.families.listed import Listed
+from recbench.formats.config import PromptSettings, StudyConfig
+from recbench.formats.protocol import (
+    FIRST_FORMAT,
+    FORMAT,
+    Behaviour,
+    FamilyPin,
+    ModelPin,
+    Protocol,
+    SystemPin,
+    Tokenizer,
+)
+from recbench.formats.sources import StoredSource, source_file, write_source
 from recbench.models.base import Model
 from recbench.systems.base import System
 
@@ -30,14 +40,19 @@ _PATIENCE = ("retries", "backoff_s")
 def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
     """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early."""
     parts = _pin_parts(design, config, folder)
-    budgeted = {
-        compared.system
+    ignored = {
+        compared.system: _ignored_axes(parts["systems"][cell.system].behaviour)
         for cell, compared in zip(design.cells, design.compared_cells, strict=True)
-        if parts["systems"][cell.system].behaviour.takes != "nothing"
     }
-    comparisons = pair_cells(design.compared_cells, design.system_names, budgeted, config.comparisons)
+    comparisons = pair_cells(design.compared_cells, design.system_names, ignored, config.comparisons)
     stored = {**parts, "comparisons": comparisons, "gates": config.gates, "policy": config.policy}
-    return Protocol.model_validate(to_jsonable_python(stored))
+    is_later = "prompts" in stored or uses_later_fields([stored, design.models, design.systems, design.families])
+    return Protocol.model_validate(to_jsonable_python({"format": FORMAT if is_later else FIRST_FORMAT, **stored}))
+
+
+def _ignored_axes(behaviour: Behaviour) -> set[str]:
+    unused = {"budget": behaviour.takes == "nothing", "prompt": behaviour.mode == "pipeline"}
+    return {axis for axis, is_unused in unused.items() if is_unused}
 
 
 def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protocol) -> Protocol:
@@ -54,15 +69,23 @@ def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protoco
 
 
 def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, Any]:
-    families = {label: _family(family, config.phase, folder) for label, family in design.families.items()}
+    families = {
+        label: _family(family, config.phase, folder, needs_contexts=_uses_own_prompt(design, label))
+        for label, family in design.families.items()
+    }
     for cell in design.cells:
         design.systems[cell.system].check_budget(design.budgets[cell.budget])
     models = {label: pin_model(model) for label, model in design.models.items()}
     _refuse_twins(design.models, models)
     tokens.vocabulary_folder()
-    systems = {label: pin_system(system, design.system_names[label]) for label, system in design.systems.items()}
+    systems = {
+        label: pin_system(system, design.system_names[label], design.system_models[label])
+        for label, system in design.systems.items()
+    }
+    prompts = {
+        label: each for label, each in design.prompts.items() if (label, each) != (DEFAULT_PROMPT, PromptSettings())
+    }
     return {
-        "format": FORMAT,
         "name": config.name,
         "phase": config.phase,
         "supersedes": config.supersedes,
@@ -70,9 +93,17 @@ def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, A
         "models": models,
         "systems": systems,
         "families": families,
+        **({"prompts": prompts} if prompts else {}),
         "budgets": design.budgets,
         "cells": design.cells,
     }
+
+
+def _uses_own_prompt(design: Design, family: str) -> bool:
+    """Whether any cell fills in the context of the family's own prompt."""
+    cells = [cell for cell in design.cells if cell.family == family and design.systems[cell.system].kind != "pipeline"]
+    is_used = any(design.prompt_settings(cell).template is None for cell in cells)
+    return is_used and "{context}" in design.families[family].prompt
 
 
 def _refuse_twins(models: dict[str, Model], pins: dict[str, ModelPin]) -> None:
@@ -90,7 +121,7 @@ def _refuse_twins(models: dict[str, Model], pins: dict[str, ModelPin]) -> None:
             )
 
 
-def pin_system(system: System, name: str) -> SystemPin:
+def pin_system(system: System, name: str, models: dict[str, str]) -> SystemPin:
     identity = system.identify()
     return SystemPin(
         settings=system.hashed_fields(),
@@ -98,6 +129,7 @@ def pin_system(system: System, name: str) -> SystemPin:
         name=name,
         version=identity.version,
         behaviour=identity.behaviour,
+        models=models,
     )
 
 
@@ -111,9 +143,9 @@ def pin_model(model: Model) -> ModelPin:
     )
 
 
-def _family(family: Family, phase: Phase, folder: Path) -> FamilyPin:
-    records = family.source(phase)
-    digest = None if records is None else _keep(records, folder)
+def _family(family: Family, phase: Phase, folder: Path, *, needs_contexts: bool) -> FamilyPin:
+    records = family.source(phase) if needs_contexts else family.source_with_optional_contexts(phase)
+    digest = None if records is None else write_source(records, folder, share_contexts=isinstance(family, Listed))
     n = family.size(phase, StoredSource(source_file(folder, digest)) if digest else ())
     if n > MAX_ITEMS:
         raise UsageError(f"The source has {n} items, over the limit of {MAX_ITEMS}.", "Set family.n.")
@@ -127,18 +159,6 @@ def _family(family: Family, phase: Phase, folder: Path) -> FamilyPin:
         checker_sha256=code_sha256(family.checker_file) if family.checker_file else None,
         limitations=tuple(family.limitations()),
     )
-
-
-def _keep(records: Source, folder: Path) -> str:
-    draft, digest = source_file(folder, "draft"), hashlib.sha256()
-    draft.parent.mkdir(exist_ok=True)
-    with draft.open("wb") as file:
-        for record in records:
-            line = canonical_json(record).encode() + b"\n"
-            digest.update(line)
-            file.write(line)
-    draft.replace(source_file(folder, digest.hexdigest()))
-    return digest.hexdigest()
 
 
 def _plugin_sha256(component: Component) -> str | None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from recbench.core.errors import UsageError
 from recbench.formats.config import Regression
 from recbench.formats.protocol import Cell
-from recbench.formats.study import Study, Summary, read_study
+from recbench.formats.reading import read_study
+from recbench.formats.study import Study, Summary
 from recbench.verify.study import verify_study
 
 
@@ -18,8 +19,8 @@ def baseline_of(settings: Regression, cells: Sequence[Cell]) -> dict[str, Summar
     saved, found = read_study(settings.baseline).summary, {}
     for cell in cells:
         alike = [entry for entry in saved if (entry.system, entry.family) == (cell.system, cell.family)]
-        # A changed model, budget or seed is still the same system, unless the baseline has several.
-        for axis in ("model", "budget", "seed"):
+        # A changed model, prompt, budget or seed is still the same system, unless the baseline has several.
+        for axis in ("model", "prompt", "budget", "seed"):
             if len({getattr(entry, axis) for entry in alike}) > 1:
                 alike = [entry for entry in alike if getattr(entry, axis) == getattr(cell, axis)]
         if alike:

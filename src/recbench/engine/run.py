@@ -18,9 +18,9 @@ from recbench.core.errors import UsageError
 from recbench.core.item import Phase
 from recbench.engine.assembly import assemble
 from recbench.engine.cells import CellRunner, Job, Workspace
-from recbench.engine.conclusions import ranked
 from recbench.engine.design import Design, remember
 from recbench.engine.environment import library_versions, processor_name
+from recbench.engine.fitness import require_fit_models
 from recbench.engine.journal import move_to_cache
 from recbench.engine.ledger import Ledger
 from recbench.engine.opening import open_items
@@ -82,12 +82,11 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
         draft = workspace.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         study = assemble(protocol, workspace, environment, ledger.entries_for(protocol), draft)
-        code = [path for each in design.families.values() for path in (each.plugin, each.checker_file) if path]
-        findings = verify_study(draft, code)
+        findings = verify_study(draft, design.family_code())
         finished = findings.intact and not study.errors
         # Entered before the study can be read, so that no result is ever seen without it.
         if finished and protocol.phase is Phase.HOLDOUT:
-            claimed = [ranked(each, each.a_only, each.b_only) for each in study.comparisons if not each.withheld]
+            claimed = [(claim.subject, claim.other) for claim in study.claim_data]
             ledger.complete(protocol, claimed, study.results())
         folder = draft.rename(config.paths.outputs / f"{protocol.stem}-{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         if finished:
@@ -105,6 +104,7 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
         scratch = Path(name)
         frozen = plan.frozen
         protocol = pin_again(plan.design, config, scratch, frozen) if frozen else pin(plan.design, config, scratch)
+        require_fit_models(protocol, plan.design)
         locks = paths.outputs / ".locks"
         try:
             for folder in (locks, paths.protocols):

@@ -5,53 +5,52 @@ from array import array
 from collections import Counter
 from typing import Any
 
+from recbench.core import AXES
+from recbench.core.hashing import sha256_text
+from recbench.core.messages import Stop
 from recbench.formats.protocol import Cell, Protocol
-from recbench.formats.rows import Cause, Row, Stop
+from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Summary
-from recbench.recovery.trigger import NOT_FOUND, RETRIEVE
+from recbench.recovery.tally import RecoveryTally
 from recbench.stats import wilson
+
+_COUNTED = (
+    *("format_exact", "tool_answers", "malformed_tool_calls", "errors", "self_reported"),
+    *("calls", "reused_calls", "failed_attempts", "prompt_tokens", "output_tokens"),
+)
 
 
 class Tally:
     def __init__(self, protocol: Protocol, cell: Cell) -> None:
         self._protocol, self.cell = protocol, cell
-        self._always = protocol.behaviour(cell).trigger == "always"
-        self.items = array("Q")
-        """The start of each item's hash, in row order."""
+        self.recovery = RecoveryTally(protocol, cell)
+        # Each of these has an entry for each row, in order. Items and groups are the starts of hashes.
+        self.items, self.groups, self.total_tokens = array("Q"), array("Q"), array("Q")
         self.correct = bytearray()
         self.counts: Counter[str] = Counter()
-        self._sums = dict.fromkeys(("active", "effective", "billed", "cost"), 0.0)
+        self._score = self._cost = 0.0
         self._latencies = array("d")
 
     def add(self, row: Row) -> None:
         self.items.append(int(row.item_sha256[:16], 16))
+        self.groups.append(int(sha256_text(row.group)[:16], 16))
+        self.total_tokens.append(row.total_tokens)
         self.correct.append(row.correct)
-        said_retrieve = bool(row.calls) and row.calls[0].reply.strip() == RETRIEVE
-        asked = (row.retrieved or said_retrieve) and row.retrieval_needed is not None
-        stored = row.compression.stored_sha256 if row.compression else None
+        self.recovery.add(row)
         facts = {
             "format_exact": row.format_exact,
-            "first_pass_correct": row.correct and not row.retrieved,
-            "retrievals": row.retrieved,
-            "recoveries": row.correct and row.retrieved,
-            "asked": asked,
-            "needed": row.retrieval_needed,
-            "asked_when_needed": asked and row.retrieval_needed,
-            "inventions": row.expected == NOT_FOUND and not row.correct and any(map(str.isdigit, row.reply)),
             "tool_answers": row.tool is not None,
+            "malformed_tool_calls": any(call.tool_error is not None for call in row.calls),
             "errors": row.error is not None,
-            "completed": row.error is None and all(call.stop is Stop.END for call in row.calls),
-            "unchanged": row.compression and row.compression.unchanged,
-            "over_budget": row.compression and row.compression.over_budget,
-            "inexact": (row.retrieval and not row.retrieval.source_exact) or stored not in (None, row.source_sha256),
-            "oracle": row.retrieved and not (self._always or said_retrieve),
+            "self_reported": row.reported_usage is not None,
+            "completed": row.error is None and all(call.stop in (Stop.END, Stop.TOOL_CALLS) for call in row.calls),
             str(row.cause): True,
         }
         self.counts.update(name for name, holds in facts.items() if holds)
         self.counts["billed_tokens"] += row.billed_tokens
-        sizes = {"active": row.active_tokens, "effective": row.effective_tokens, "billed": row.billed_tokens}
-        for name, tokens in sizes.items():
-            self._sums[name] += tokens / row.input_tokens if row.input_tokens else 1.0
+        self._score += row.score
+        if row.reported_usage:
+            self._cost += row.reported_usage.cost
         for call in row.calls:
             self.counts["calls"] += 1
             self.counts["reused_calls"] += call.reused
@@ -59,52 +58,34 @@ class Tally:
             self.counts["prompt_tokens"] += call.usage.prompt_tokens
             self.counts["output_tokens"] += call.usage.output_tokens
             prices: dict[str, Any] = self._protocol.models[call.model].settings
-            self._sums["cost"] += call.usage.prompt_tokens * prices["price_input"] / 1e6
-            self._sums["cost"] += call.usage.output_tokens * prices["price_output"] / 1e6
+            self._cost += call.usage.prompt_tokens * prices["price_input"] / 1e6
+            self._cost += call.usage.output_tokens * prices["price_output"] / 1e6
             if not call.reused and call.error is None:
                 self._latencies.append(call.latency_s)
 
     def summary(self) -> Summary:
-        cell, counts, n, right = self.cell, self.counts, len(self.correct), sum(self.correct)
+        counts, n, right = self.counts, len(self.correct), sum(self.correct)
         low, high = wilson(right, n)
-        hits = counts["asked_when_needed"]
+        fields: dict[str, Any] = {axis: getattr(self.cell, axis) for axis in AXES}
+        fields |= {name: counts[name] for name in _COUNTED}
+        fields |= self.recovery.summary_fields(n)
         return Summary(
-            cell=cell.name,
-            model=cell.model,
-            system=cell.system,
-            family=cell.family,
-            budget=cell.budget,
-            seed=cell.seed,
+            cell=self.cell.name,
             n=n,
+            groups=len(set(self.groups)),
             correct=right,
             accuracy=right / n,
+            mean_score=self._score / n,
             wilson_low=low,
             wilson_high=high,
-            format_exact=counts["format_exact"],
-            first_pass_correct=counts["first_pass_correct"],
-            retrievals=counts["retrievals"],
-            recoveries=counts["recoveries"],
-            retrieval_precision=hits / counts["asked"] if counts["asked"] else None,
-            retrieval_recall=hits / counts["needed"] if counts["needed"] else None,
-            inventions=counts["inventions"],
-            tool_answers=counts["tool_answers"],
-            errors=counts["errors"],
             causes={cause: counts[cause] for cause in Cause},
-            unchanged=counts["unchanged"],
-            over_budget=counts["over_budget"],
-            active_ratio=self._sums["active"] / n,
-            effective_ratio=self._sums["effective"] / n,
-            billed_ratio=self._sums["billed"] / n,
             billed_tokens=counts["billed_tokens"] / n,
-            calls=counts["calls"],
-            reused_calls=counts["reused_calls"],
-            failed_attempts=counts["failed_attempts"],
+            total_tokens=sum(self.total_tokens) / n,
             completion_rate=counts["completed"] / n,
             latency_p50_s=self._latency(50),
             latency_p95_s=self._latency(95),
-            prompt_tokens=counts["prompt_tokens"],
-            output_tokens=counts["output_tokens"],
-            cost=self._sums["cost"],
+            cost=self._cost,
+            **fields,
         )
 
     def _latency(self, percentile: int) -> float | None:

@@ -15,9 +15,8 @@ from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split
 from recbench.core.settings import Component, Local, Text, UserPath
 from recbench.core.versions import choose_version
-from recbench.files import parse_json, read_lines
 from recbench.formats.protocol import Cell, FamilyPin, Protocol
-from recbench.formats.study import source_file
+from recbench.formats.sources import StoredSource, source_file
 
 Source = Iterable[dict[str, Any]]
 """Records taken from real data. The study keeps them, and items are made from that copy alone."""
@@ -49,9 +48,9 @@ class Family(Component):
 
     @field_validator("prompt")
     @classmethod
-    def _has_both_parts(cls, prompt: str) -> str:
-        if "{context}" not in prompt or "{question}" not in prompt:
-            raise ValueError("It needs both {context} and {question}")
+    def _asks_the_question(cls, prompt: str) -> str:
+        if "{question}" not in prompt:
+            raise ValueError("It needs {question}")
         return prompt
 
     @model_validator(mode="after")
@@ -85,6 +84,10 @@ class Family(Component):
         """Reads the real data that items come from. None for a constructed family."""
         return None
 
+    def source_with_optional_contexts(self, phase: Phase) -> Source | None:
+        """Used in place of `source` where the study does not rely on the family's own prompt about a text."""
+        return self.source(phase)
+
     def size(self, phase: Phase, source: Source) -> int:
         return self.n or 8
 
@@ -111,20 +114,10 @@ class Family(Component):
             checker = checkers.make_checker(checkers.USERS_FILE, self.checker_version, module=module)
         else:
             checker = self.checker_for(item)
-        return max(checker(reply, answer) for answer in item.answers)
+        return max(checker(reply, target) for target in item.targets)
 
     def limitations(self) -> list[str]:
         return []
-
-
-class StoredSource:
-    """A source as a study keeps it. It can be read any number of times."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (parse_json(line, self._path) for line in read_lines(self._path))
 
 
 def cell_items(family: Family, protocol: Protocol, cell: Cell, folder: Path, *, calibration: bool) -> Iterator[Item]:

@@ -8,6 +8,7 @@ from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split, Task
 from recbench.core.settings import Local, UserPath
 from recbench.families.base import Family, Source
+from recbench.formats.sources import LABELS
 
 
 class Listed(Family):
@@ -36,4 +37,4 @@ class Listed(Family):
         for record in source if split in (Split.DEVELOPMENT, Split.HOLDOUT) else ():
             expected, *accepted = record["answers"]
             task = Task(record["context"], record["question"], record["first_question"])
-            yield Item(record["id"], task, expected, tuple(accepted))
+            yield Item(record["id"], task, expected, tuple(accepted), labels=record.get(LABELS, {}))

@@ -49,9 +49,8 @@ class Memory(Constructed):
             rng.choice(_LATER if thing in subjects[:at] else _FIRST).format(thing=thing, place=place)
             for at, (thing, place) in enumerate(facts)
         ]
-        return Draft(
-            "\n".join(notes), rng.choice(_QUESTIONS).format(asked), dict(facts)[asked], identity=[facts, asked]
-        )
+        question = rng.choice(_QUESTIONS).format(asked)
+        return Draft("\n".join(notes), question, dict(facts)[asked], identity=[facts, asked])
 
     def checker_for(self, item: Item) -> Checker:
         return self.make_checker(candidates=PLACES)

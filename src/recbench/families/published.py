@@ -30,7 +30,7 @@ class Published(Listed):
 
     def source(self, phase: Phase) -> Source:
         artifact = read_json(path := self.required_path())
-        require_format(artifact, FORMAT, path)
+        require_format(artifact, [FORMAT], path)
         try:
             records = [
                 {name: well_formed(fixture[key]) for name, key in _FIELDS.items()}

@@ -9,16 +9,18 @@ from pydantic import Field, field_validator, model_validator
 from recbench.checkers import require_named
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.core.hashing import sha256_json
+from recbench.core.hashing import sha256_json, well_formed
 from recbench.core.item import Phase
-from recbench.core.settings import Text
+from recbench.core.settings import Local, Text
 from recbench.families.base import Source
 from recbench.families.listed import Listed
+from recbench.formats.sources import LABELS
 from recbench.inputs.table import TableRow, as_text, read_table
 
 Column = Literal["context", "question", "answer", "id", "first_question", "split"]
 _REQUIRED: tuple[Column, ...] = ("context", "question", "answer")
 _OPTIONAL: tuple[Column, ...] = ("id", "first_question", "split")
+MAX_LABEL_CHARACTERS = 1000
 _SPLITS = {
     **dict.fromkeys(("development", "dev", "train", "validation", "val"), Phase.DEVELOPMENT),
     **dict.fromkeys(("holdout", "test"), Phase.HOLDOUT),
@@ -38,11 +40,13 @@ class Records(Listed):
     sheet: Annotated[str | None, Text.PHRASE] = None
     """The worksheet, where a workbook has several that fit."""
     separator: Annotated[str | None, Text.LITERAL] = Field(default=None, min_length=1)
-    """What parts several accepted answers in one field. A JSON list needs none."""
+    """The separator between accepted answers. A JSON list needs none."""
     holdout_share: float | None = Field(default=None, gt=0, lt=1)
     """The share of items that a stable hash sets aside as the holdout."""
     query_aware: bool = False
     """Show compressors the question itself, where an item has no `first_question`."""
+    keep_columns: Local[bool] = True
+    """Copy the file's other columns to each row's `labels`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -58,11 +62,20 @@ class Records(Listed):
         return name
 
     def source(self, phase: Phase) -> Source:
+        return self._read(phase, _REQUIRED)
+
+    def source_with_optional_contexts(self, phase: Phase) -> Source:
+        return self._read(phase, ("question", "answer"))
+
+    def _read(self, phase: Phase, needed: tuple[Column, ...]) -> Source:
         names = {column: self.columns.get(column, column) for column in (*_REQUIRED, *_OPTIONAL)}
-        required = [name for column, name in names.items() if column in _REQUIRED or column in self.columns]
+        required = [name for column, name in names.items() if column in needed or column in self.columns]
         fix = "Rename it, or map it, as in family.columns.context=NAME."
-        rows = read_table(self.required_path(), required, list(names.values()), self.sheet, fix)
+        if "context" in needed:
+            fix += " For questions without a context, choose a prompt, such as prompt=answer_only."
+        rows = read_table(self.required_path(), required, list(names.values()), self.sheet, fix, keep_others=True)
         places: dict[str, str] = {}
+        unused: dict[str, None] = {}
         bare = []
         for number, row in enumerate(rows, 1):
             text = {column: as_text(row.values[name]) for column, name in names.items() if name in row.values}
@@ -73,8 +86,17 @@ class Records(Listed):
                     "Give each row its own id.",
                 )
             if self._phase_of(row, text, record) in (None, phase):
-                bare += [] if record["context"].strip() else [row.place]
-                yield record
+                if "context" not in text:
+                    unused.update(dict.fromkeys(row.others))
+                elif not record["context"].strip():
+                    bare.append(row.place)
+                labels = _labels(row) if self.keep_columns else {}
+                yield {**record, LABELS: labels} if labels else record
+        if unused:
+            note(
+                f"Notice: {self.path} has no context column, so its items have none. "
+                f"If it is one of {', '.join(list(unused)[:10])}, pass family.columns.context=NAME."
+            )
         if bare:
             note(f"Warning: {self.path} has {len(bare)} rows with an empty context; the first is at {bare[0]}.")
 
@@ -98,8 +120,9 @@ class Records(Listed):
             "answer": answers,
             "id": text.get("id", "-").strip(),
         }
-        for column in (column for column, value in given.items() if not value):
-            raise UsageError(f"{self.path}, {row.place}, has no {column}.", "Fill it in, or remove that row.")
+        empty = [column for column, value in given.items() if not value]
+        if empty:
+            raise UsageError(f"{self.path}, {row.place}, has no {empty[0]}.", "Fill it in, or remove that row.")
         for each in answers:
             if not self.checker_file and not self.make_checker()(each, each).correct:
                 raise UsageError(
@@ -109,7 +132,7 @@ class Records(Listed):
                 )
         return {
             "id": text.get("id", f"row-{number}").strip(),
-            "context": text["context"],
+            "context": text.get("context", ""),
             "question": question,
             "first_question": text.get("first_question", "").strip() or (question if self.query_aware else None),
             "answers": answers,
@@ -139,3 +162,9 @@ class Records(Listed):
         if (name := text["split"].strip().lower()) not in _SPLITS:
             raise UsageError(f"{self.path}, {row.place}, has the split {name!r}.", "Write development or holdout.")
         return _SPLITS[name]
+
+
+def _labels(row: TableRow) -> dict[str, str]:
+    """A longer value is a document or a vector, which nobody slices by."""
+    texts = {well_formed(name): as_text(value) for name, value in row.others.items()}
+    return {name: text for name, text in texts.items() if 0 < len(text) <= MAX_LABEL_CHARACTERS}

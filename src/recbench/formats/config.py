@@ -1,11 +1,12 @@
-"""The settings that belong to a whole study, and the budget of a cell."""
+"""The settings of a whole study, and a cell's prompt, budget and seed."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from recbench.core.item import Phase
+from recbench.core.prompt import Example, Prompt
 from recbench.core.settings import Local, Settings, Text, UserPath
 
 
@@ -16,6 +17,28 @@ class Budget(Settings):
     """The cap on retrieved evidence."""
     ratio: float | None = Field(default=None, gt=0, le=1)
     """For a compressor that takes a ratio. Unset, it is `active_tokens` over the input's tokens."""
+
+
+class PromptSettings(Settings):
+    system: Annotated[str | None, Text.LITERAL] = None
+    """The system message."""
+    template: Annotated[str | None, Text.LITERAL] = None
+    """The user message, with `{question}`, and `{context}` if the items have one. Unset, `family.prompt`."""
+    examples: tuple[Example, ...] = ()
+    """Few-shot examples, each with `question`, `answer` and optionally `context`."""
+    answer_after: Annotated[str | None, Text.LITERAL] = Field(default=None, min_length=1)
+    """Judge only what follows the last occurrence of this text. A reply without it is judged whole."""
+
+    @field_validator("template")
+    @classmethod
+    def _asks_the_question(cls, template: str | None) -> str | None:
+        if template is not None and "{question}" not in template:
+            raise ValueError("It needs {question}")
+        return template
+
+    def for_family(self, family_template: str) -> Prompt:
+        template = self.template or family_template
+        return Prompt(template, self.system, self.examples, self.answer_after, trims=self.template is not None)
 
 
 class Seed(Settings):
@@ -88,6 +111,7 @@ class Policy(Settings):
 class Side(Settings):
     system: str | None = None
     model: str | None = None
+    prompt: str | None = None
     budget: str | None = None
 
 

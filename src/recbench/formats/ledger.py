@@ -2,23 +2,29 @@
 
 from typing import Literal
 
-from recbench.core.record import Record, Sha256
+from recbench.core.record import Record, Sha256, added_later
 from recbench.formats.protocol import Cell, Protocol
 
-FORMAT: Literal["recbench.ledger.v1"] = "recbench.ledger.v1"
+FIRST_FORMAT, FORMAT = "recbench.ledger.v1", "recbench.ledger.v2"
+"""Each entry has its own. One whose subjects have no prompt keeps the first."""
 
 
 class Subject(Record):
-    """What a cell puts to the test, apart from prompt, budget and seed."""
+    """What a cell puts to the test, apart from budget and seed."""
 
     system: str
     version: str
     models: tuple[str, ...]
     family: str
+    prompt: Sha256 | None = added_later(None)
+    """The digest of the prompt's content, in a study that chooses prompts."""
+
+    def without_prompt(self) -> "Subject":
+        return self.model_copy(update={"prompt": None})
 
 
 class Entry(Record):
-    format: Literal["recbench.ledger.v1"]
+    format: Literal["recbench.ledger.v1", "recbench.ledger.v2"]
     event: Literal["opened", "completed", "developed"]
     """A holdout was about to run; it ran without errors; a development study used items from a file."""
     time: str
@@ -42,6 +48,7 @@ def subject_of(protocol: Protocol, cell: Cell) -> Subject:
         # A copy of a shipped system under another name is the same system.
         system=system.name if system.code_sha256 or system.kind == "command" else system.kind,
         version=system.version,
-        models=tuple(sorted(model_identity(protocol, label) for label in cell.candidates)),
+        models=tuple(sorted(model_identity(protocol, label) for label in protocol.models_of(cell))),
         family=protocol.families[cell.family].kind,
+        prompt=protocol.prompt(cell).sha256 if protocol.prompts and protocol.uses_prompt(cell) else None,
     )

@@ -12,11 +12,13 @@ from recbench.core.differences import differences
 from recbench.core.errors import Damaged, UsageError
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Phase
-from recbench.core.record import Record, Sha256, added_later, require_format
+from recbench.core.prompt import DEFAULT_PROMPT, Prompt
+from recbench.core.record import Record, Sha256, added_later, require_format, uses_later_fields
 from recbench.files import read_document, require_shallow, write_atomically
-from recbench.formats.config import Budget, Gates, Policy, Supersedes
+from recbench.formats.config import Budget, Gates, Policy, PromptSettings, Supersedes
 
-FORMAT: Literal["recbench.protocol.v1"] = "recbench.protocol.v1"
+FIRST_FORMAT, FORMAT = "recbench.protocol.v1", "recbench.protocol.v2"
+"""A protocol that sets no field that was `added_later` keeps the first format, and so its hash."""
 ROUTED = "routed"  # the model of a cell whose system chooses among several
 _MAX_BYTES = 8 * 2**20
 
@@ -51,10 +53,12 @@ class ModelPin(Pin):
 class Behaviour(Record):
     """What a system declares that it does. The verifier holds its rows to this."""
 
-    mode: Literal["direct", "compress", "route"]
+    mode: Literal["direct", "compress", "route", "pipeline"]
     trigger: Literal["never", "model", "always"]
     takes: Literal["nothing", "tokens", "ratio"]
     stores_source: bool
+    writes_requests: bool = added_later(False)
+    """The user's code sends requests of its own through `llm`."""
 
 
 class SystemPin(Pin):
@@ -62,6 +66,8 @@ class SystemPin(Pin):
     """The config choice, without swept settings."""
     version: str
     behaviour: Behaviour
+    models: dict[str, str] = added_later({})
+    """For each name that the system may pass to `llm`, the model's label."""
 
 
 class FamilyPin(Pin):
@@ -80,6 +86,7 @@ class Cell(Record):
     model: str
     system: str
     family: str
+    prompt: str = added_later(DEFAULT_PROMPT)
     budget: str
     seed: int
     candidates: tuple[str, ...]
@@ -106,7 +113,7 @@ class Protocol(Record):
     The mapping itself is what is hashed and written back, so a field that a later release adds changes neither.
     """
 
-    format: Literal["recbench.protocol.v1"]
+    format: Literal["recbench.protocol.v1", "recbench.protocol.v2"]
     name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
     phase: Phase
     supersedes: Supersedes | None
@@ -114,6 +121,8 @@ class Protocol(Record):
     models: dict[str, ModelPin]
     systems: dict[str, SystemPin]
     families: dict[str, FamilyPin]
+    prompts: dict[str, PromptSettings] = added_later({})
+    """The default one is here only if it changes the family's own."""
     budgets: dict[str, Budget]
     cells: tuple[Cell, ...] = Field(min_length=1)
     comparisons: tuple[Pairing, ...]
@@ -145,12 +154,19 @@ class Protocol(Record):
             raise ValueError("two cells share a name")
         for cell in self.cells:
             known = cell.system in self.systems and cell.family in self.families and cell.budget in self.budgets
-            if not (known and cell.candidates and set(cell.candidates) <= set(self.models)):
+            known = known and cell.prompt in (DEFAULT_PROMPT, *self.prompts)
+            if not (known and cell.candidates and set(self.models_of(cell)) <= set(self.models)):
                 raise ValueError(f"cell {cell.name} names something that the protocol does not define")
         for pairing in self.comparisons:
             sides = {*pairing.a_cells, *pairing.b_cells}
             if len(pairing.a_cells) != len(pairing.b_cells) or not sides <= set(self.cell):
                 raise ValueError(f"the cells of {pairing.a} against {pairing.b} do not pair up")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_format(self) -> Self:
+        if self.format == FIRST_FORMAT and uses_later_fields(self):
+            raise ValueError(f"it has a key that {FIRST_FORMAT} does not")
         return self
 
     @cached_property
@@ -167,6 +183,17 @@ class Protocol(Record):
 
     def behaviour(self, cell: Cell) -> Behaviour:
         return self.systems[cell.system].behaviour
+
+    def models_of(self, cell: Cell) -> tuple[str, ...]:
+        """The label of every model that may be shown the cell's items."""
+        return tuple(dict.fromkeys([*cell.candidates, *self.systems[cell.system].models.values()]))
+
+    def uses_prompt(self, cell: Cell) -> bool:
+        return self.behaviour(cell).mode != "pipeline"
+
+    def prompt(self, cell: Cell) -> Prompt:
+        settings = self.prompts.get(cell.prompt) if self.uses_prompt(cell) else None
+        return (settings or PromptSettings()).for_family(str(self.families[cell.family].settings.get("prompt")))
 
     def to_yaml(self) -> str:
         body = yaml.dump(self._stored, Dumper=_Dumper, sort_keys=False, width=110)
@@ -209,7 +236,7 @@ def read_protocol(path: Path) -> Protocol:
     except (yaml.YAMLError, ValueError) as error:
         raise Damaged(path, "it is not plain YAML (" + " ".join(str(error).split())[:200] + ")") from None
     require_shallow(value, path)
-    require_format(value, FORMAT, path)
+    require_format(value, [FIRST_FORMAT, FORMAT], path)
     protocol = Protocol.load(value, path)
     suffix = path.stem.rpartition("-")[2]
     named_by_hash = len(suffix) == 12 and set(suffix) <= set("0123456789abcdef")

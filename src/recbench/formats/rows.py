@@ -3,16 +3,11 @@
 from enum import StrEnum
 from typing import Any
 
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from recbench.core.hashing import sha256_json
+from recbench.core.messages import Attempt, Message, Reply, Request, Stop, Tool, ToolCall, Usage
 from recbench.core.record import Record
-
-
-class Stop(StrEnum):
-    END = "end"
-    LENGTH = "length"
-    ERROR = "error"
 
 
 class Cause(StrEnum):
@@ -24,45 +19,62 @@ class Cause(StrEnum):
     EXECUTION_ERROR = "execution_error"
 
 
-class Usage(Record):
-    """In the model's own tokens, as the backend reports them."""
-
-    prompt_tokens: NonNegativeInt
-    output_tokens: NonNegativeInt
-
-
-class Attempt(Record):
-    """A try that failed before the one that counts."""
-
-    error: str
-    latency_s: NonNegativeFloat
-
-
-class Answer(Record):
-    """What came back for one prompt."""
+class RecordedReply(Record):
+    """A `Reply` as rows and journals hold it: with every key, and its text under `reply`."""
 
     reply: str
+    tool_calls: tuple[ToolCall, ...]
+    tool_error: str | None
+    reasoning: str
     stop: Stop
     error: str | None
     latency_s: NonNegativeFloat
     usage: Usage
     token_ids: tuple[int, ...] | None
-    """The generated tokens, where the backend knows them. Replay forces them through the model."""
     attempts: tuple[Attempt, ...]
 
+    def as_reply(self) -> Reply:
+        return Reply(text=self.reply, **{name: getattr(self, name) for name in Reply.model_fields if name != "text"})
 
-class Call(Answer):
+
+def reply_fields(reply: Reply) -> dict[str, Any]:
+    """The fields of a `RecordedReply`."""
+    fields = dict(reply)
+    return {"reply": fields.pop("text"), **fields}
+
+
+class Call(RecordedReply):
     model: str
     model_digest: str | None
     settings_sha256: str
+    written_by_system: bool
+    """The system wrote the messages. Otherwise they are the cell's prompt, filled with `context`."""
     context: str
+    """Where the system wrote the messages, all of `prompt` counts as context."""
     context_sha256: str
     context_tokens: int
     prompt: str
+    """Everything that was sent, as one text."""
+    messages: tuple[Message, ...] | None = Field(min_length=1)
+    """None for a single user message without tools, which is `prompt` itself."""
+    tools: tuple[Tool, ...]
+    repeat: NonNegativeInt
     prompt_sha256: str
     reply_sha256: str
     reused: bool
     """The reply came from an identical call, in this study or the development cache."""
+
+    def as_request(self) -> Request:
+        messages = Request.of(self.prompt).messages if self.messages is None else self.messages
+        return Request(messages, self.tools, repeat=self.repeat)
+
+
+class ReportedUsage(Record):
+    """What a system says that it spent on calls that the engine never saw."""
+
+    prompt_tokens: NonNegativeInt = 0
+    output_tokens: NonNegativeInt = 0
+    cost: NonNegativeFloat = 0.0
 
 
 class Excerpt(Record):
@@ -90,7 +102,11 @@ class Row(Record):
     system: str
     system_version: str
     family: str
+    prompt: str
     item_id: str
+    group: str
+    repeat: int
+    labels: dict[str, str]
     item_sha256: str
     source_sha256: str
     question: str
@@ -98,6 +114,7 @@ class Row(Record):
     accepted: tuple[str, ...]
     reply: str
     canonical_sha256: str
+    score: float
     correct: bool
     format_exact: bool
     cause: Cause | None
@@ -107,6 +124,9 @@ class Row(Record):
     recovery_tokens: int
     effective_tokens: int
     billed_tokens: int
+    total_tokens: int
+    """Sent and received over every call, with any that the system reported."""
+    reported_usage: ReportedUsage | None
     retrieved: bool
     retrieval_needed: bool | None
     """Compression dropped the answer. None for an item that has no answer."""

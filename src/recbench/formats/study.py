@@ -1,17 +1,18 @@
 """`study.json`, and the files beside it."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
+from recbench.core import AXES
 from recbench.core.hashing import sha256_json
-from recbench.core.record import Record, require_format
-from recbench.files import parse_json, read_json, read_lines
+from recbench.core.record import Record
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Protocol
 from recbench.formats.rows import Cause, Row
 
-FORMAT: Literal["recbench.study.v1"] = "recbench.study.v1"
+FIRST_FORMAT: Final = "recbench.study.v1"
+FORMAT: Final = "recbench.study.v2"
 STUDY_FILE = "study.json"
 ROWS_FILE = "rows.jsonl"
 REPORT_FILE = "report.html"
@@ -45,11 +46,14 @@ class Summary(Record):
     model: str
     system: str
     family: str
+    prompt: str
     budget: str
     seed: int
     n: int
+    groups: int | None
     correct: int
     accuracy: float
+    mean_score: float
     wilson_low: float
     wilson_high: float
     format_exact: int
@@ -60,6 +64,7 @@ class Summary(Record):
     retrieval_recall: float | None
     inventions: int
     tool_answers: int
+    malformed_tool_calls: int
     errors: int
     causes: dict[Cause, int]
     unchanged: int
@@ -68,6 +73,10 @@ class Summary(Record):
     effective_ratio: float
     billed_ratio: float
     billed_tokens: float
+    total_tokens: float | None
+    """The mean over items."""
+    self_reported: int
+    """The rows whose total holds usage that the system reported itself."""
     calls: int
     reused_calls: int
     failed_attempts: int
@@ -82,7 +91,12 @@ class Summary(Record):
 class Comparison(Record):
     a: str
     b: str
+    method: Literal["mcnemar", "unconditional", "betting"]
+    margin: float | None
+    """How much worse than b the test lets a be. None tests for a difference."""
+    stopped_early: bool
     n: int
+    groups: int | None
     a_only: int
     b_only: int
     p_exact: float
@@ -90,12 +104,29 @@ class Comparison(Record):
     difference: float
     low: float
     high: float
+    token_ratio: float | None
+    """The total tokens of a over those of b."""
+    token_ratio_low: float | None
+    token_ratio_high: float | None
     threshold: float
     holdout_number: int
     """This is the k-th holdout for the same systems, versions, model and family. 0 in development."""
     holdouts_opened: int
     """For this pair of systems, with any version, model or family."""
     withheld: tuple[str, ...]
+
+
+class Claim(Record):
+    """What a claim says, with its figures turned in favour of `subject`. Its sentence is made from this."""
+
+    kind: Literal["better", "no_worse"]
+    comparison: int
+    """The place of its entry in `comparisons`, which has the test."""
+    subject: str
+    other: str
+    difference: float
+    low: float
+    high: float
 
 
 class Gate(Record):
@@ -119,6 +150,7 @@ class RouterBounds(Record):
     """A router beside its candidates' `raw` cells, summed over families."""
 
     system: str
+    prompt: str
     budget: str
     seed: int
     n: int
@@ -129,7 +161,9 @@ class RouterBounds(Record):
 
 
 class Study(Record):
-    format: Literal["recbench.study.v1"]
+    """A study of the first format is read into this too, with None for the figures that it did not record."""
+
+    format: Literal["recbench.study.v1", "recbench.study.v2"]
     protocol: Protocol
     protocol_sha256: str
     environment: Environment
@@ -138,6 +172,9 @@ class Study(Record):
     router_bounds: tuple[RouterBounds, ...]
     comparisons: tuple[Comparison, ...]
     gates: tuple[Gate, ...]
+    claim_data: tuple[Claim, ...]
+    wording: str
+    """The version of the sentences in `claims` and `limitations`."""
     claims: tuple[str, ...]
     limitations: tuple[str, ...]
     ledger: tuple[Entry, ...]
@@ -150,11 +187,20 @@ class Study(Record):
         calibration = sum(row.error is not None for routing in self.routing for row in routing.evidence)
         return calibration + sum(entry.errors for entry in self.summary)
 
+    def name_of(self, entry: Summary, *axes: str) -> str:
+        """The entry's system, with each of `axes` that this study varies."""
+        varied = [axis for axis in axes if axis in self._varied_axes]
+        return " ".join([entry.system, *(f"{axis}={getattr(entry, axis)}" for axis in varied)])
+
+    @cached_property
+    def _varied_axes(self) -> set[str]:
+        return {axis for axis in AXES if len({getattr(entry, axis) for entry in self.summary}) > 1}
+
     def results(self) -> list[str]:
         """The outcome in a line for each system and each comparison."""
         totals: dict[str, tuple[int, int]] = {}
         for entry in self.summary:
-            label = entry.system if len(self.protocol.models) == 1 else f"{entry.system} model={entry.model}"
+            label = self.name_of(entry, "model", "prompt")
             right, n = totals.get(label, (0, 0))
             totals[label] = (right + entry.correct, n + entry.n)
         lines = [f"{label}: {right}/{n}" for label, (right, n) in totals.items()]
@@ -166,24 +212,6 @@ def hash_without(value: dict[str, Any], key: str) -> str:
     return sha256_json({name: value[name] for name in value if name != key})
 
 
-def source_file(folder: Path, sha256: str) -> Path:
-    return folder / "sources" / f"{sha256}.jsonl"
-
-
 def study_file(path: Path) -> Path:
     """Commands take a study's folder or its `study.json`."""
     return path / STUDY_FILE if path.is_dir() else path
-
-
-def read_study(path: Path) -> Study:
-    file = study_file(path)
-    value = read_json(file)
-    require_format(value, FORMAT, file)
-    return Study.load(value, file)
-
-
-def read_rows(path: Path) -> Iterator[Row]:
-    file = study_file(path).with_name(ROWS_FILE)
-    for number, line in enumerate(read_lines(file), 1):
-        where = f"{file}, line {number},"
-        yield Row.load(parse_json(line, where), where)

@@ -1,12 +1,13 @@
-"""The sentences of a study. They are part of its format: the verifier compares them to the letter.
+"""The sentences of a study. It names their version, so better ones need a new class here and no new format."""
 
-Everything here is filled from the frozen protocol, so a label cannot outlive the model it describes.
-"""
+from collections.abc import Sequence
 
-from recbench.core.item import Phase
-from recbench.formats.protocol import ModelPin, Pairing, Protocol
-from recbench.formats.study import Comparison, Environment
+from recbench.core.versions import choose_version
+from recbench.formats.protocol import Cell, Protocol
+from recbench.formats.study import Environment, Summary
+from recbench.formats.v1.wording import FirstWording
 
+# Why a claim is withheld. Every version has these.
 DEVELOPMENT = "development items make no claims"
 GATE_FAILED = "the gate {name} failed"
 NOT_SIGNIFICANT = "the adjusted p of {p:.4g} is above the threshold of {threshold:.4g}"
@@ -17,54 +18,53 @@ ALREADY_OPENED = (
 REPLICATION = "this is a replication, and the first complete run of the protocol made no such claim"
 
 
-def claim(protocol: Protocol, pairing: Pairing, result: Comparison) -> str:
-    a_wins = result.a_only > result.b_only
-    winner, loser = (pairing.a_cells, pairing.b_cells) if a_wins else (pairing.b_cells, pairing.a_cells)
-    low, high = (result.low, result.high) if a_wins else (-result.high, -result.low)
-    families = ", ".join(dict.fromkeys(protocol.cell[name].family for name in winner))
-    opened = "1 holdout has" if result.holdouts_opened == 1 else f"{result.holdouts_opened} holdouts have"
-    return (
-        f"On {result.n} held-out items of {families}, {_arm(protocol, winner[0])} was right more often than "
-        f"{_arm(protocol, loser[0])}, by {abs(result.difference) * 100:.1f} points "
-        f"(95% interval {low * 100:.1f} to {high * 100:.1f}; adjusted exact p = {result.p_adjusted:.4g} "
-        f"against a threshold of {result.threshold:.4g}; {opened} been opened for this pair of systems)."
-    )
+class SecondWording(FirstWording):
+    def side(self, cell: Cell, rival: Cell) -> str:
+        protocol = self.protocol
+        parts = [super().side(cell, rival)]
+        parts += [self.model(protocol.models[label]) for label in protocol.systems[cell.system].models.values()]
+        if protocol.prompts and protocol.uses_prompt(cell):
+            parts.append(f"the prompt {cell.prompt}")
+        own, rivals = (protocol.models[each.candidates[0]].settings.get("max_new_tokens") for each in (cell, rival))
+        if own != rivals:
+            parts.append(f"at most {own} new tokens")
+        return " and ".join(parts)
+
+    def models_named(self) -> list[str]:
+        return list(dict.fromkeys(super().models_named()))
+
+    def about_systems(self, summary: Sequence[Summary]) -> list[str]:
+        found = []
+        reporting = {entry.system for entry in summary if entry.self_reported}
+        for label, pin in self.protocol.systems.items():
+            if pin.behaviour.trigger == "always":
+                found.append(
+                    f"{label} retrieves for every item, so it measures the store and not the model's judgement."
+                )
+            if pin.behaviour.writes_requests:
+                found.append(
+                    f"{label} writes requests of its own. The verifier checks their hashes and token counts, "
+                    "but only replay checks that its code makes those calls and gives that result."
+                )
+            if label in reporting:
+                found.append(f"The tokens and cost of {label} include self-reported usage, which nothing checks.")
+            elif pin.code_sha256:
+                found.append(f"If {label} calls a model other than through recbench, those tokens are not counted.")
+        return found
+
+    def about_hardware(self, environment: Environment) -> list[str]:
+        here = sorted({f"{run.dtype} on {run.device}" for run in environment.runtimes if run.device != "server"})
+        found = []
+        if here:
+            found.append(f"Replies were computed in {' and '.join(here)}. Other hardware can change a near tie.")
+        if any(run.device == "server" for run in environment.runtimes):
+            found.append("Replies came from a server, whose hardware and batching can change a near tie.")
+        return found
 
 
-def limitations(protocol: Protocol, environment: Environment) -> tuple[str, ...]:
-    models = ", ".join(_model(pin) for pin in protocol.models.values())
-    found = [f"The results hold for {models} with these prompts. They show nothing about other models."]
-    found += [
-        f"The backend gives no weights digest for {pin.name}, so nothing proves which weights answered."
-        for pin in protocol.models.values()
-        if pin.digest is None
-    ]
-    found += [text for family in protocol.families.values() for text in family.limitations]
-    if (smallest := min(family.n for family in protocol.families.values())) < 100:
-        items = "one item" if smallest == 1 else f"{'eight' if smallest == 8 else smallest} items"
-        found.append(f"With {items} in a cell, the intervals are wide.")
-    if protocol.phase is Phase.DEVELOPMENT:
-        found.append("These are development items. Prompts and systems may have been tuned on them.")
-    found += [
-        f"{label} retrieves for every item, so it measures the store and not the reader's judgement."
-        for label, pin in protocol.systems.items()
-        if pin.behaviour.trigger == "always"
-    ]
-    ran = sorted({f"{run.dtype} on {run.device}" for run in environment.runtimes})
-    if ran:
-        found.append(f"Replies were computed in {' and '.join(ran)}. Other hardware can change a near tie.")
-    found.append("Latency was measured under this run's batching and load. It is not production latency.")
-    return tuple(sorted(set(found), key=found.index))
+VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording}
+NEWEST = max(VERSIONS, key=int)
 
 
-def _arm(protocol: Protocol, cell_name: str) -> str:
-    cell = protocol.cell[cell_name]
-    models = " or ".join(_model(protocol.models[label]) for label in cell.candidates)
-    budget = "" if protocol.behaviour(cell).takes == "nothing" else f" at budget {cell.budget}"
-    return f"{cell.system} (version {protocol.systems[cell.system].version}){budget} with {models}"
-
-
-def _model(pin: ModelPin) -> str:
-    facts = [str(pin.details[key]) for key in ("parameters", "quantization") if pin.details.get(key)]
-    facts += [f"weights {pin.digest[:12]}"] if pin.digest else []
-    return f"{pin.name} ({', '.join(facts)})" if facts else pin.name
+def wording_of(protocol: Protocol, version: str) -> FirstWording:
+    return VERSIONS[choose_version("a study's wording", VERSIONS, version)](protocol)

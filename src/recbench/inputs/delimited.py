@@ -3,6 +3,7 @@
 import contextlib
 import csv
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 from recbench.core.errors import UsageError
 from recbench.inputs.header import SEARCHED_ROWS, Header, Placed
 from recbench.inputs.text import open_text
+from recbench.process import undo_later
 
 _SEPARATORS = ",;\t|"
 
 
 def read_delimited(path: Path, header: Header, field_limit: int) -> Iterator[Placed]:
-    csv.field_size_limit(field_limit)
+    undo_later(partial(csv.field_size_limit, csv.field_size_limit(field_limit)))
     with open_text(path) as file:
         lines = list(islice(file, SEARCHED_ROWS))
         # A header is one line, so a stray quote in a title cannot swallow it.

@@ -16,8 +16,11 @@ def fold(name: str) -> str:
 
 
 class Header:
-    def __init__(self, path: Path, required: Sequence[str], known: Sequence[str], fix: str) -> None:
+    def __init__(
+        self, path: Path, required: Sequence[str], known: Sequence[str], fix: str, *, keep_others: bool
+    ) -> None:
         self._path, self._required, self._fix = path, required, fix
+        self._keep_others = keep_others
         self._known = {fold(name): name for name in known}
 
     def find(self, rows: Sequence[Sequence[str]]) -> int | None:
@@ -53,6 +56,10 @@ class Header:
                     f"or column {at + 1} ({names[at]!r}).",
                     "Rename one of them.",
                 )
+        if self._keep_others:
+            for at, name in enumerate(map(str.strip, names)):
+                if spelt[at] is None and name:
+                    spelt[at] = f"{name} (column {at + 1})" if name in spelt else name
         return spelt
 
     def under(self, place: str, names: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> Iterator[Placed]:

@@ -66,7 +66,7 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
     except json.JSONDecodeError as error:
         raise UsageError(
             f"{path}, line {first_line + error.lineno - 1}, is not valid JSON: {error.msg} at column {error.colno}.",
-            "Mend that line.",
+            "Correct the JSON on that line.",
         ) from None
     except RecursionError:
         raise UsageError(f"{path}, line {first_line}, is nested too deeply.", "Flatten it.") from None

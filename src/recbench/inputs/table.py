@@ -23,6 +23,8 @@ class TableRow(NamedTuple):
     place: str
     values: dict[str, Any]
     """Under the caller's spelling of each name. Text, or for JSON and Parquet also lists and objects."""
+    others: dict[str, Any]
+    """With `keep_others`, the columns that the caller does not know."""
 
 
 def read_table(
@@ -31,10 +33,12 @@ def read_table(
     known: Sequence[str] = (),
     sheet: str | None = None,
     fix: str = "",
+    *,
+    keep_others: bool = False,
 ) -> Iterator[TableRow]:
-    """Names match in any letter case. With `known`, other columns are left out. `fix` is for a missing column."""
+    """Names match in any letter case. With `known`, `values` has no others. `fix` is for a missing column."""
     require_size(path, MAX_FILE_MB)
-    header = Header(path, required, known, fix)
+    header = Header(path, required, known, fix, keep_others=keep_others)
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == b"PK\x03\x04":
@@ -46,7 +50,9 @@ def read_table(
     else:
         rows = read_objects(path, header) if _is_json(path) else read_delimited(path, header, MAX_FIELD_CHARACTERS)
     count = 0
-    for place, values in rows:
+    for place, found in rows:
+        values = {name: value for name, value in found.items() if not known or name in known}
+        others = {name: value for name, value in found.items() if name not in values}
         if (count := count + 1) > MAX_ROWS:
             raise UsageError(f"{path} has more than the limit of {MAX_ROWS} rows.", "Use a part of it.")
         if any(isinstance(value, str) and len(value) > MAX_FIELD_CHARACTERS for value in values.values()):
@@ -54,7 +60,7 @@ def read_table(
                 f"{path}, {place}, has a field over the limit of {MAX_FIELD_CHARACTERS} characters.",
                 "Shorten it.",
             )
-        yield TableRow(place, values)
+        yield TableRow(place, values, others)
     if not count:
         raise UsageError(f"{path} has no rows.", "Give a file with at least one.")
 

@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from recbench.core.hashing import well_formed
+from recbench.core.messages import Attempt, Reply, Request, Stop
 from recbench.core.settings import Component
-from recbench.formats.rows import Answer, Attempt, Stop, Usage
+from recbench.core.tool_calls import with_checked_calls
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,13 @@ class Compute:
     engine: str
 
 
-class Reader(Protocol):
-    """A loaded model. It works on everything submitted and hands answers back as they finish."""
+class Backend(Protocol):
+    """A loaded model. It works on everything submitted and hands replies back as they finish."""
 
-    def submit(self, ticket: str, prompt: str) -> None: ...
+    def submit(self, ticket: str, request: Request) -> None: ...
 
-    def collect(self) -> list[tuple[str, Answer]]:
-        """Blocks until at least one submitted prompt has its answer or its error."""
+    def collect(self) -> list[tuple[str, Reply]]:
+        """Blocks until at least one submitted request has its reply or its error."""
 
     def close(self) -> None: ...
 
@@ -66,51 +67,35 @@ class Model(Component):
     def compute(self) -> Compute: ...
 
     @abstractmethod
-    def open(self, weights: Weights) -> Reader:
-        """Loads the model. The engine calls it at most once a process, at the first unrecorded call."""
+    def open(self, weights: Weights) -> Backend:
+        """Loads the model. The engine calls it at the first unrecorded call."""
 
-    def replay(self, weights: Weights, calls: Sequence[tuple[str, Answer]], dtype: str) -> list[str | None]:
-        """For each prompt and answer recorded under `dtype`, how this model disagrees, or None."""
-        reader = self.open(weights)
-        try:
+    def cannot_take(self, trial: Request) -> str | None:
+        """Why it cannot take a request with the roles and tools of `trial`, or None. Asked before a study opens."""
+        return None
+
+    def replay(self, weights: Weights, calls: Sequence[tuple[Request, Reply]], dtype: str) -> list[str | None]:
+        """For each request and reply recorded under `dtype`, how this model disagrees, or None."""
+        with closing(self.open(weights)) as backend:
             found: list[str | None] = []
-            for prompt, recorded in calls:
-                reader.submit("replay", prompt)
-                [(_, again)] = reader.collect()
-                same = again.error is None and again.reply == recorded.reply
-                found.append(None if same else f"the model now gives {again.error or again.reply!r}")
+            for request, recorded in calls:
+                backend.submit("replay", request)
+                [(_, again)] = backend.collect()
+                same = again.error is None and says_the_same(with_checked_calls(request, again), recorded)
+                found.append(None if same else f"the model now gives {again.error or again.text_with_calls!r}")
             return found
-        finally:
-            reader.close()
 
 
-def answered(
-    reply: str,
-    *,
-    ended: bool = True,
-    prompt_tokens: int = 0,
-    output_tokens: int = 0,
-    latency_s: float = 0.0,
-    token_ids: Sequence[int] | None = None,
-) -> Answer:
-    """A reply. `ended` says that the model stopped by itself, not at the token limit."""
-    return Answer(
-        reply=well_formed(reply),
-        stop=Stop.END if ended else Stop.LENGTH,
-        error=None,
-        latency_s=round(latency_s, 6),
-        usage=Usage(prompt_tokens=prompt_tokens, output_tokens=output_tokens),
-        token_ids=None if token_ids is None else tuple(token_ids),
-        attempts=(),
-    )
+def says_the_same(one: Reply, other: Reply) -> bool:
+    """Servers draw the id of a tool call at random, so it does not count."""
+    return (one.parts, one.text, one.tool_error) == (other.parts, other.text, other.tool_error)
 
 
-def failed(error: str, latency_s: float = 0.0, attempts: Sequence[Attempt] = ()) -> Answer:
-    update = {"stop": Stop.ERROR, "error": well_formed(error), "attempts": tuple(attempts)}
-    return answered("", latency_s=latency_s).model_copy(update=update)
+def failed(error: str, latency_s: float = 0.0, attempts: Sequence[Attempt] = ()) -> Reply:
+    return Reply(stop=Stop.ERROR, error=error, latency_s=round(latency_s, 6), attempts=tuple(attempts))
 
 
-def over_context(prompt_tokens: int, new_tokens: int, limit: int) -> Answer | None:
+def over_context(prompt_tokens: int, new_tokens: int, limit: int) -> Reply | None:
     if prompt_tokens + new_tokens <= limit:
         return None
     return failed(

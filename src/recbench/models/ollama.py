@@ -1,6 +1,7 @@
 """An Ollama server, through the `ollama` package."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from functools import cache
@@ -10,17 +11,18 @@ from urllib.parse import urlsplit
 from recbench.console import note
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.hashing import sha256_text
+from recbench.core.messages import Reply, Request, Stop, ToolCall, Usage
 from recbench.core.settings import Local
-from recbench.formats.rows import Answer
-from recbench.models.base import Reader, Weights, answered
-from recbench.models.server import PROBE_TIMEOUT_S, Served, Transient, base_address, http_failure
+from recbench.models.base import Backend, Weights
+from recbench.models.server import PROBE_TIMEOUT_S, ChatModel, Transient, base_address, http_failure, refusal_of_tools
+from recbench.models.tool_syntax import with_unread_calls
 
 if TYPE_CHECKING:
     import httpx
     import ollama
 
 
-class Ollama(Served):
+class Ollama(ChatModel):
     host: Local[str | None] = None
     """The server's URL. Unset, `OLLAMA_HOST` or Ollama's default port on this machine."""
     quantization: str | None = None
@@ -63,43 +65,63 @@ class Ollama(Served):
         }
         return Weights(digest or None, details)
 
-    def open(self, weights: Weights) -> Reader:
+    def open(self, weights: Weights) -> Backend:
         # The first reply after loading can differ from later ones.
         note(f"Warming {self.name}.")
         with contextlib.suppress(ItemError):
-            self.complete("Say hello.")
+            self.chat(Request.of("Say hello."))
         return super().open(weights)
 
-    def complete(self, prompt: str) -> Answer:
+    def cannot_take(self, trial: Request) -> str | None:
+        return refusal_of_tools(self, trial)
+
+    def chat(self, request: Request) -> Reply:
         import ollama
 
-        request = {
+        payload = {
             "model": self.name,
-            "messages": [{"role": "user", "content": prompt}],
+            "messages": _messages(request),
             "stream": False,
             # Without these two, Ollama cuts a long prompt and still answers 200.
             "truncate": False,
             "shift": False,
             "options": {
                 "temperature": self.temperature,
-                "seed": self.seed,
+                "seed": self.seed + request.repeat,
                 "num_ctx": self.context_tokens,
                 "num_predict": self.max_new_tokens,
             },
         }
+        if request.tools:
+            payload["tools"] = [tool.as_openai() for tool in request.tools]
         with _translated(self.timeout_s):
             # The client's `chat` has no argument for either.
-            reply = _client(self.address(), self.timeout_s)._request(
-                ollama.ChatResponse, "POST", "/api/chat", json=request
+            body = _client(self.address(), self.timeout_s)._request(
+                ollama.ChatResponse, "POST", "/api/chat", json=payload
             )
-        if not reply.done:
+        if not body.done:
             raise ItemError("Ollama did not finish its reply")
-        return answered(
-            reply.message.content or "",
-            ended=reply.done_reason != "length",
-            prompt_tokens=reply.prompt_eval_count or 0,
-            output_tokens=reply.eval_count or 0,
+        calls = [call.function for call in body.message.tool_calls or ()]
+        reply = Reply(
+            text=body.message.content or "",
+            tool_calls=tuple(
+                ToolCall(name=call.name, arguments=json.dumps(call.arguments, ensure_ascii=False)) for call in calls
+            ),
+            reasoning=body.message.thinking or "",
+            stop=Stop.LENGTH if body.done_reason == "length" else Stop.END,
+            usage=Usage(prompt_tokens=body.prompt_eval_count or 0, output_tokens=body.eval_count or 0),
         )
+        return with_unread_calls(request, reply)
+
+
+def _messages(request: Request) -> list[dict[str, Any]]:
+    """Ollama's templates know a tool's result by the tool's name."""
+    names = {call.id: call.name for message in request.messages for call in message.tool_calls}
+    messages = [message.as_openai(parse_arguments=True) for message in request.messages]
+    for message in messages:
+        if message.get("tool_call_id") in names:
+            message["tool_name"] = names[message["tool_call_id"]]
+    return messages
 
 
 @cache

@@ -1,5 +1,6 @@
 """Any server with OpenAI's chat completions."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,15 +13,16 @@ from urllib.parse import urlsplit
 import urllib3
 
 from recbench.core.errors import ItemError, UsageError, nearest
+from recbench.core.messages import Reply, Request, Stop, ToolCall, Usage
 from recbench.core.settings import Local
-from recbench.formats.rows import Answer
-from recbench.models.base import Weights, answered
-from recbench.models.server import PROBE_TIMEOUT_S, Served, Transient, base_address, http_failure
+from recbench.models.base import Weights
+from recbench.models.server import PROBE_TIMEOUT_S, ChatModel, Transient, base_address, http_failure, refusal_of_tools
+from recbench.models.tool_syntax import with_unread_calls
 
 _MAX_BODY_BYTES = 16 * 2**20
 
 
-class OpenAI(Served):
+class OpenAI(ChatModel):
     host: Local[str | None] = None
     """The server's URL. Without a path, `/v1` is added."""
     api_key_env: Local[str] = "OPENAI_API_KEY"
@@ -65,44 +67,50 @@ class OpenAI(Served):
             )
         return Weights()
 
-    def complete(self, prompt: str) -> Answer:
-        request = {
+    def cannot_take(self, trial: Request) -> str | None:
+        return refusal_of_tools(self, trial, self._drops_tools)
+
+    def _drops_tools(self) -> bool:
+        """llama.cpp accepts tools for any model, and says in /props whether its template has them."""
+        with contextlib.suppress(ItemError, ValueError, LookupError, TypeError):
+            _, body, _ = self._send("GET", "/props", None, PROBE_TIMEOUT_S, beside_v1=True)
+            return json.loads(body)["chat_template_caps"]["supports_tools"] is False
+        return False
+
+    def chat(self, request: Request) -> Reply:
+        payload = {
             "model": self.name,
-            "messages": [{"role": "user", "content": prompt}],
+            "messages": [message.as_openai() for message in request.messages],
             "temperature": self.temperature,
-            "seed": self.seed,
+            "seed": self.seed + request.repeat,
             self.limit_field: self.max_new_tokens,
         }
-        status, body, headers = self._send("POST", "/chat/completions", request, self.timeout_s)
+        if request.tools:
+            payload["tools"] = [tool.as_openai() for tool in request.tools]
+        status, body, headers = self._send("POST", "/chat/completions", payload, self.timeout_s)
         if status != 200:
             raise http_failure(status, body, headers)
         try:
-            reply = json.loads(body)
-            choice, usage = reply["choices"][0], reply.get("usage") or {}
-            text = choice["message"]["content"]
-            if not isinstance(text, str | None):
-                raise TypeError
-            answer = answered(
-                text or "",
-                ended=choice.get("finish_reason") != "length",
-                prompt_tokens=usage.get("prompt_tokens") or 0,
-                output_tokens=usage.get("completion_tokens") or 0,
-            )
+            reply = _read_completion(json.loads(body))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ItemError(f"the server's body is not a chat completion: {body[:200]!r}") from None
-        if (used := answer.usage.prompt_tokens) + self.max_new_tokens > self.context_tokens:
+        if (used := reply.usage.prompt_tokens) + self.max_new_tokens > self.context_tokens:
             raise ItemError(f"the prompt has {used} tokens, which is over the context of {self.context_tokens}")
-        return answer
+        return with_unread_calls(request, reply)
 
-    def _send(self, method: str, path: str, request: Any, timeout_s: float) -> tuple[int, str, Any]:
+    def _send(
+        self, method: str, path: str, payload: Any, timeout_s: float, *, beside_v1: bool = False
+    ) -> tuple[int, str, Any]:
         address, key = self.address(), self._key()
+        if beside_v1:
+            address = address.removesuffix("/v1")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         body, deadline = b"", time.monotonic() + timeout_s
         try:
             response = _connections(address).request(
                 method,
                 address + path,
-                body=None if request is None else json.dumps(request).encode(),
+                body=None if payload is None else json.dumps(payload).encode(),
                 headers=headers,
                 timeout=urllib3.Timeout(connect=min(timeout_s, PROBE_TIMEOUT_S), read=timeout_s),
                 retries=False,
@@ -131,6 +139,36 @@ class OpenAI(Served):
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"The key in {self.api_key_env} has characters that HTTP cannot send.", "Copy it again.")
         return key
+
+
+def _read_completion(body: Any) -> Reply:
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    message, reason = choice["message"], choice.get("finish_reason")
+    if reason in ("content_filter", "error"):
+        raise ItemError(f"the server ended the reply with the reason {reason}")
+    calls = [
+        ToolCall(
+            id=call.get("id") or "", name=call["function"]["name"], arguments=call["function"]["arguments"] or "{}"
+        )
+        for call in message.get("tool_calls") or ()
+    ]
+    text = message.get("content") if calls or message.get("refusal") else message["content"]
+    stop = Stop.LENGTH if reason == "length" else Stop.END
+    if message.get("refusal"):
+        text, stop = message["refusal"], Stop.REFUSAL
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    return Reply(
+        text="" if text is None else text,
+        tool_calls=tuple(calls),
+        reasoning=reasoning if isinstance(reasoning, str) else "",
+        stop=stop,
+        usage=Usage(
+            prompt_tokens=usage.get("prompt_tokens") or 0,
+            output_tokens=usage.get("completion_tokens") or 0,
+            cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
+            reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+        ),
+    )
 
 
 @cache

@@ -13,11 +13,14 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat
 
+from recbench.console import note
 from recbench.core.errors import ItemError, Stopped, UsageError
-from recbench.core.hashing import well_formed
+from recbench.core.messages import Attempt, Reply, Request
 from recbench.core.settings import Local
-from recbench.formats.rows import Answer, Attempt
-from recbench.models.base import Compute, Model, Reader, Weights, failed
+from recbench.formats.v1.answer import Answer
+from recbench.models.base import Backend, Compute, Model, Weights, failed
+from recbench.models.chat_template import transcript
+from recbench.tokens import count_tokens
 
 PROBE_TIMEOUT_S = 5
 _LONGEST_WAIT_S = 300
@@ -31,8 +34,8 @@ class Transient(ItemError):
         self.wait_s = wait_s
 
 
-class Served(Model):
-    """A backend that answers one prompt at a time, from any thread."""
+class ChatModel(Model):
+    """A backend that answers one request at a time, from any thread."""
 
     retries: Local[int] = Field(default=3, ge=0, le=20)
     """Further tries after a connection error, 429 or 5xx."""
@@ -40,7 +43,7 @@ class Served(Model):
     """The first wait before another try. It doubles each time; `Retry-After` can lengthen it."""
 
     @abstractmethod
-    def complete(self, prompt: str) -> Answer:
+    def chat(self, request: Request) -> Reply:
         """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
 
     def weights(self) -> Weights:
@@ -50,7 +53,7 @@ class Served(Model):
     def compute(self) -> Compute:
         return Compute("server", "server", self.kind)
 
-    def open(self, weights: Weights) -> Reader:
+    def open(self, weights: Weights) -> Backend:
         return Pool(self, weights)
 
     def confirm(self, weights: Weights) -> None:
@@ -69,68 +72,105 @@ class Served(Model):
             )
 
 
+class Served(ChatModel):
+    """A user's backend that takes one text. It gets a conversation as a transcript, and cannot take tools."""
+
+    @abstractmethod
+    def complete(self, prompt: str) -> Answer:
+        """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
+
+    def chat(self, request: Request) -> Reply:
+        if request.tools:
+            raise ItemError(str(self.cannot_take(request)))
+        return self.complete(transcript(request)).as_reply()
+
+    def cannot_take(self, trial: Request) -> str | None:
+        if trial.tools:
+            return "its plugin defines complete(prompt), and tools need a ChatModel with chat(request)"
+        note(f"Notice: {self.name} takes one text, so it gets several messages as a transcript.")
+        return None
+
+
+def refusal_of_tools(model: ChatModel, trial: Request, drops_tools: Callable[[], bool] = lambda: False) -> str | None:
+    """Asks a server, since only it knows. Some count tokens loosely, so a low count alone refuses none."""
+    if not trial.tools:
+        return None
+    with contextlib.closing(Pool(model, model.weights())) as pool:
+        pool.submit("trial", trial)
+        [(_, reply)] = pool.collect()
+    if reply.error is not None:
+        return f"a trial request with a tool failed ({reply.error})"
+    if not reply.tool_calls and 0 < reply.usage.prompt_tokens < sum(map(count_tokens, trial.parts)) / 2:
+        if drops_tools():
+            return "the server's chat template has no tools, and it would leave them out in silence"
+        note(f"Warning: the server of {model.name} counted too few prompt tokens to have shown the model a trial tool.")
+    return None
+
+
 class Pool:
     """One thread for each call in flight. They are daemons, so Ctrl-C does not wait for a slow server."""
 
-    def __init__(self, model: Served, weights: Weights) -> None:
+    def __init__(self, model: ChatModel, weights: Weights) -> None:
         self._model, self._weights = model, weights
-        self._prompts: queue.SimpleQueue[tuple[str, str] | None] = queue.SimpleQueue()
-        self._results: queue.SimpleQueue[tuple[str, Answer] | Exception] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[tuple[str, Reply] | Exception] = queue.SimpleQueue()
         self._threads = self._pending = 0
         self._fault: Exception | None = None
 
-    def submit(self, ticket: str, prompt: str) -> None:
+    def submit(self, ticket: str, request: Request) -> None:
         if self._fault:
             raise self._fault
         self._pending += 1
         if self._pending > self._threads:
             self._threads += 1
             threading.Thread(target=self._serve, daemon=True).start()
-        self._prompts.put((ticket, prompt))
+        self._requests.put((ticket, request))
 
-    def collect(self) -> list[tuple[str, Answer]]:
-        answers: list[tuple[str, Answer]] = []
-        while not self._fault and (not answers or not self._results.empty()):
+    def collect(self) -> list[tuple[str, Reply]]:
+        replies: list[tuple[str, Reply]] = []
+        while not self._fault and (not replies or not self._results.empty()):
             result = self._results.get()
             if isinstance(result, Exception):
                 self._fault = result
             else:
-                answers.append(result)
-        if self._fault and not answers:  # what did arrive is recorded first
+                replies.append(result)
+        if self._fault and not replies:  # what did arrive is recorded first
             raise self._fault
-        self._pending -= len(answers)
-        return answers
+        self._pending -= len(replies)
+        return replies
 
     def close(self) -> None:
         for _ in range(self._threads):
-            self._prompts.put(None)
+            self._requests.put(None)
 
     def _serve(self) -> None:
-        while job := self._prompts.get():
+        while job := self._requests.get():
             try:
                 self._results.put((job[0], self._call(job[1])))
             except Exception as error:
                 self._results.put(error)
 
-    def _call(self, prompt: str) -> Answer:
+    def _call(self, request: Request) -> Reply:
         model, attempts = self._model, list[Attempt]()
         while True:
             started = time.perf_counter()
             try:
-                answer = model.complete(prompt)
+                reply = model.chat(request)
             except ItemError as error:
                 spent = round(time.perf_counter() - started, 6)
                 if not isinstance(error, Transient) or len(attempts) == model.retries:
                     model.confirm(self._weights)
                     return failed(str(error), spent, attempts)
-                pause = model.backoff_s * 2 ** len(attempts) * random.uniform(1, 1.25)
-                attempts.append(Attempt(error=well_formed(str(error)), latency_s=spent))
+                pause = model.backoff_s * 2 ** len(attempts) * random.SystemRandom().uniform(1, 1.25)
+                attempts.append(Attempt(error=str(error), latency_s=spent))
                 time.sleep(min(max(pause, error.wait_s or 0), _LONGEST_WAIT_S))
                 continue
+            if not isinstance(reply, Reply):
+                raise UsageError(f"chat() of {model.name} returned {type(reply).__name__}.", "Return a Reply.")
             if self._weights.digest:
                 model.confirm(self._weights)  # a tag can be pointed at other weights at any moment
             update = {"latency_s": round(time.perf_counter() - started, 6), "attempts": tuple(attempts)}
-            return answer.model_copy(update=update)
+            return reply.model_copy(update=update)
 
 
 def http_failure(status: int, body: str, headers: Mapping[str, str]) -> ItemError:

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
 from recbench.console import note
 from recbench.core.errors import UsageError
+from recbench.core.messages import Reply, Request
 from recbench.core.settings import Local
-from recbench.formats.rows import Answer, Stop
-from recbench.models.base import Compute, Reader, Weights
+from recbench.core.tool_calls import with_checked_calls
+from recbench.models.base import Backend, Compute, Weights, says_the_same
 from recbench.models.local.weights import HubModel
+from recbench.process import undo_later
 
 if TYPE_CHECKING:
     from recbench.models.local.checkpoint import Checkpoint
@@ -54,21 +57,21 @@ class Transformers(HubModel):
         tuned = self.tuned and is_supported(json.loads((self.folder() / "config.json").read_bytes()))
         return Compute(dtype, device, "tuned" if tuned else "generate")
 
-    def open(self, weights: Weights) -> Reader:
+    def open(self, weights: Weights) -> Backend:
         from recbench.models.local.batcher import Batcher
-        from recbench.models.local.fallback import Generator
+        from recbench.models.local.fallback import PlainGenerate
 
         compute = self.compute()
         if self.tuned and compute.engine != "tuned":
             note(f"The tuned path does not know the architecture of {self.name}; falling back to generate.")
-        reader = Batcher if compute.engine == "tuned" else Generator
-        return reader(self._load(compute.dtype, compute.device), self, self.batch_tokens)
+        backend = Batcher if compute.engine == "tuned" else PlainGenerate
+        return backend(self._load(compute.dtype, compute.device), self, self.batch_tokens)
 
-    def replay(self, weights: Weights, calls: Sequence[tuple[str, Answer]], dtype: str) -> list[str | None]:
+    def replay(self, weights: Weights, calls: Sequence[tuple[Request, Reply]], dtype: str) -> list[str | None]:
         device = self.compute().device
         checkpoint = self._load("float32" if self.dtype == "auto" else self.dtype, device)
         tolerance = max(NEAR_TIE.get(dtype, NEAR_TIE["float32"]), NEAR_TIE.get(self.dtype, 0))
-        return [self._disagreement(checkpoint, prompt, answer, tolerance) for prompt, answer in calls]
+        return [self._disagreement(checkpoint, request, reply, tolerance) for request, reply in calls]
 
     def _load(self, dtype: str, device: str) -> "Checkpoint":
         import torch
@@ -76,21 +79,23 @@ class Transformers(HubModel):
         from recbench.models.local.checkpoint import Checkpoint
 
         if self.threads:
+            undo_later(partial(torch.set_num_threads, torch.get_num_threads()))
             torch.set_num_threads(self.threads)
         note(f"Loading {self.name} ({dtype} on {device}).")
         return Checkpoint(self.folder(), dtype, device)
 
-    def _disagreement(self, checkpoint: "Checkpoint", prompt: str, answer: Answer, tolerance: float) -> str | None:
-        tokens = answer.token_ids or ()
+    def _disagreement(self, checkpoint: "Checkpoint", request: Request, reply: Reply, tolerance: float) -> str | None:
+        tokens = reply.token_ids or ()
         vocabulary = range(checkpoint.model.get_input_embeddings().num_embeddings)
         known = tokens and all(token in vocabulary for token in tokens)
-        if not known or checkpoint.decode(tokens) != answer.reply:
+        again = with_checked_calls(request, checkpoint.reply(request, 0, tokens, 0)) if known else None
+        if again is None or not says_the_same(again, reply):
             return "the recorded tokens do not spell the recorded reply"
         ends = [at for at, token in enumerate(tokens) if token in checkpoint.end_tokens]
-        whole = ends == [len(tokens) - 1] if answer.stop is Stop.END else not ends
-        if not whole or (not ends and len(tokens) != self.max_new_tokens):
+        whole = ends == [len(tokens) - 1] if ends else len(tokens) == self.max_new_tokens
+        if not whole or again.stop is not reply.stop:
             return "the recorded reply does not stop where the model would"
-        if (gap := checkpoint.largest_gap(prompt, tokens)) > tolerance:
+        if (gap := checkpoint.largest_gap(request, tokens)) > tolerance:
             return f"a recorded token is {gap:.2f} below the model's best logit; the tolerance is {tolerance}"
         return None
 

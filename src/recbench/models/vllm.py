@@ -6,15 +6,17 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
 from recbench.console import note
-from recbench.core.errors import UsageError
+from recbench.core.errors import ItemError, UsageError
+from recbench.core.messages import Reply, Request, Stop, Tool, Usage
 from recbench.core.settings import Local
-from recbench.formats.rows import Answer
-from recbench.models.base import Compute, Reader, Weights, answered, failed, over_context
+from recbench.models.base import Backend, Compute, Weights, failed, over_context
+from recbench.models.chat_template import ChatTemplate
 from recbench.models.local.weights import HubModel
 from recbench.models.openai import OpenAI
 
@@ -51,15 +53,18 @@ class Vllm(OpenAI, HubModel):
 
         return Compute(self.dtype, current_platform.device_type, "vllm")
 
-    def open(self, weights: Weights) -> Reader:
+    def cannot_take(self, trial: Request) -> str | None:
+        return OpenAI.cannot_take(self, trial) if self.host else HubModel.cannot_take(self, trial)
+
+    def open(self, weights: Weights) -> Backend:
         return super().open(weights) if self.host else _InProcess(self)
 
 
 class _InProcess:
-    """Each `collect` is one `LLM.chat` over everything submitted since the last."""
+    """Each `collect` is one `LLM.chat` for each set of tools among what was submitted since the last."""
 
     def __init__(self, model: Vllm) -> None:
-        self._model, self._waiting = model, dict[str, list[dict[str, str]]]()
+        self._model, self._waiting = model, dict[str, Request]()
         note(f"Loading {model.name} in vLLM.")
         with _quiet():
             import vllm
@@ -81,53 +86,68 @@ class _InProcess:
                     f"vLLM could not load {model.name}: {str(error)[:400]}",
                     "Its log is above. model.context_tokens and model.memory_share are the usual causes.",
                 ) from error
-        self._sampling = vllm.SamplingParams(
-            temperature=model.temperature, seed=model.seed, max_tokens=model.max_new_tokens
-        )
+        self._template = ChatTemplate(self._engine.get_tokenizer())
+        self._sampling = partial(vllm.SamplingParams, temperature=model.temperature, max_tokens=model.max_new_tokens)
 
-    def submit(self, ticket: str, prompt: str) -> None:
-        self._waiting[ticket] = [{"role": "user", "content": prompt}]
+    def submit(self, ticket: str, request: Request) -> None:
+        self._waiting[ticket] = request
 
-    def collect(self) -> list[tuple[str, Answer]]:
-        model, tokenizer = self._model, self._engine.get_tokenizer()
-        answers, fitting = [], {}
-        for ticket, messages in self._waiting.items():
-            text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
-            length = len(tokenizer.encode(text, add_special_tokens=False))
-            if refusal := over_context(length, model.max_new_tokens, model.context_tokens):
-                answers.append((ticket, refusal))  # in the batch, it would fail them all
+    def collect(self) -> list[tuple[str, Reply]]:
+        replies = []
+        batches: dict[tuple[Tool, ...], dict[str, Request]] = {}
+        for ticket, request in self._waiting.items():
+            if refusal := self._refusal(request):
+                replies.append((ticket, refusal))  # in the batch, it would fail them all
             else:
-                fitting[ticket] = messages
-        self._waiting, started = {}, time.perf_counter()
-        with _quiet():
-            outputs = self._engine.chat(list(fitting.values()), self._sampling, use_tqdm=False) if fitting else []
-        spent = (time.perf_counter() - started) / max(len(fitting), 1)
-        return answers + [
-            (ticket, self._answer(output, spent)) for ticket, output in zip(fitting, outputs, strict=True)
-        ]
+                batches.setdefault(request.tools, {})[ticket] = request
+        self._waiting = {}
+        for tools, batch in batches.items():
+            replies += zip(batch, self._chat(list(batch.values()), tools), strict=True)
+        return replies
 
     def close(self) -> None:
         self._engine.llm_engine.engine_core.shutdown()
 
-    def _answer(self, output: Any, spent: float) -> Answer:
+    def _refusal(self, request: Request) -> Reply | None:
+        try:
+            length = len(self._template.encode(request))
+        except ItemError as error:
+            return failed(str(error))
+        return over_context(length, self._model.max_new_tokens, self._model.context_tokens)
+
+    def _chat(self, requests: list[Request], tools: tuple[Tool, ...]) -> list[Reply]:
+        conversations = [[message.as_openai() for message in request.messages] for request in requests]
+        sampling = [self._sampling(seed=self._model.seed + request.repeat) for request in requests]
+        definitions = [tool.as_openai() for tool in tools] or None
+        started = time.perf_counter()
+        with _quiet():
+            outputs = self._engine.chat(conversations, sampling, tools=definitions, use_tqdm=False)
+        spent = (time.perf_counter() - started) / len(requests)
+        return [self._reply(request, output, spent) for request, output in zip(requests, outputs, strict=True)]
+
+    def _reply(self, request: Request, output: Any, spent: float) -> Reply:
         if spent > self._model.timeout_s:
             return failed(f"no reply within {self._model.timeout_s:g} s", spent)
-        [reply] = output.outputs
-        return answered(
-            reply.text,
-            ended=reply.finish_reason != "length",
-            prompt_tokens=len(output.prompt_token_ids),
-            output_tokens=len(reply.token_ids),
-            latency_s=spent,
-        )
+        [generated] = output.outputs
+        written = self._template.read(request, generated.token_ids) if request.tools else Reply(text=generated.text)
+        facts = {
+            "stop": Stop.LENGTH if generated.finish_reason == "length" else Stop.END,
+            "usage": Usage(prompt_tokens=len(output.prompt_token_ids), output_tokens=len(generated.token_ids)),
+            "latency_s": round(spent, 6),
+        }
+        return written.model_copy(update=facts)
 
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Keeps vLLM's usage reports off, and its children's logs off standard output."""
-    os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
-    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
-    os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")  # else it probes a public address to find its own
+    variables = {
+        "VLLM_NO_USAGE_STATS": "1",
+        "DO_NOT_TRACK": "1",
+        "VLLM_LOGGING_STREAM": os.environ.get("VLLM_LOGGING_STREAM", "ext://sys.stderr"),
+        "VLLM_HOST_IP": os.environ.get("VLLM_HOST_IP", "127.0.0.1"),  # else it probes a public address to find its own
+    }
+    os.environ.update(variables)  # vLLM reads them at any time, so they stay until the run ends
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)

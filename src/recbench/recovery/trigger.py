@@ -16,3 +16,7 @@ def evidence_text(excerpts: Sequence[Excerpt]) -> str:
 def with_evidence(active: str, evidence: str) -> str:
     """The context of a retry. It starts with the first call's context, so a backend can reuse that work."""
     return f"{active}\n\nRetrieved evidence:\n{evidence}"
+
+
+def asks_for_retrieval(answer: str) -> bool:
+    return answer.strip() == RETRIEVE

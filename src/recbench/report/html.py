@@ -10,9 +10,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from recbench.console import escape_controls
-from recbench.files import read_lines, write_atomically
+from recbench.files import write_atomically
+from recbench.formats.reading import read_rows
 from recbench.formats.rows import Row
-from recbench.formats.study import ROWS_FILE, Study
+from recbench.formats.study import Study
 from recbench.recovery.trigger import evidence_text
 from recbench.report.plots import draw_plots
 from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
@@ -71,25 +72,21 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
             texts.append(escape_controls(text) if room >= 0 else None)
         return numbers[key]
 
-    lines = read_lines(folder / ROWS_FILE)
+    all_rows = read_rows(folder)
     for index, size in enumerate(sizes):
-        for position, line in enumerate(islice(lines, size)):
+        for position, row in enumerate(islice(all_rows, size)):
             if position < a_cell:
-                row = Row.model_validate_json(line)
-                context = row.compression.active if row.compression else row.calls[0].context if row.calls else ""
+                context = row.compression.active if row.compression else row.calls[-1].context if row.calls else ""
                 rows.append(
                     {
                         "cell": index,
                         "id": escape_controls(row.item_id),
                         "question": escape_controls(row.question),
-                        "answers": [escape_controls(answer) for answer in (row.expected, *row.accepted)],
-                        "replies": [
-                            escape_controls(reply) for reply in [call.reply for call in row.calls] or [row.reply]
-                        ],
+                        "answers": [escape_controls(target) for target in (row.expected, *row.accepted)],
+                        "replies": [[title, escape_controls(text)] for title, text in _replies(row)],
                         "correct": row.correct,
-                        "why": escape_controls(row.error or (CAUSES[row.cause] if row.cause else "")),
-                        "tool": row.tool,
-                        "context": held(context),
+                        "why": escape_controls(_why(row)),
+                        "context": held(context) if row.calls or row.compression else None,
                         "evidence": held(evidence_text(row.retrieval.excerpts)) if row.retrieval else None,
                     }
                 )
@@ -98,3 +95,23 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
         for cell in study.protocol.cells
     ]
     return {"cells": cells, "rows": rows, "texts": texts}
+
+
+def _replies(row: Row) -> list[tuple[str, str]]:
+    """Each under its title."""
+    found, prompted = [], 0
+    for number, call in enumerate(row.calls, 1):
+        if call.written_by_system:
+            title = f"Call {number}"
+        else:
+            title = "Retry" if prompted else "Reply"
+            prompted += 1
+        found.append((title, call.as_reply().text_with_calls))
+    if not prompted:
+        found.append((f"Tool: {row.tool}" if row.tool else "Answer", row.reply))
+    return found
+
+
+def _why(row: Row) -> str:
+    tool_error = row.calls[-1].tool_error if row.calls else None
+    return row.error or tool_error or (CAUSES[row.cause] if row.cause else "")

@@ -34,7 +34,6 @@ def _table(table: Table) -> str:
 
 def _text(text: str) -> str:
     """One line in which no character is markup. An underscore inside a word is none."""
-    flat = re.sub(
-        r"[\\`*\[\]|#~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", " ".join(escape_controls(text).split())
-    )
+    flat = " ".join(escape_controls(text).split())
+    flat = re.sub(r"[\\`*\[\]|#~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", flat)
     return re.sub("[<>&]", lambda found: _ENTITIES[found[0]], flat)

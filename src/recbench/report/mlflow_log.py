@@ -16,10 +16,12 @@ from filelock import FileLock
 
 from recbench.cache import cache_folder
 from recbench.core import AXES
-from recbench.files import copy_atomically, read_lines
+from recbench.files import copy_atomically
 from recbench.formats.config import Paths, Tracking
 from recbench.formats.protocol import Cell
-from recbench.formats.study import ROWS_FILE, Study, Summary, read_study
+from recbench.formats.reading import read_rows, read_study
+from recbench.formats.rows import Row
+from recbench.formats.study import Study, Summary
 from recbench.report.tracking import is_server, local_database, sqlite_uri, store_uri
 
 _COLUMNS = (
@@ -32,6 +34,7 @@ _COLUMNS = (
     "retrieved",
     "billed_tokens",
     "error",
+    "total_tokens",
 )
 _TABLE = "rows.json"
 
@@ -92,7 +95,7 @@ def _log(client: Any, study: Study, folder: Path, artifacts: Path | None) -> tup
     _batch(client, parent, {"experiment": protocol.name, "phase": protocol.phase.value, **hashes}, totals)
     client.log_text(parent, protocol.to_yaml(), f"{protocol.stem}.yaml")
     client.log_artifacts(parent, str(folder))
-    lines, children = read_lines(folder / ROWS_FILE), []
+    rows, children = read_rows(folder), []
     for cell, entry in zip(protocol.cells, study.summary, strict=True):
         own = {
             "mlflow.parentRunId": parent,
@@ -100,7 +103,7 @@ def _log(client: Any, study: Study, folder: Path, artifacts: Path | None) -> tup
         }
         children.append(run := client.create_run(experiment, tags=tags | own, run_name=cell.name[:250]).info.run_id)
         _batch(client, run, {**_params(study, cell), "protocol_sha256": study.protocol_sha256}, _metrics(entry))
-        _log_rows(client, run, islice(lines, entry.n))
+        _log_rows(client, run, islice(rows, entry.n))
         client.set_terminated(run)
     client.set_terminated(parent)
     return experiment, children
@@ -130,6 +133,7 @@ def _params(study: Study, cell: Cell) -> dict[str, object]:
         "model": {**model.settings, "digest": model.digest} if len(cell.candidates) == 1 else {},
         "system": {**system.settings, "version": system.version},
         "family": protocol.families[cell.family].settings,
+        "prompt": protocol.prompts[cell.prompt].hashed_fields() if cell.prompt in protocol.prompts else {},
         "budget": protocol.budgets[cell.budget].hashed_fields(),
     }
     details = {f"with.{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
@@ -154,13 +158,15 @@ def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any
     )
 
 
-def _log_rows(client: Any, run: str, lines: Iterator[bytes]) -> None:
+def _log_rows(client: Any, run: str, rows: Iterator[Row]) -> None:
     """The layout of `log_table`, written as a stream."""
     with tempfile.TemporaryDirectory() as scratch:
         with (path := Path(scratch, _TABLE)).open("w", encoding="utf-8") as file:
             file.write(f'{{"columns": {json.dumps(_COLUMNS)}, "data": [')
-            for index, row in enumerate(map(json.loads, lines)):
-                file.write("," * bool(index) + json.dumps([row[column] for column in _COLUMNS]))
+            for index, row in enumerate(rows):
+                if index:
+                    file.write(",")
+                json.dump([getattr(row, column) for column in _COLUMNS], file)
             file.write("]}")
         client.log_artifact(run, str(path))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from recbench.console import escape_controls
 from recbench.formats.study import Study, Summary
-from recbench.report.tables import CAUSES, arm_of, family_grid
+from recbench.report.tables import CAUSES, family_grid
 from recbench.stats import wilson
 
 # Stand-ins that become CSS variables.
@@ -51,8 +51,10 @@ class _Arm:
         return sum(entry.correct for entry in self.entries)
 
     @property
-    def billed(self) -> float:
-        return sum(entry.billed_tokens * entry.n for entry in self.entries) / self.n
+    def tokens(self) -> float:
+        """For an item. A study of the first format has no totals, and shows its billed context."""
+        means = [entry.billed_tokens if entry.total_tokens is None else entry.total_tokens for entry in self.entries]
+        return sum(mean * entry.n for mean, entry in zip(means, self.entries, strict=True)) / self.n
 
 
 def draw_plots(study: Study) -> list[Plot]:
@@ -60,9 +62,8 @@ def draw_plots(study: Study) -> list[Plot]:
     import matplotlib
 
     groups: dict[str, list[Summary]] = {}
-    several_seeds = len({entry.seed for entry in study.summary}) > 1
     for entry in study.summary:
-        groups.setdefault(arm_of(study, entry) + f" seed={entry.seed}" * several_seeds, []).append(entry)
+        groups.setdefault(study.name_of(entry, "model", "prompt", "budget", "seed"), []).append(entry)
     arms = [_Arm(name, entries) for name, entries in groups.items()]
     with matplotlib.rc_context(_STYLE):
         plots = [_accuracy(arms), _differences(study), _frontier(arms), _causes(arms), _families(study)]
@@ -93,7 +94,7 @@ def _frontier(arms: Sequence[_Arm]) -> Plot | None:
     shown = arms[:_MAX_LINES]
     numbers: dict[tuple[float, float], list[str]] = {}
     for number, arm in enumerate(shown, 1):
-        numbers.setdefault((arm.billed, arm.right / arm.n), []).append(str(number))
+        numbers.setdefault((arm.tokens, arm.right / arm.n), []).append(str(number))
     front: list[tuple[float, float]] = []
     for point in sorted(numbers, key=lambda point: (point[0], -point[1])):
         if not front or point[1] > front[-1][1]:
@@ -103,13 +104,12 @@ def _frontier(arms: Sequence[_Arm]) -> Plot | None:
     for point, labels in numbers.items():
         axes.plot(*point, "o", color=_ACCENT, markerfacecolor=_ACCENT if point in front else _PAPER)
         axes.annotate(",".join(labels), point, xytext=(5, -11), textcoords="offset points")
-    axes.set(xlabel="billed context tokens for an item", ylabel="accuracy", ylim=(-0.1, 1.05))
+    counted = "billed tokens" if arms[0].entries[0].total_tokens is None else "total tokens"
+    axes.set(xlabel=f"{counted} for an item", ylabel="accuracy", ylim=(-0.1, 1.05))
     axes.set_xlim(0, 1.12 * max(max(numbers)[0], 1))
     axes.grid()
     key = "; ".join(f"{number} {arm.name}" for number, arm in enumerate(shown, 1))
-    return _finish(
-        axes, "Accuracy against billed tokens", f"Filled points are the Pareto front. {key}.{_cut(len(arms))}"
-    )
+    return _finish(axes, f"Accuracy against {counted}", f"Filled points are the Pareto front. {key}.{_cut(len(arms))}")
 
 
 def _causes(arms: Sequence[_Arm]) -> Plot | None:
@@ -139,7 +139,7 @@ def _families(study: Study) -> Plot | None:
         for family, own in grid.items()
     }
     axes = _grid([arm.replace(" model=", "\n").replace(" ", "\n") for arm in arms], lines)
-    more = " Only the first six systems are drawn; the table has all." * (len(grid["all"]) > 6)
+    more = " Only the first six systems are drawn; the table has all." if len(grid["all"]) > 6 else ""
     return _finish(axes, "Family by system", "Right answers of the items." + more)
 
 
@@ -222,4 +222,4 @@ def _label(text: str, width: int = 72) -> str:
 
 
 def _cut(count: int) -> str:
-    return f" Only the first {_MAX_LINES} of {count} are drawn; the tables have all." * (count > _MAX_LINES)
+    return f" Only the first {_MAX_LINES} of {count} are drawn; the tables have all." if count > _MAX_LINES else ""

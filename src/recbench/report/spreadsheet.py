@@ -6,7 +6,8 @@ from pathlib import Path
 
 from recbench.console import escape_controls
 from recbench.files import replacing
-from recbench.formats.study import Study, read_rows
+from recbench.formats.reading import read_rows
+from recbench.formats.study import Study
 
 _COLUMNS = (
     *(
@@ -22,6 +23,7 @@ _COLUMNS = (
         "cause",
     ),
     *("error", "retrieved", "input_tokens", "active_tokens", "effective_tokens", "billed_tokens"),
+    *("total_tokens", "prompt", "group"),
 )
 
 

@@ -39,8 +39,7 @@ def study_tables(study: Study) -> list[Table]:
 
 def arm_of(study: Study, entry: Summary) -> str:
     """The cell's name without its family and seed."""
-    shown = {"model": len(study.protocol.models) > 1, "budget": len(study.protocol.budgets) > 1}
-    return " ".join([entry.system, *(f"{axis}={getattr(entry, axis)}" for axis in shown if shown[axis])])
+    return study.name_of(entry, "model", "prompt", "budget")
 
 
 def family_grid(study: Study) -> dict[str, dict[str, tuple[int, int]]]:
@@ -70,13 +69,22 @@ def gate_lines(study: Study) -> list[str]:
 
 
 def flag_lines(study: Study) -> list[str]:
-    flags = {"unchanged": "returned its input unchanged", "over_budget": "overran its budget"}
-    return [
+    flags = {
+        "unchanged": "returned its input unchanged",
+        "over_budget": "overran its budget",
+        "malformed_tool_calls": "got a malformed tool call",
+    }
+    lines = [
         f"{entry.cell} {text} on {count} of {entry.n} items."
         for entry in study.summary
         for name, text in flags.items()
         if (count := getattr(entry, name))
     ]
+    if any(
+        entry.malformed_tool_calls and entry.completion_rate < 1 - entry.errors / entry.n for entry in study.summary
+    ):
+        lines.append("Some replies ended at the token limit, which can cut a tool call. Raise model.max_new_tokens.")
+    return lines
 
 
 def _per_cell(
@@ -101,6 +109,7 @@ def _accuracy(study: Study, *, detail: bool) -> Table:
         "95% interval": lambda entry: f"{entry.wilson_low:.3f} to {entry.wilson_high:.3f}",
         "exact format": lambda entry: entry.format_exact,
         "errors": lambda entry: entry.errors,
+        "tokens an item": lambda entry: _figure(entry.total_tokens, 0),
     }
     return _per_cell("Accuracy", study, columns, detail=detail)
 
@@ -160,7 +169,9 @@ def _routing(study: Study) -> list[Table]:
         rows.append([label, *scores, routing.chosen, f"{entry.tool_answers}/{entry.n}"])
     bounds = [
         [
-            f"{each.system} budget={each.budget} seed={each.seed}" if len(study.router_bounds) > 1 else each.system,
+            f"{each.system} prompt={each.prompt} budget={each.budget} seed={each.seed}"
+            if len(study.router_bounds) > 1
+            else each.system,
             f"{each.router}/{each.n}",
             f"{each.best_model}: {each.best_model_correct}/{each.n}",
             f"{each.hindsight_upper_bound}/{each.n}",
@@ -184,8 +195,9 @@ def _comparisons(study: Study) -> Table:
             f"{each.difference:+.3f} ({each.low:+.3f} to {each.high:+.3f})",
             f"{each.p_exact:.4g}",
             f"{each.p_adjusted:.4g}",
+            _figure(each.token_ratio, 2),
         ]
         for each in study.comparisons
     ]
-    columns = ["a", "b", "n", "a only", "b only", "difference (95%)", "exact p", "adjusted p"]
+    columns = ["a", "b", "n", "a only", "b only", "difference (95%)", "exact p", "adjusted p", "tokens a/b"]
     return Table("Paired comparisons", columns, rows)

@@ -31,7 +31,8 @@ def print_findings(findings: Findings) -> None:
             say(prefix + line)
     if findings.failure_count:
         unlisted = findings.failure_count - len(findings.failures)
-        say(f"NOT INTACT: {findings.failure_count} checks failed{f', {unlisted} of them not listed' * bool(unlisted)}.")
+        remark = f", {unlisted} of them not listed" if unlisted else ""
+        say(f"NOT INTACT: {findings.failure_count} checks failed{remark}.")
     elif findings.missing_code:
         say("Not verified. Everything else holds; if you trust that code, pass it with --code FILE.")
     else:

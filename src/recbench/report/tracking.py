@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from recbench.console import note, say
+from recbench.console import note
 from recbench.formats.config import Paths, Tracking
 
 UI_PORT = 5000
@@ -69,11 +69,11 @@ class Tracker:
             self._child.stdin.write(json.dumps([self._tracking.uri, str(self._paths.root)]).encode() + b"\n")
             self._child.stdin.flush()
 
-    def log(self, folder: Path) -> bool:
-        """Prints how to open the comparison, or how to log the study later."""
+    def log(self, folder: Path) -> list[str]:
+        """The lines that say how to open the comparison. Without any, a warning has said how to log it later."""
         self.warm_up()
         if self._child is None:
-            return False
+            return []
         try:
             output, errors = self._child.communicate(json.dumps(str(folder)).encode() + b"\n", _LIMIT_S)
         except subprocess.TimeoutExpired:
@@ -85,13 +85,13 @@ class Tracker:
             reason = without_credentials((errors.decode(errors="replace").strip().splitlines() or ["it exited"])[-1])
             note(f"Warning: MLflow did not take the study: {reason[:300]}")
             note(f"Log it later with: {shlex.join(['recbench', 'log', str(folder), *places])}")
-            return False
+            return []
         experiment, runs = json.loads(output.splitlines()[-1])
         lists = [quote(json.dumps(ids, separators=(",", ":")), safe=",") for ids in (runs, [experiment])]
+        lines = []
         if uri and is_server(uri):
             base = without_credentials(uri).rstrip("/")
         else:
             base = f"http://127.0.0.1:{UI_PORT}"
-            say(f"Start MLflow with: {shlex.join(['recbench', 'ui', *places])}")
-        say(f"Compare the cells at {base}/#/compare-runs?runs={lists[0]}&experiments={lists[1]}")
-        return True
+            lines.append(f"Start MLflow with: {shlex.join(['recbench', 'ui', *places])}")
+        return [*lines, f"Compare the cells at {base}/#/compare-runs?runs={lists[0]}&experiments={lists[1]}"]

@@ -1,18 +1,16 @@
-"""A system never calls a model. It yields contexts and is sent the replies."""
+"""A system never calls a model. It yields requests and is sent the replies."""
 
 from abc import abstractmethod
-from collections.abc import Generator
 from dataclasses import dataclass
 from typing import ClassVar
 
 from recbench.core.item import Task
+from recbench.core.messages import Episode
+from recbench.core.prompt import Prompt
 from recbench.core.settings import Component
 from recbench.formats.config import Budget
 from recbench.formats.protocol import Behaviour
-from recbench.formats.rows import Excerpt
-
-Episode = Generator[str, str, str]
-"""Yields each context to put in the family's prompt, is sent the reply, and returns the final answer."""
+from recbench.formats.rows import Excerpt, ReportedUsage
 
 
 @dataclass
@@ -24,6 +22,7 @@ class Trace:
     excerpts: list[Excerpt] | None = None
     """None until retrieval has run."""
     tool: str | None = None
+    reported_usage: ReportedUsage | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ class Identity:
     version: str
     behaviour: Behaviour
     code_sha256: str | None = None
+    offers_tools_to: tuple[str | None, ...] = ()
+    """The models that must take tools, by the system's names for them. None is the cell's model."""
 
 
 class System(Component):
@@ -41,8 +42,12 @@ class System(Component):
         """Makes the system ready and says what it is. Raises `UsageError` if it cannot run."""
 
     @abstractmethod
-    def solve(self, task: Task, budget: Budget, trace: Trace) -> Episode:
+    def solve(self, task: Task, prompt: Prompt, budget: Budget, trace: Trace) -> Episode:
         """Raises `ItemError` for a failure that costs this item alone."""
+
+    def own_models(self) -> tuple[str, ...]:
+        """The model presets that it asks besides the cell's model."""
+        return ()
 
     def check_budget(self, budget: Budget) -> None:
         """Raises `UsageError` for a budget that it cannot work with."""

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 
 from pydantic import Field, PositiveInt
 
 from recbench.formats.config import Budget
 from recbench.formats.rows import Excerpt
-from recbench.systems.base import Identity
-from recbench.systems.compressing import Compressed, Compressing
+from recbench.systems.base import Identity, Trace
+from recbench.systems.compressing import Compressed, Compressing, Step, without_calls
 from recbench.tokens import count_tokens
 
 
@@ -22,7 +22,9 @@ class Bm25(Compressing):
     def identify(self) -> Identity:
         return Identity("1", self.behaviour(retrieves=True))
 
-    def compress(self, text: str, question: str | None, budget: Budget) -> AbstractContextManager[Compressed]:
+    def compress(
+        self, text: str, question: str | None, budget: Budget, trace: Trace, cleanup: ExitStack
+    ) -> Step[Compressed]:
         """Without a question, the first chunks are kept."""
         chunks = list(_chunks(text, min(self.chunk_tokens, budget.active_tokens, budget.evidence_tokens)))
         scores = _scores(chunks, question or "")
@@ -31,15 +33,13 @@ class Bm25(Compressing):
         kept = set(order if fits else _within(order, chunks, budget.active_tokens))
         dropped = [chunk for at, chunk in enumerate(chunks) if at not in kept]
 
-        def retrieve(later: str) -> list[Excerpt]:
+        def retrieve(later: str) -> Step[list[Excerpt]]:
             found = _scores(dropped, later)
             best = sorted((at for at, score in enumerate(found) if score > 0), key=lambda at: -found[at])
-            return [
-                Excerpt(header=None, text=dropped[at])
-                for at in _within(best[: self.hits], dropped, budget.evidence_tokens)
-            ]
+            chosen = _within(best[: self.hits], dropped, budget.evidence_tokens)
+            return without_calls([Excerpt(header=None, text=dropped[at]) for at in chosen])
 
-        return nullcontext(Compressed("".join(chunks[at] for at in sorted(kept)), retrieve))
+        return without_calls(Compressed("".join(chunks[at] for at in sorted(kept)), retrieve))
 
 
 def _within(order: Sequence[int], chunks: Sequence[str], cap: int) -> Iterator[int]:

@@ -1,75 +1,54 @@
 """A compressor in another process."""
 
 import tempfile
-from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
-from pydantic import PositiveFloat
-
-from recbench.core.errors import ItemError, UsageError
+from recbench.core.errors import ItemError
 from recbench.core.hashing import well_formed
 from recbench.formats.config import Budget
 from recbench.formats.rows import Excerpt
 from recbench.recovery.markers import SPAN_HEADER
-from recbench.systems.compressing import Compressed, Compressing
-from recbench.systems.worker import Worker
+from recbench.systems.base import Trace
+from recbench.systems.compressing import Compressed, Compressing, Step
+from recbench.systems.in_worker import InWorker
 from recbench.tokens import count_tokens
 
-WORKERS = Path(__file__).with_name("workers")
 
+class Isolated(InWorker, Compressing):
+    def compress(
+        self, text: str, question: str | None, budget: Budget, trace: Trace, cleanup: ExitStack
+    ) -> Step[Compressed]:
+        conversation = self.conversation(trace)
+        store = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="recbench-store-", ignore_cleanup_errors=True))
 
-def serving(python: Path | str, file: Path) -> tuple[str, ...]:
-    """The command that serves the functions of `file` under that interpreter."""
-    return (str(python), str(WORKERS / "serve.py"), str(file))
+        def ask(**message: object) -> Step[dict[str, Any]]:
+            return conversation.ask({**message, "store": store, "options": self.worker_options()})
 
+        def retrieve(later: str) -> Step[list[Excerpt]]:
+            found = yield from ask(op="retrieve", question=later, budget=budget.evidence_tokens)
+            return _excerpts(found.get("excerpts"))
 
-class Isolated(Compressing):
-    timeout_s: PositiveFloat = 60.0
-    """The time limit of one compression or retrieval."""
-
-    @abstractmethod
-    def worker(self) -> Worker: ...
-
-    @abstractmethod
-    def worker_options(self) -> dict[str, Any]: ...
-
-    def greet(self, fix: str) -> dict[str, Any]:
-        try:
-            return self.worker().hello()
-        except ItemError as error:
-            raise UsageError(f"The {self.kind} system does not start: {error}.", fix) from None
-
-    @contextmanager
-    def compress(self, text: str, question: str | None, budget: Budget) -> Iterator[Compressed]:
-        worker = self.worker()
-        with tempfile.TemporaryDirectory(prefix="recbench-store-", ignore_cleanup_errors=True) as store:
-
-            def ask(**request: object) -> dict[str, Any]:
-                return worker.ask({**request, "store": store, "options": self.worker_options()}, self.timeout_s)
-
-            def retrieve(later: str) -> list[Excerpt]:
-                return _excerpts(ask(op="retrieve", question=later, budget=budget.evidence_tokens).get("excerpts"))
-
-            ratio = budget.ratio or min(1.0, budget.active_tokens / max(count_tokens(text), 1))
-            reply = ask(op="compress", text=text, question=question, budget=budget.active_tokens, ratio=ratio)
-            if not isinstance(active := reply.get("text"), str):
-                raise ItemError(f"the compressor returned {type(active).__name__} instead of text")
-            stored = str(reply.get("stored_sha256")) if self.STORES_SOURCE else None
-            yield Compressed(well_formed(active), retrieve if worker.hello().get("retrieves") else None, stored)
+        ratio = budget.ratio or min(1.0, budget.active_tokens / max(count_tokens(text), 1))
+        result = yield from ask(op="compress", text=text, question=question, budget=budget.active_tokens, ratio=ratio)
+        active = result.get("text")
+        if not isinstance(active, str):
+            keys = sorted(result.keys() - {"id"})
+            returned = type(active).__name__ if "text" in keys else f"an object with the keys {keys}"
+            raise ItemError(f"the compressor returned {returned} instead of text")
+        stored = str(result.get("stored_sha256")) if self.STORES_SOURCE else None
+        return Compressed(well_formed(active), retrieve if self.worker().hello().get("retrieves") else None, stored)
 
 
 def _excerpts(found: object) -> list[Excerpt]:
     if not isinstance(found, list):
-        raise ItemError("retrieval returned no list of excerpts")
+        raise ItemError(f"retrieval returned {type(found).__name__} instead of a list of excerpts")
     excerpts = []
     for part in found:
         header, text = (part.get("header"), part.get("text")) if isinstance(part, dict) else (None, part)
         # A header is exempt from the check against the source, so it cannot be free text.
         if not isinstance(text, str) or not (header is None or SPAN_HEADER.fullmatch(str(header))):
-            raise ItemError("retrieval returned an excerpt that is not text")
+            raise ItemError(f"retrieval returned an excerpt that is not text: {part!r:.80}")
         if text:
             excerpts.append(Excerpt(header=header, text=well_formed(text)))
     return excerpts

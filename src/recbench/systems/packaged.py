@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,8 +17,10 @@ from recbench.console import note
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.settings import Local, UserPath
 from recbench.formats.config import Budget
-from recbench.systems.base import Identity
-from recbench.systems.isolated import WORKERS, Isolated, serving
+from recbench.systems.base import Identity, Trace
+from recbench.systems.compressing import Step, T
+from recbench.systems.in_worker import WORKERS, serving
+from recbench.systems.isolated import Isolated
 from recbench.systems.worker import Worker, warm_worker
 
 VERSION_PATTERN = r"^\d[\w.]{0,31}$"  # a protocol from a stranger must not be able to say more to pip
@@ -50,11 +53,13 @@ class Packaged(Isolated):
             )
         # With a dependency missing, Headroom returns its input and says nothing.
         try:
-            with self.compress(_KNOWN_INPUT, "status", Budget(active_tokens=300, evidence_tokens=300)) as probe:
+            with ExitStack() as cleanup:
+                budget = Budget(active_tokens=300, evidence_tokens=300)
+                probe = _result_of(self.compress(_KNOWN_INPUT, "status", budget, Trace(), cleanup))
                 if len(probe.active) >= len(_KNOWN_INPUT):
                     raise ItemError("it returned its input unchanged")
                 assert probe.retrieve is not None
-                probe.retrieve("id 77 status")
+                _result_of(probe.retrieve("id 77 status"))
         except ItemError as error:
             raise UsageError(f"{self.PACKAGE} {self.version} fails on a known input: {error}.", fix) from None
         return Identity(self.version, self.behaviour(retrieves=True))
@@ -86,3 +91,12 @@ class Packaged(Isolated):
                     )
             (folder / "ready").touch()
         return python
+
+
+def _result_of(step: Step[T]) -> T:
+    try:
+        next(step)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise ItemError("it asked for a model")

@@ -3,9 +3,11 @@
 from typing import Literal
 
 from recbench.core.item import Task
+from recbench.core.messages import Episode
+from recbench.core.prompt import Prompt
 from recbench.formats.config import Budget
 from recbench.formats.protocol import Behaviour
-from recbench.systems.base import Episode, Identity, System, Trace
+from recbench.systems.base import Identity, System, Trace
 from recbench.systems.tools import TOOLS
 
 
@@ -16,9 +18,10 @@ class ToolAssisted(System):
     def identify(self) -> Identity:
         return Identity("1", Behaviour(mode="route", trigger="never", takes="nothing", stores_source=False))
 
-    def solve(self, task: Task, budget: Budget, trace: Trace) -> Episode:
+    def solve(self, task: Task, prompt: Prompt, budget: Budget, trace: Trace) -> Episode:
         for name, tool in TOOLS.items():
             if (answer := tool(task.context, task.question)) is not None:
                 trace.tool = name
                 return answer
-        return (yield task.context)
+        reply = yield prompt.request(task.context, task.question)
+        return reply.text

@@ -1,13 +1,13 @@
 """A baseline: the head and the tail that fit the budget."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from typing import Literal
 
 from pydantic import field_validator
 
 from recbench.formats.config import Budget
-from recbench.systems.base import Identity
-from recbench.systems.compressing import Compressed, Compressing
+from recbench.systems.base import Identity, Trace
+from recbench.systems.compressing import Compressed, Compressing, Step, without_calls
 from recbench.tokens import count_tokens, encoding
 
 _GAP = "\n[...]\n"
@@ -22,11 +22,13 @@ class Truncate(Compressing):
     def identify(self) -> Identity:
         return Identity("1", self.behaviour(retrieves=False))
 
-    def compress(self, text: str, question: str | None, budget: Budget) -> AbstractContextManager[Compressed]:
+    def compress(
+        self, text: str, question: str | None, budget: Budget, trace: Trace, cleanup: ExitStack
+    ) -> Step[Compressed]:
         tokens, active = encoding().encode_ordinary(text), text
         kept = budget.active_tokens
         while count_tokens(active) > budget.active_tokens:  # tokens can merge differently at the seams
             kept -= 1
             head, tail = tokens[: (kept + 1) // 2], tokens[len(tokens) - kept // 2 :]
             active = _GAP.join(encoding().decode(part, errors="ignore") for part in (head, tail)) if kept > 0 else ""
-        return nullcontext(Compressed(active))
+        return without_calls(Compressed(active))

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from recbench.core.errors import ItemError
+from recbench.process import undo_later
 from recbench.tokens import vocabulary_folder
 
 _QUIET = {
@@ -39,21 +40,30 @@ class Worker:
         self._complaints: deque[bytes | None] = deque(maxlen=5)
         self._hello: dict[str, Any] = {}
         self._serial = 0
+        self.stops = 0
+        """How often the process has ended, and with it whatever was waiting in it."""
 
     def hello(self) -> dict[str, Any]:
         """Starts the process if it is not running, and gives what it says of itself."""
         if self._process is None:
             self._start()
-            self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S)
+            self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello")
         return self._hello
 
-    def ask(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+    def ask(self, request: dict[str, Any], timeout_s: float, operation: str = "") -> dict[str, Any]:
+        """An error names `operation`, where `request` only continues one."""
         self.hello()
-        return self._exchange(request, timeout_s)
+        return self._exchange(request, timeout_s, operation or request["op"])
+
+    def tell(self, message: dict[str, Any], stops: int) -> None:
+        """Sends what needs no reply, unless the process has ended since `stops` was read."""
+        if self._process and stops == self.stops:
+            _in_background(_send, self._process.stdin, message)
 
     def stop(self) -> None:
         if process := self._process:
             self._process = None
+            self.stops += 1
             if os.name == "posix" and process.returncode is None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)  # its children too
@@ -73,15 +83,16 @@ class Worker:
             )
         except OSError as error:
             raise ItemError(f"{self._command[0]} could not be started: {error.strerror}") from None
+        undo_later(self.stop)  # the next run may have edited its file
         self._lines, self._complaints = queue.SimpleQueue(), deque(maxlen=5)
         _in_background(_drain, self._process.stdout, self._lines.put)
         self._stderr_reader = _in_background(_drain, self._process.stderr, self._complaints.append)
 
-    def _exchange(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+    def _exchange(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
         assert self._process is not None
         self._serial += 1
         # A worker that has stopped reading would block this thread on a long text.
-        _in_background(_send, self._process.stdin, json.dumps({"id": self._serial, **request}).encode() + b"\n")
+        _in_background(_send, self._process.stdin, {"id": self._serial, **request})
         deadline = time.monotonic() + timeout_s
         while (left := deadline - time.monotonic()) > 0:
             try:
@@ -92,17 +103,15 @@ class Worker:
                 self.stop()
                 self._stderr_reader.join(1)
                 last = [text.decode(errors="replace").strip() for text in self._complaints if text]
-                raise ItemError(
-                    f"the compressor exited during {request['op']}: {last[-1][:300] if last else 'no message'}"
-                )
+                raise ItemError(f"the system exited during {operation}: {last[-1][:300] if last else 'no message'}")
             with contextlib.suppress(ValueError, RecursionError):  # anything else that it prints is not for us
                 reply = json.loads(line)
                 if isinstance(reply, dict) and reply.get("id") == self._serial:
                     if reply.get("error"):
-                        raise ItemError(f"the compressor failed in {request['op']}: {str(reply['error'])[:300]}")
+                        raise ItemError(f"the system failed in {operation}: {str(reply['error'])[:300]}")
                     return reply
         self.stop()
-        raise ItemError(f"the compressor gave no answer to {request['op']} within {timeout_s:g} s")
+        raise ItemError(f"the system gave no answer to {operation} within {timeout_s:g} s")
 
 
 _warm: dict[tuple[tuple[str, ...], bool], Worker] = {}
@@ -135,7 +144,7 @@ def _drain(stream: IO[bytes], put: Callable[[bytes | None], None]) -> None:
     put(None)
 
 
-def _send(stream: IO[bytes], data: bytes) -> None:
-    with contextlib.suppress(OSError):  # the reader sees the exit
-        stream.write(data)
+def _send(stream: IO[bytes], message: dict[str, Any]) -> None:
+    with contextlib.suppress(OSError):  # the thread that reads its output sees the exit
+        stream.write(json.dumps(message).encode() + b"\n")
         stream.flush()

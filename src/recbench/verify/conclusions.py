@@ -1,13 +1,14 @@
-"""Recomputes the gates, comparisons, claims and router bounds."""
+"""Recomputes the summary, gates, comparisons, claims and router bounds."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from recbench.core.item import Phase
 from recbench.formats import wording
-from recbench.formats.ledger import subject_of
+from recbench.formats.ledger import Entry, Subject, subject_of
 from recbench.formats.protocol import Pairing
-from recbench.formats.study import Comparison, Study
+from recbench.formats.study import FIRST_FORMAT, Claim, Comparison, Study
+from recbench.formats.v1.upgrade import NOT_RECORDED
 from recbench.verify.arithmetic import paired_interval, sign_test, step_down
 from recbench.verify.findings import Findings
 from recbench.verify.totals import Totals
@@ -23,39 +24,53 @@ def expect_each(findings: Findings, name: str, stated: list[Any], computed: list
 
 def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, Totals], findings: Findings) -> None:
     protocol = study.protocol
+    expect_each(findings, "summary", raw["summary"], [_as_recorded(study, each.summary()) for each in totals.values()])
     gates = _gates(study, totals)
     expect_each(findings, "gates", raw["gates"], gates)
     expect_each(findings, "router_bounds", raw["router_bounds"], _bounds(study, totals))
     _check_ledger(study, findings)
-    counts = [_discordance(pairing, totals) for pairing in protocol.comparisons]
-    exact = [sign_test(wins, losses) for _, wins, losses in counts]
-    computed = []
-    for pairing, (n, wins, losses), p, adjusted in zip(
-        protocol.comparisons, counts, exact, step_down(exact), strict=True
-    ):
-        low, high = paired_interval(wins, losses, max(n, 1))
-        computed.append(
-            {"a": pairing.a, "b": pairing.b, "n": n, "a_only": wins, "b_only": losses, "p_exact": p}
-            | {"p_adjusted": adjusted, "difference": (wins - losses) / max(n, 1), "low": low, "high": high}
-            | _history(study, pairing)
-        )
-    if not expect_each(findings, "comparisons", raw["comparisons"], computed):
+    computed = [_comparison(pairing, totals) | _history(study, pairing) for pairing in protocol.comparisons]
+    for result, adjusted in zip(computed, step_down([each["p_exact"] for each in computed]), strict=True):
+        result["p_adjusted"] = adjusted
+    if not expect_each(findings, "comparisons", raw["comparisons"], [_as_recorded(study, each) for each in computed]):
         return
-    # The sentences use the stated figures, which were checked above, so that no rounding can differ.
+    # What follows uses the stated figures, which were checked above, so that no rounding can differ.
     failed = [gate["name"] for gate in gates if not gate["passed"]]
     reasons = [_reasons(study, result, failed) for result in study.comparisons]
     expect_each(findings, "comparisons", raw["comparisons"], [{"withheld": each} for each in reasons])
-    results = zip(protocol.comparisons, study.comparisons, reasons, strict=True)
-    claims = [wording.claim(protocol, pairing, result) for pairing, result, withheld in results if not withheld]
-    limitations = list(wording.limitations(protocol, study.environment))
-    findings.expect("study.json", raw, {"claims": claims, "limitations": limitations})
+    claims = [_claim(index, result) for index, result in enumerate(study.comparisons) if not reasons[index]]
+    expect_each(findings, "claim_data", raw["claim_data"], [claim.plain() for claim in claims])
+    fits = (study.wording == "1") == (study.format == FIRST_FORMAT)
+    findings.require(fits, "study.json", "wording", "version 1 belongs to the first format alone")
+    sentences = wording.wording_of(protocol, study.wording)
+    texts = {
+        "claims": [sentences.claim(claim, study.comparisons[claim.comparison]) for claim in claims],
+        "limitations": list(sentences.limitations(study.environment, study.summary)),
+    }
+    findings.expect("study.json", raw, texts)
+
+
+def _as_recorded(study: Study, computed: dict[str, Any]) -> dict[str, Any]:
+    if study.format != FIRST_FORMAT:
+        return computed
+    return {name: None if name in NOT_RECORDED else value for name, value in computed.items()}
+
+
+def _claim(index: int, result: Comparison) -> Claim:
+    sign = 1 if result.difference > 0 else -1
+    subject, other = (result.a, result.b)[::sign]
+    low, high = sorted([sign * result.low, sign * result.high])
+    difference = sign * result.difference
+    return Claim(
+        kind="better", comparison=index, subject=subject, other=other, difference=difference, low=low, high=high
+    )
 
 
 def _gates(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
     protocol, cells = study.protocol, totals.values()
     broken: dict[str, int] = {}
     if protocol.gates.complete_matrix:
-        broken["complete_matrix"] = sum(len(t.outcomes) != protocol.families[t.cell.family].n for t in cells)
+        broken["complete_matrix"] = sum(t.n != protocol.families[t.cell.family].n for t in cells)
     if protocol.gates.no_errors:
         broken["no_errors"] = sum(t.sums["errors"] for t in cells)
         broken["no_errors"] += len([row for each in study.routing for row in each.evidence if row.error is not None])
@@ -65,18 +80,42 @@ def _gates(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
         broken["no_oracle"] = sum(t.sums["oracle"] for t in cells)
     if protocol.gates.raw_accuracy is not None:
         bare = [t for t in cells if protocol.systems[t.cell.system].kind == "raw"]
-        short = [t for t in bare if t.sums["correct"] / max(len(t.outcomes), 1) < protocol.gates.raw_accuracy]
+        short = [t for t in bare if t.sums["correct"] / max(t.n, 1) < protocol.gates.raw_accuracy]
         broken["raw_accuracy"] = len(short) + (not bare)
     return [{"name": name, "passed": count == 0, "failures": count} for name, count in broken.items()]
 
 
-def _discordance(pairing: Pairing, totals: Mapping[str, Totals]) -> tuple[int, int, int]:
-    first: dict[int, tuple[int, int]] = {}
-    for a, b in zip(pairing.a_cells, pairing.b_cells, strict=True):
-        for left, right in zip(totals[a].outcomes, totals[b].outcomes, strict=False):
-            if left >> 1 == right >> 1:
-                first.setdefault(left >> 1, (left & 1, right & 1))
-    return len(first), sum(a > b for a, b in first.values()), sum(a < b for a, b in first.values())
+def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any]:
+    seen, groups = set(), set()
+    wins = losses = a_tokens = b_tokens = 0
+    for a_cell, b_cell in zip(pairing.a_cells, pairing.b_cells, strict=True):
+        for a, b in zip(totals[a_cell].outcomes(), totals[b_cell].outcomes(), strict=False):
+            if a.item == b.item and a.item not in seen:
+                seen.add(a.item)
+                groups.add(a.group)
+                wins += a.right > b.right
+                losses += a.right < b.right
+                a_tokens += a.tokens
+                b_tokens += b.tokens
+    low, high = paired_interval(wins, losses, max(len(seen), 1))
+    return {
+        "a": pairing.a,
+        "b": pairing.b,
+        "method": "mcnemar",
+        "margin": None,
+        "stopped_early": False,
+        "n": len(seen),
+        "groups": len(groups),
+        "a_only": wins,
+        "b_only": losses,
+        "p_exact": sign_test(wins, losses),
+        "difference": (wins - losses) / max(len(seen), 1),
+        "low": low,
+        "high": high,
+        "token_ratio": a_tokens / b_tokens if b_tokens else None,
+        "token_ratio_low": None,
+        "token_ratio_high": None,
+    }
 
 
 def _check_ledger(study: Study, findings: Findings) -> None:
@@ -101,16 +140,23 @@ def _history(study: Study, pairing: Pairing) -> dict[str, Any]:
     for entry in study.ledger:
         if entry.event == "opened":
             passed_own |= entry.protocol_sha256 == protocol.sha256
-            same = any(a in entry.subjects and b in entry.subjects for a, b in zip(*sides, strict=True))
+            same = any(_entered(a, b, entry) for a, b in zip(*sides, strict=True))
             earlier += same and not passed_own
             total += all(any(each.system == side[0].system for each in entry.subjects) for side in sides)
     threshold = protocol.policy.threshold / 2 ** min(earlier, 1000)
     return {"threshold": threshold, "holdout_number": earlier + 1, "holdouts_opened": total}
 
 
+def _entered(a: Subject, b: Subject, entry: Entry) -> bool:
+    if a.prompt and b.prompt and a.prompt != b.prompt:
+        return a in entry.subjects and b in entry.subjects
+    entered = [each.without_prompt() for each in entry.subjects]
+    return a.without_prompt() in entered and b.without_prompt() in entered
+
+
 def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[str]:
     own = [entry for entry in study.ledger if entry.protocol_sha256 == study.protocol.sha256]
-    reasons = [wording.DEVELOPMENT] * (study.protocol.phase != Phase.HOLDOUT)
+    reasons = [] if study.protocol.phase == Phase.HOLDOUT else [wording.DEVELOPMENT]
     reasons += [wording.GATE_FAILED.format(name=name) for name in failed_gates]
     reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for entry in own for other in entry.overlaps]
     if not result.p_adjusted <= result.threshold:
@@ -124,23 +170,23 @@ def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[
 def _bounds(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
     protocol = study.protocol
     bare = {
-        (cell.model, cell.family, cell.budget, cell.seed): totals[cell.name].sums["correct"]
+        (cell.model, cell.family, cell.prompt, cell.budget, cell.seed): totals[cell.name].sums["correct"]
         for cell in protocol.cells
         if protocol.systems[cell.system].kind == "raw"
     }
     routers = [cell for cell in protocol.cells if protocol.behaviour(cell).mode == "route"]
-    keys = [(cell.system, cell.candidates, cell.budget, cell.seed) for cell in routers]
+    keys = [(cell.system, cell.candidates, cell.prompt, cell.budget, cell.seed) for cell in routers]
     found = []
-    for system, models, budget, seed in dict.fromkeys(keys):
-        cells = [cell for cell, key in zip(routers, keys, strict=True) if key == (system, models, budget, seed)]
-        table = [[bare.get((model, cell.family, budget, seed)) for model in models] for cell in cells]
+    for system, models, prompt, budget, seed in dict.fromkeys(keys):
+        cells = [cell for cell, key in zip(routers, keys, strict=True) if key == (system, models, prompt, budget, seed)]
+        table = [[bare.get((model, cell.family, prompt, budget, seed)) for model in models] for cell in cells]
         if any(None in line for line in table):
             continue
         by_model = [sum(column) for column in zip(*table, strict=True)]
         routed = [totals[cell.name].sums["correct"] for cell in cells]
         found.append(
-            {"system": system, "budget": budget, "seed": seed, "router": sum(routed)}
-            | {"n": sum(len(totals[cell.name].outcomes) for cell in cells)}
+            {"system": system, "prompt": prompt, "budget": budget, "seed": seed, "router": sum(routed)}
+            | {"n": sum(totals[cell.name].n for cell in cells)}
             | {"best_model": models[by_model.index(max(by_model))], "best_model_correct": max(by_model)}
             | {"hindsight_upper_bound": sum(max(own, *line) for own, line in zip(routed, table, strict=True))}
         )

@@ -22,6 +22,9 @@ class Findings:
     def intact(self) -> bool:
         return not self.failure_count and not self.missing_code
 
+    def __bool__(self) -> bool:
+        return self.intact
+
     def fail(self, where: str, name: str, problem: str) -> None:
         self.failure_count += 1
         if len(self.failures) < _MAX_LISTED:

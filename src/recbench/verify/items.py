@@ -7,9 +7,8 @@ from recbench.components import code_sha256
 from recbench.core.errors import UsageError
 from recbench.core.item import Item
 from recbench.families.base import Family, cell_items
-from recbench.files import sha256_file
 from recbench.formats.protocol import Cell, FamilyPin, Protocol
-from recbench.formats.study import source_file
+from recbench.formats.sources import StoredSource, source_file
 from recbench.verify.findings import Findings
 
 
@@ -58,7 +57,14 @@ class Items:
         findings.expect(where, pin.plain(), computed)
         if pin.source_sha256:
             path = source_file(self._folder, pin.source_sha256)
-            genuine = path.is_file() and sha256_file(path) == pin.source_sha256
+            genuine = _source_digest(path) == pin.source_sha256
             if not findings.require(genuine, where, "source_sha256", f"sources/{path.name} is missing or changed"):
                 return None
         return family
+
+
+def _source_digest(path: Path) -> str | None:
+    try:
+        return StoredSource(path).sha256()
+    except UsageError:
+        return None

@@ -1,10 +1,11 @@
 """Verifies a study folder."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -12,41 +13,63 @@ from recbench import tokens
 from recbench.core.errors import Damaged
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Item, Phase
-from recbench.core.record import first_problem, require_format
+from recbench.core.record import Record, first_problem, require_format
 from recbench.files import parse_json, read_json, read_lines, require_file
+from recbench.formats.protocol import FIRST_FORMAT as FIRST_PROTOCOL_FORMAT
 from recbench.formats.protocol import Cell
+from recbench.formats.reading import FORMATS, newest_row, newest_study
 from recbench.formats.rows import Row
-from recbench.formats.study import FORMAT, ROWS_FILE, Study, study_file
+from recbench.formats.study import FIRST_FORMAT, ROWS_FILE, Study, study_file
+from recbench.formats.v1.upgrade import NotFirstFormat
 from recbench.verify.conclusions import check_conclusions, expect_each
 from recbench.verify.findings import Findings
 from recbench.verify.items import Items
 from recbench.verify.rows import RowCheck
 from recbench.verify.totals import Totals
 
+R = TypeVar("R", bound=Record)
+
 
 def verify_study(path: Path, code: Sequence[Path] = ()) -> Findings:
     """Raises `UsageError` for files that cannot be read as a study at all."""
     file, findings = study_file(path), Findings()
-    raw = read_json(file)
-    require_format(raw, FORMAT, file)
+    stored = read_json(file)
+    study_format = require_format(stored, FORMATS, file)
     require_file(file.with_name(ROWS_FILE))
     try:
-        study = Study.model_validate(raw)
-    except ValidationError as error:
-        findings.fail("study.json", *first_problem(error))
-        return findings
-    try:
-        _Verification(raw, study, file.parent, code, findings).run()
+        if upgraded := _validated(Study, lambda: newest_study(stored, study_format), "study.json", findings):
+            _Verification(stored, *upgraded, file.parent, code, findings).run()
     except (UnicodeError, OverflowError) as error:
         raise Damaged(file.parent, f"it holds a value that no study can ({type(error).__name__})") from None
     return findings
 
 
+def _validated(schema: type[R], newest: Callable[[], Any], where: str, findings: Findings) -> tuple[Any, R] | None:
+    """A stored value in the newest format, plain and typed."""
+    try:
+        raw = newest()
+        return raw, schema.model_validate(raw)
+    except NotFirstFormat as error:
+        findings.fail(where, "structure", str(error))
+    except ValidationError as error:
+        findings.fail(where, *first_problem(error))
+    return None
+
+
 class _Verification:
+    """Hashes are checked on what is `stored`, and everything else on its upgrade, `raw`."""
+
     def __init__(
-        self, raw: dict[str, Any], study: Study, folder: Path, code: Sequence[Path], findings: Findings
+        self,
+        stored: dict[str, Any],
+        raw: dict[str, Any],
+        study: Study,
+        folder: Path,
+        code: Sequence[Path],
+        findings: Findings,
     ) -> None:
-        self._raw, self._study, self._protocol, self._findings = raw, study, study.protocol, findings
+        self._stored, self._raw, self._study = stored, raw, study
+        self._protocol, self._findings = study.protocol, findings
         self._rows_file = folder / ROWS_FILE
         self._items = Items(study.protocol, folder, code, findings)
         self._rows_digest = hashlib.sha256()
@@ -54,13 +77,15 @@ class _Verification:
         self._reused: dict[int, str] = {}
 
     def run(self) -> None:
-        raw, protocol, findings = self._raw, self._protocol, self._findings
+        stored, protocol, findings = self._stored, self._protocol, self._findings
         computed = {
-            "protocol_sha256": sha256_json(raw["protocol"]),
-            "payload_sha256": sha256_json({key: value for key, value in raw.items() if key != "payload_sha256"}),
+            "protocol_sha256": sha256_json(stored["protocol"]),
+            "payload_sha256": sha256_json({key: value for key, value in stored.items() if key != "payload_sha256"}),
         }
-        findings.expect("study.json", raw, computed)
-        findings.expect("protocol", raw["protocol"], {"tokenizer": {"name": tokens.NAME, "sha256": tokens.SHA256}})
+        findings.expect("study.json", stored, computed)
+        findings.expect("protocol", stored["protocol"], {"tokenizer": {"name": tokens.NAME, "sha256": tokens.SHA256}})
+        if self._study.format == FIRST_FORMAT:
+            findings.expect("protocol", stored["protocol"], {"format": FIRST_PROTOCOL_FORMAT})
         for label, pin in protocol.systems.items():
             declared = pin.settings.get("version") in (None, pin.version)
             findings.require(declared, f"system {label}", "version", "is not the one in its settings")
@@ -70,12 +95,10 @@ class _Verification:
             self._cell(cell, *routes[cell.name], lines, totals[cell.name])
         extra = sum(1 for _ in lines)
         findings.require(not extra, ROWS_FILE, "matrix", f"has {extra} rows after the last cell's")
-        findings.expect("study.json", raw, {"rows_sha256": self._rows_digest.hexdigest()})
-        for mark, where in self._reused.items():
-            findings.require(mark in self._made, where, "reused", "no identical call was made in this holdout")
-        summary = [totals[cell.name].summary(routes[cell.name][0]) for cell in protocol.cells]
-        expect_each(findings, "summary", raw["summary"], summary)
-        check_conclusions(raw, self._study, totals, findings)
+        findings.expect("study.json", stored, {"rows_sha256": self._rows_digest.hexdigest()})
+        for call, where in self._reused.items():
+            findings.require(call in self._made, where, "reused", "no identical call was made in this holdout")
+        check_conclusions(self._raw, self._study, totals, findings)
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         for number, line in enumerate(read_lines(self._rows_file), 1):
@@ -86,35 +109,34 @@ class _Verification:
         self, cell: Cell, model: str, routing: str | None, lines: Iterator[tuple[int, bytes]], totals: Totals
     ) -> None:
         check = RowCheck(self._protocol, cell, model, routing, self._findings, calibration=False)
-        items, wanted, seen = (
-            self._items.of(cell, calibration=False),
-            self._protocol.families[cell.family].n,
-            0,
-        )
+        items = self._items.of(cell, calibration=False)
+        wanted, seen = self._protocol.families[cell.family].n, 0
         for number, line in islice(lines, wanted):
             seen += 1
-            raw, item = parse_json(line, f"{self._rows_file}, line {number},"), next(items, None)
+            stored, item = parse_json(line, f"{self._rows_file}, line {number},"), next(items, None)
             where = f"row {number} ({cell.name}{', ' + item.id if item else ''})"
-            try:
-                row = Row.model_validate(raw)
-            except ValidationError as error:
-                self._findings.fail(where, *first_problem(error))
-                continue
-            self._row(check, cell, where, raw, row, item)
-            totals.add(row)
+            if row := self._row(check, cell, where, stored, item):
+                totals.add(row)
         self._findings.require(seen == wanted, ROWS_FILE, "matrix", f"has {seen} of the {wanted} rows of {cell.name}")
 
-    def _row(self, check: RowCheck, cell: Cell, where: str, raw: dict[str, Any], row: Row, item: Item | None) -> None:
-        check.alone(where, raw, row)
+    def _row(self, check: RowCheck, cell: Cell, where: str, stored: Any, item: Item | None) -> Row | None:
+        upgraded = _validated(Row, lambda: newest_row(stored, self._study.format), where, self._findings)
+        if upgraded is None:
+            return None
+        raw, row = upgraded
+        check.alone(where, stored, raw, row)
         if item and (family := self._items.families[cell.family]):
+            if self._study.format == FIRST_FORMAT:
+                item = replace(item, group=None, labels={})  # it stored neither
             check.against(where, raw, row, item, family, judge=self._items.can_judge(cell.family))
         if self._protocol.phase is Phase.HOLDOUT:
             for call in row.calls:
-                mark = hash((call.model_digest, call.settings_sha256, call.prompt_sha256, call.reply_sha256))
+                identity = hash((call.model_digest, call.settings_sha256, call.prompt_sha256, call.reply_sha256))
                 if not call.reused:
-                    self._made.add(mark)
-                elif mark not in self._made:
-                    self._reused.setdefault(mark, where)
+                    self._made.add(identity)
+                elif identity not in self._made:
+                    self._reused.setdefault(identity, where)
+        return row
 
     def _routes(self) -> dict[str, tuple[str, str | None]]:
         """For each cell, the model that must answer and the hash of its routing."""
@@ -122,30 +144,21 @@ class _Verification:
         routes: dict[str, tuple[str, str | None]] = {cell.name: (cell.candidates[0], None) for cell in protocol.cells}
         routers = [cell for cell in protocol.cells if protocol.behaviour(cell).mode == "route"]
         computed = []
-        for cell, raw, routing in zip(routers, self._raw["routing"], self._study.routing, strict=False):
+        for cell, stored, routing in zip(routers, self._stored["routing"], self._study.routing, strict=False):
             size = protocol.families[cell.family].settings.get("calibration") if len(cell.candidates) > 1 else 0
             size = size if isinstance(size, int) else 0
             whole = len(routing.evidence) == size * len(cell.candidates)
             findings.require(whole, f"routing of {cell.name}", "evidence", f"should have {size} rows a candidate")
-            rows, scores = (
-                zip(raw["evidence"], routing.evidence, strict=True),
-                dict.fromkeys(cell.candidates, 0),
-            )
+            rows, scores = iter(stored["evidence"]), dict.fromkeys(cell.candidates, 0)
             for model in cell.candidates:
                 check = RowCheck(protocol, cell, model, None, findings, calibration=True)
                 items = self._items.of(cell, calibration=True)
-                for number, (raw_row, row) in enumerate(islice(rows, max(size, 0)), 1):
-                    self._row(
-                        check,
-                        cell,
-                        f"calibration row {number} ({cell.name}, {model})",
-                        raw_row,
-                        row,
-                        next(items, None),
-                    )
-                    scores[model] += row.correct
+                for number, stored_row in enumerate(islice(rows, max(size, 0)), 1):
+                    where = f"calibration row {number} ({cell.name}, {model})"
+                    row = self._row(check, cell, where, stored_row, next(items, None))
+                    scores[model] += bool(row and row.correct)
             chosen = next(model for model in cell.candidates if scores[model] == max(scores.values()))
-            digest = sha256_json({key: value for key, value in raw.items() if key != "sha256"})
+            digest = sha256_json({key: value for key, value in stored.items() if key != "sha256"})
             computed.append({"cell": cell.name, "scores": scores, "chosen": chosen, "sha256": digest})
             routes[cell.name] = (chosen, digest)
         findings.require(len(computed) == len(routers), "study.json", "routing", "lacks the entry of a cell")

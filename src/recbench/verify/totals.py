@@ -3,51 +3,64 @@
 import math
 from array import array
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from recbench.core import AXES
 from recbench.formats.protocol import Cell, Protocol
 from recbench.formats.rows import Cause, Row
-from recbench.recovery.trigger import NOT_FOUND, RETRIEVE
+from recbench.recovery.trigger import NOT_FOUND
 from recbench.verify.arithmetic import percentile, wilson_interval
+from recbench.verify.recovery import said_retrieve
 
 _COUNTED = (
-    *(
-        "correct",
-        "format_exact",
-        "first_pass_correct",
-        "retrievals",
-        "recoveries",
-        "inventions",
-        "tool_answers",
-    ),
-    *("errors", "unchanged", "over_budget", "calls", "reused_calls", "failed_attempts"),
-    *("prompt_tokens", "output_tokens"),
+    *("correct", "format_exact", "first_pass_correct", "retrievals", "recoveries", "inventions", "tool_answers"),
+    *("malformed_tool_calls", "errors", "unchanged", "over_budget", "self_reported"),
+    *("calls", "reused_calls", "failed_attempts", "prompt_tokens", "output_tokens"),
 )
+
+
+class Outcome(NamedTuple):
+    item: int
+    group: int
+    right: int
+    tokens: int
 
 
 class Totals:
     def __init__(self, protocol: Protocol, cell: Cell) -> None:
-        self._protocol, self.cell = protocol, cell
-        self.outcomes = array("q")
-        """For each row, a mark of its item with the verdict in the lowest bit."""
-        self.sums: defaultdict[str, Any] = defaultdict(int)
+        self._protocol, self.cell, self._prompt = protocol, cell, protocol.prompt(cell)
+        self.n = 0
+        self.sums: defaultdict[Any, Any] = defaultdict(int)
+        self._columns = [array("q") for _ in Outcome._fields]  # a study may have millions of rows
         self._latencies = array("d")
+
+    def outcomes(self) -> Iterator[Outcome]:
+        return map(Outcome._make, zip(*self._columns, strict=True))
 
     def add(self, row: Row) -> None:
         sums = self.sums
-        self.outcomes.append(hash(row.item_sha256) >> 1 << 1 | row.correct)
+        self.n += 1
+        outcome = Outcome(hash(row.item_sha256), hash(row.group), row.correct, row.total_tokens)
+        for column, value in zip(self._columns, outcome, strict=True):
+            column.append(value)
+        sums["score"] += row.score
+        sums["total_tokens"] += row.total_tokens
+        sums["malformed_tool_calls"] += any(call.tool_error is not None for call in row.calls[-1:])
+        if row.reported_usage:
+            sums["self_reported"] += 1
+            sums["reported_cost"] += row.reported_usage.cost
         sums["correct"] += row.correct
         sums["format_exact"] += row.format_exact
         sums["recoveries" if row.retrieval else "first_pass_correct"] += row.correct
         sums["retrievals"] += row.retrieval is not None
         sums["tool_answers"] += row.tool is not None
         sums["errors"] += row.error is not None
-        sums["completed"] += row.error is None and {call.stop.value for call in row.calls} <= {"end"}
+        sums["completed"] += row.error is None and {call.stop.value for call in row.calls} <= {"end", "tool_calls"}
         sums[f"cause {row.cause}"] += 1
         if row.expected == NOT_FOUND and not row.correct:
             sums["inventions"] += any(character.isdigit() for character in row.reply)
-        token = any(call.reply.strip() == RETRIEVE for call in row.calls[:1])
+        token = said_retrieve(row, self._prompt)
         sums[f"asked {token or row.retrieval is not None}, needed {row.retrieval_needed}"] += 1
         sums["oracle"] += bool(row.retrieval) and not token and self._protocol.behaviour(self.cell).trigger != "always"
         altered = False
@@ -65,23 +78,24 @@ class Totals:
             sums["failed_attempts"] += len(call.attempts)
             sums["prompt_tokens"] += call.usage.prompt_tokens
             sums["output_tokens"] += call.usage.output_tokens
+            sums["price_input", call.model] += call.usage.prompt_tokens
+            sums["price_output", call.model] += call.usage.output_tokens
             if not (call.reused or call.error is not None):
                 self._latencies.append(call.latency_s)
 
-    def summary(self, model: str) -> dict[str, Any]:
-        """`model` is the one that answered, whose prices apply."""
-        sums, cell, n = self.sums, self.cell, max(len(self.outcomes), 1)
+    def summary(self) -> dict[str, Any]:
+        sums, cell, n = self.sums, self.cell, max(self.n, 1)
         low, high = wilson_interval(sums["correct"], n)
         hits = sums["asked True, needed True"]
         asked, needed = hits + sums["asked True, needed False"], hits + sums["asked False, needed True"]
-        settings = self._protocol.models[model].settings
-        prices = [settings.get(key) for key in ("price_input", "price_output")]
-        price_in, price_out = (price if isinstance(price, float) else math.nan for price in prices)
         return {
             "cell": cell.name,
             **{axis: getattr(cell, axis) for axis in AXES},
-            "n": len(self.outcomes),
+            "n": self.n,
             **{name: sums[name] for name in _COUNTED},
+            "groups": len({outcome.group for outcome in self.outcomes()}),
+            "mean_score": sums["score"] / n,
+            "total_tokens": sums["total_tokens"] / n,
             "accuracy": sums["correct"] / n,
             "wilson_low": low,
             "wilson_high": high,
@@ -93,5 +107,13 @@ class Totals:
             "completion_rate": sums["completed"] / n,
             "latency_p50_s": percentile(self._latencies, 0.5),
             "latency_p95_s": percentile(self._latencies, 0.95),
-            "cost": (sums["prompt_tokens"] * price_in + sums["output_tokens"] * price_out) / 1_000_000,
+            "cost": self._cost(),
         }
+
+    def _cost(self) -> float:
+        millionths = 0.0
+        for label in self._protocol.models_of(self.cell):
+            for key in ("price_input", "price_output"):
+                price = self._protocol.models[label].settings.get(key)
+                millionths += self.sums[key, label] * (price if isinstance(price, float) else math.nan)
+        return float(millionths / 1_000_000 + self.sums["reported_cost"])

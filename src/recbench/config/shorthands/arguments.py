@@ -87,7 +87,7 @@ def _without_choice(key: str, catalog: Catalog) -> str:
     """`system.hits` for `system.entroly.hits`."""
     group, _, rest = key.partition(".")
     choice, _, field = rest.partition(".")
-    return f"{group}.{field}" if field and group in BASES and choice in catalog.choices(group) else key
+    return f"{group}.{field}" if field and group in (*BASES, "prompt") and choice in catalog.choices(group) else key
 
 
 def _existing(group: str, choice: str, available: Sequence[str]) -> str:

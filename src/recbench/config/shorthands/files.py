@@ -16,7 +16,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from recbench.config.catalog import find_file, integer_settings, is_integer_choice
+from recbench.config.catalog import SHIPPED, find_file, integer_settings, is_integer_choice
 from recbench.config.shorthands.text_keys import loses_text
 from recbench.core import AXES
 from recbench.core.errors import UsageError
@@ -66,7 +66,11 @@ class UserFolderSource(ConfigSource):
             package = (header["package"] or group.replace("/", ".")).removeprefix("_global_").strip(".")
             return header, package, _parse(text, package)
         except (yaml.YAMLError, OmegaConfBaseException, ValueError, OSError) as error:
-            reason = " ".join(str(error).replace('in "<file>", ', "at ").split())[:300]
+            reason = " ".join(str(error).split())[:300]
+            if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+                reason = (
+                    f"{error.problem} at line {error.problem_mark.line + 1}, column {error.problem_mark.column + 1}"
+                )
             raise UsageError(f"{file} is not a valid config file: {reason}.", "Correct that file.") from None
 
     def available(self) -> bool:
@@ -114,24 +118,30 @@ class IntegerSource(ConfigSource):
 
 
 class RecbenchSearchPath(SearchPathPlugin):
-    sources: ClassVar[Sequence[str]] = ()
+    folders: ClassVar[Sequence[Path]] = ()
     """Hydra makes its plugins without arguments, so `on_the_search_path` sets this."""
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        for source in reversed(self.sources):
-            search_path.prepend("recbench", source)
+        if not self.folders:
+            return
+        shipped = self.folders.index(SHIPPED)
+        for folder in reversed(self.folders[:shipped]):
+            search_path.prepend("recbench", f"user://{folder}")
+        search_path.prepend("recbench", "integers://")
+        for folder in self.folders[shipped + 1 :]:
+            search_path.append("recbench", f"user://{folder}")
 
 
 @contextmanager
 def on_the_search_path(folders: Sequence[Path]) -> Iterator[None]:
-    """A Hydra that is initialised in this block looks in `folders` first. Any other is left alone."""
+    """A Hydra that is initialised on the shipped folder in this block looks in `folders`. Any other is left alone."""
     for plugin in (UserFolderSource, IntegerSource, RecbenchSearchPath):
         Plugins.instance().register(plugin)
-    RecbenchSearchPath.sources = ["integers://", *(f"user://{folder}" for folder in folders)]
+    RecbenchSearchPath.folders = folders
     try:
         yield
     finally:
-        RecbenchSearchPath.sources = ()
+        RecbenchSearchPath.folders = ()
 
 
 def _named_choices(content: Any) -> dict[str, str]:

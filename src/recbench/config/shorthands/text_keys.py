@@ -9,8 +9,9 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from recbench.components import module_names, shipped_classes
 from recbench.config.schemas import BASES
+from recbench.core.prompt import Example
 from recbench.core.settings import Settings, Text
-from recbench.formats.config import Budget, Seed, StudyConfig
+from recbench.formats.config import Budget, PromptSettings, Seed, StudyConfig
 
 
 def declared_text(key: str) -> Text | None:
@@ -53,6 +54,8 @@ def _fields(group: str) -> dict[str, Text | None]:
         schemas = [each for kind in module_names(base) for each in shipped_classes(base, kind)]
         # The base comes last: a kind that gives `prompt` its own default does not repeat the annotation.
         return {key: text for schema in (*schemas, base) for key, text in _walk(schema, f"{group}.", Text.NAME)}
+    if group == "prompt":
+        return dict(_walk(PromptSettings, "prompt.", Text.LITERAL))
     # A study has one value of each of its own keys, so a comma there is never a sweep.
     return dict(
         [*_walk(StudyConfig, "", Text.PHRASE), *_walk(Budget, "budget.", Text.NAME), *_walk(Seed, "seed.", Text.NAME)]
@@ -65,6 +68,9 @@ def _walk(schema: type[Settings], prefix: str, default: Text) -> Iterator[tuple[
         annotation = _bare(field.annotation)
         if isinstance(annotation, type) and issubclass(annotation, Settings):
             yield from _walk(annotation, f"{prefix}{name}.", default)
+        elif annotation == tuple[Example, ...]:
+            yield f"{prefix}{name}", None
+            yield from _walk(Example, f"{prefix}{name}.", default)
         elif get_origin(annotation) is dict and get_args(annotation)[1] is str:
             yield f"{prefix}{name}", None
             yield f"{prefix}{name}.*", text

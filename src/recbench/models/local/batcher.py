@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from recbench.formats.rows import Answer
-from recbench.models.base import Model, failed, over_context
+from recbench.core.messages import Reply, Request
+from recbench.models.base import Model, failed
 from recbench.models.local.checkpoint import Checkpoint
 from recbench.models.local.network import Network, Piece
 
@@ -23,6 +23,7 @@ _LONGEST_GUESS = 8
 @dataclass(eq=False)
 class _Sequence:
     ticket: str
+    request: Request
     tokens: list[int]
     prompt_length: int
     cache: Tensor
@@ -39,24 +40,24 @@ class Batcher:
         self._waiting: list[_Sequence] = []
         self._running: list[_Sequence] = []
         self._finished: deque[_Sequence] = deque(maxlen=_KEPT_PROMPTS)
-        self._answers: list[tuple[str, Answer]] = []
+        self._replies: list[tuple[str, Reply]] = []
 
-    def submit(self, ticket: str, prompt: str) -> None:
-        tokens, new = self._checkpoint.encode(prompt), self._model.max_new_tokens
-        limit = min(self._model.context_tokens, self._checkpoint.max_positions)
-        if refusal := over_context(len(tokens), new, limit):
-            self._answers.append((ticket, refusal))
+    def submit(self, ticket: str, request: Request) -> None:
+        tokens = self._checkpoint.prompt_tokens(request, self._model)
+        if isinstance(tokens, Reply):
+            self._replies.append((ticket, tokens))
             return
-        sequence = _Sequence(ticket, tokens, len(tokens), self._network.new_cache(len(tokens) + new))
+        cache = self._network.new_cache(len(tokens) + self._model.max_new_tokens)
+        sequence = _Sequence(ticket, request, tokens, len(tokens), cache)
         self._borrow_prefix(sequence)  # now, before the first call of a retry is forgotten
         self._waiting.append(sequence)
 
-    def collect(self) -> list[tuple[str, Answer]]:
-        while not self._answers:
+    def collect(self) -> list[tuple[str, Reply]]:
+        while not self._replies:
             self._admit()
             self._step()
-        answers, self._answers = self._answers, []
-        return answers
+        replies, self._replies = self._replies, []
+        return replies
 
     def close(self) -> None:
         self._finished.clear()
@@ -96,14 +97,14 @@ class Batcher:
         per_token = (time.perf_counter() - started) / sum(len(piece.tokens) for piece in pieces)
         for sequence, piece, tokens in zip(list(self._running), pieces, results, strict=True):
             sequence.spent_s += per_token * len(piece.tokens)
-            if answer := self._extend(sequence, tokens):
-                self._answers.append((sequence.ticket, answer))
+            if reply := self._extend(sequence, tokens):
+                self._replies.append((sequence.ticket, reply))
                 self._running.remove(sequence)
                 self._finished.append(sequence)
         while len(self._finished) > 1 and sum(each.cache.nbytes for each in self._finished) > _KEPT_BYTES:
             self._finished.popleft()
 
-    def _extend(self, sequence: _Sequence, tokens: list[int]) -> Answer | None:
+    def _extend(self, sequence: _Sequence, tokens: list[int]) -> Reply | None:
         if sequence.spent_s > self._model.timeout_s:
             return failed(f"no reply within {self._model.timeout_s:g} s", sequence.spent_s)
         limit = sequence.prompt_length + self._model.max_new_tokens
@@ -111,8 +112,8 @@ class Batcher:
             sequence.cached = len(sequence.tokens)
             sequence.tokens.append(token)
             if token in self._checkpoint.end_tokens or len(sequence.tokens) == limit:
-                reply = sequence.tokens[sequence.prompt_length :]
-                return self._checkpoint.answer(sequence.prompt_length, reply, sequence.spent_s)
+                new = sequence.tokens[sequence.prompt_length :]
+                return self._checkpoint.reply(sequence.request, sequence.prompt_length, new, sequence.spent_s)
             if token != guessed:
                 break
         sequence.guess = _continuation(sequence.tokens)[: limit - len(sequence.tokens) - 1]

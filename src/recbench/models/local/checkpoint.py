@@ -6,22 +6,22 @@ from typing import Any
 
 import torch
 
-from recbench.core.errors import UsageError
-from recbench.formats.rows import Answer
-from recbench.models.base import answered
+from recbench.core.errors import ItemError, UsageError
+from recbench.core.messages import Reply, Request, Stop, Usage
+from recbench.models.base import Model, failed, over_context
+from recbench.models.chat_template import ChatTemplate, quiet_transformers
 
 
 class Checkpoint:
     def __init__(self, folder: Path, dtype: str, device: str) -> None:
         import transformers
 
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        self.template = ChatTemplate.load(folder)
         try:
-            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            self.model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                folder, dtype=getattr(torch, dtype), use_safetensors=True, trust_remote_code=False
-            )
+            with quiet_transformers():
+                self.model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+                    folder, dtype=getattr(torch, dtype), use_safetensors=True, trust_remote_code=False
+                )
             self.model.to(device).eval()
         except Exception as error:  # each architecture fails in its own way
             reason = str(error).strip().splitlines()[0][:300]
@@ -30,7 +30,7 @@ class Checkpoint:
                 "The backend needs a causal language model that transformers knows without remote code.",
             ) from error
         ends = self.model.generation_config.eos_token_id
-        ends = [*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id]
+        ends = [*(ends if isinstance(ends, list) else [ends]), self.template.tokenizer.eos_token_id]
         self.end_tokens: list[int] = sorted({token for token in ends if token is not None})
         # A checkpoint may ship a repetition penalty or sampling; the protocol says greedy.
         self.model.generation_config = transformers.GenerationConfig(
@@ -38,31 +38,28 @@ class Checkpoint:
         )
         self.max_positions: int = getattr(self.model.config, "max_position_embeddings", None) or 2**31
 
-    def encode(self, prompt: str) -> list[int]:
-        if not self.tokenizer.chat_template:
-            return list(self.tokenizer.encode(prompt))
-        message = [{"role": "user", "content": prompt}]
-        text = self.tokenizer.apply_chat_template(message, add_generation_prompt=True, tokenize=False)
-        return list(self.tokenizer.encode(text, add_special_tokens=False))  # the template has the BOS
+    def reply(self, request: Request, prompt_tokens: int, tokens: Sequence[int], latency_s: float) -> Reply:
+        written = self.template.read(request, [token for token in tokens if token not in self.end_tokens])
+        facts = {
+            "stop": Stop.END if tokens[-1] in self.end_tokens else Stop.LENGTH,
+            "usage": Usage(prompt_tokens=prompt_tokens, output_tokens=len(tokens)),
+            "latency_s": round(latency_s, 6),
+            "token_ids": tuple(tokens),
+        }
+        return written.model_copy(update=facts)
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        shown = [token for token in tokens if token not in self.end_tokens]
-        return str(self.tokenizer.decode(shown, skip_special_tokens=True))
-
-    def answer(self, prompt_tokens: int, tokens: Sequence[int], latency_s: float) -> Answer:
-        return answered(
-            self.decode(tokens),
-            ended=tokens[-1] in self.end_tokens,
-            prompt_tokens=prompt_tokens,
-            output_tokens=len(tokens),
-            latency_s=latency_s,
-            token_ids=tokens,
-        )
+    def prompt_tokens(self, request: Request, model: Model) -> list[int] | Reply:
+        """The tokens of `request`, or its failure."""
+        try:
+            tokens = self.template.encode(request)
+        except ItemError as error:
+            return failed(str(error))
+        return over_context(len(tokens), model.max_new_tokens, min(model.context_tokens, self.max_positions)) or tokens
 
     @torch.inference_mode()
-    def largest_gap(self, prompt: str, tokens: Sequence[int]) -> float:
+    def largest_gap(self, request: Request, tokens: Sequence[int]) -> float:
         """In one teacher-forced pass, how far below the best logit any of `tokens` falls."""
-        ids = torch.tensor([[*self.encode(prompt), *tokens[:-1]]], device=self.model.device)
+        ids = torch.tensor([[*self.template.encode(request), *tokens[:-1]]], device=self.model.device)
         logits = self.model(ids, logits_to_keep=len(tokens), use_cache=False).logits[0, -len(tokens) :].float()
         forced = logits[torch.arange(len(tokens)), torch.tensor(tokens)]
         return float((logits.max(dim=-1).values - forced).max())

@@ -3,8 +3,6 @@
 The tokens of all sequences share each matrix product. Only attention runs per sequence.
 """
 
-import ctypes
-import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -51,14 +49,6 @@ def _joined(*modules: Any) -> Product:
     return product(weight, bias)
 
 
-def _keep_freed_memory() -> None:
-    """glibc returns each large block to the system, so every layer would fault its activations in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        mmap_max, trim_threshold, libc = -4, -1, ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**30)
-
-
 class _Layer:
     def __init__(self, layer: Any) -> None:
         attention = layer.self_attn
@@ -89,7 +79,6 @@ class Network:
         while len(body.layers):
             self._layers.append(_Layer(body.layers[0]))
             del body.layers[0]
-        _keep_freed_memory()
 
     def new_cache(self, positions: int) -> Tensor:
         like: Tensor = self._embed.weight

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,12 @@ from recbench.cache import cache_folder
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
+from recbench.core.messages import Request
 from recbench.core.settings import Local, UserPath
 from recbench.files import sha256_file, write_atomically
 from recbench.models.base import Model, Weights
+from recbench.models.chat_template import ChatTemplate
+from recbench.process import environment
 
 # Everything that shapes a reply, and no pickle or Python file.
 _SUFFIXES = (".safetensors", ".json", ".jinja", ".model", "merges.txt", "vocab.txt")
@@ -47,6 +49,9 @@ class HubModel(Model):
             )
         return folder
 
+    def cannot_take(self, trial: Request) -> str | None:
+        return ChatTemplate.load(self.folder()).cannot_take(trial)
+
     def weights(self) -> Weights:
         files = sorted(
             file
@@ -70,9 +75,9 @@ def _is_whole(folder: Path) -> bool:
 
 def _snapshot(name: str, revision: str) -> Path:
     """The hub is asked only until one download has finished."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import constants, snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    with environment(HF_HUB_DISABLE_TELEMETRY="1"):  # read once, at import
+        from huggingface_hub import constants, snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
 
     marker = cache_folder("snapshots") / sha256_json([name, revision, constants.HF_HUB_CACHE])
     if marker.is_file() and _is_whole(known := Path(marker.read_text("utf-8"))):

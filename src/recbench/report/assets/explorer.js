@@ -45,10 +45,10 @@ function verdict(row) {
 }
 
 function side(row) {
-  const parts = row.replies.map((reply, at) => [row.tool ? `Tool: ${row.tool}` : at ? "Retry" : "Reply", reply]);
+  const parts = [...row.replies];
   const stored = (number) => texts[number] ?? "(left out of this report; see rows.jsonl)";
   if (row.evidence !== null) parts.push(["Evidence", stored(row.evidence) || "(nothing found)"]);
-  if (!row.tool) parts.push(["Context", stored(row.context)]);
+  if (row.context !== null) parts.push(["Context", stored(row.context)]);
   const blocks = parts.flatMap(([title, text]) => [element("h4", "", title), highlighted(text, row.answers)]);
   return element("section", "", element("h3", "", cells[row.cell].name, " ", verdict(row)), ...blocks);
 }
@@ -70,7 +70,8 @@ function matches(row) {
   return (!system || cell.system === system) && (!family || cell.family === family)
     && (show !== "wrong" || !row.correct)
     && (show !== "discordant" || partner(row)?.correct === !row.correct)
-    && (!find || [row.id, row.question, ...row.replies].some((text) => text.toLowerCase().includes(find.toLowerCase())));
+    && (!find || [row.id, row.question, ...row.replies.map(([, text]) => text)]
+      .some((text) => text.toLowerCase().includes(find.toLowerCase())));
 }
 
 function show(wantedPage) {

@@ -1,1 +1,1 @@
-"""Scripts that run in a compressor's own interpreter. They import nothing from recbench."""
+"""Scripts that run in a system's own interpreter. They import nothing from recbench."""

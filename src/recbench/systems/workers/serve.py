@@ -1,53 +1,164 @@
-"""Serves a file's `compress` and `retrieve` over the JSON Lines protocol: `python serve.py FILE`."""
+"""Serves a file's functions over the JSON Lines protocol: `python serve.py FILE compress|answer`."""
 
 from __future__ import annotations
 
+import ast
 import inspect
 import json
 import os
 import runpy
 import sys
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Callable  # noqa: UP035 (a user's interpreter may be as old as 3.8)
+from typing import Any
+
+from recbench_llm import Reply, Running, failure
+
+_SIGNATURES = {"compress": "compress(text, question, budget)", "answer": "answer(context, question, llm)"}
 
 
-def _call(function: Callable[..., Any], text: str, request: dict[str, Any]) -> Any:
-    """Passes the text, question and budget in that order, then whatever else the function asks for by name."""
-    parameters = inspect.signature(function).parameters
-    extras = {"ratio": request.get("ratio"), "store": Path(request["store"]), **request["options"]}
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    asked = {name: value for name, value in extras.items() if takes_any or name in parameters}
-    return function(text, request["question"], request["budget"], **asked)
+class Server:
+    def __init__(self, file: str, main_function: str) -> None:
+        self._file, self._names = file, runpy.run_path(file)
+        self._served = ["answer"] if main_function == "answer" else ["compress", "retrieve"]
+        self._waiting: dict[int, Running] = {}
+        function = self._names.get(main_function)
+        if not callable(function) or (main_function == "answer" and not _takes_three_arguments(function)):
+            sys.exit(f"{file} defines no {_SIGNATURES[main_function]}")
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        operation = request["op"]
+        if operation == "hello":
+            return self._hello()
+        if operation == "resume":
+            running = self._waiting.pop(request["waiting"])
+            running.resume(request["reply"])
+        elif operation == "answer" or ("llm" in self._parameters(operation) and "llm" not in request["options"]):
+            running = Running(request["id"], lambda llm: self._call(request, llm))
+        else:
+            return self._call(request, None)
+        message: dict[str, Any] = running.next_message()
+        if "waiting" in message:
+            self._waiting[running.number] = running
+        return message
+
+    def abandon(self, number: int) -> None:
+        self._waiting.pop(number).abandon()
+
+    def _hello(self) -> dict[str, Any]:
+        parameters = {name: each for function in self._served for name, each in self._parameters(function).items()}
+        return {
+            "version": self._names["version"]() if callable(self._names.get("version")) else None,
+            "retrieves": "retrieve" in self._names,
+            "parameters": list(parameters),
+            "takes_any_keyword": _takes_any_keyword(parameters),
+            "offers_tools_to": _models_offered_tools(self._file),
+        }
+
+    def _parameters(self, name: str) -> dict[str, inspect.Parameter]:
+        """Those after the first three, which are passed by position."""
+        function = self._names.get(name)
+        found = list(inspect.signature(function).parameters.values()) if callable(function) else []
+        positional = [each for each in found if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+        return {each.name: each for each in found if each not in positional[:3]}
+
+    def _call(self, request: dict[str, Any], llm: Any) -> dict[str, Any]:
+        operation = request["op"]
+        parameters = self._parameters(operation)
+        usage: Any = Counter()
+
+        def report_usage(prompt_tokens: int = 0, output_tokens: int = 0, cost: float = 0.0) -> None:
+            usage.update(prompt_tokens=prompt_tokens, output_tokens=output_tokens, cost=cost)
+
+        if operation == "answer":
+            arguments, offered = (request["text"], request["question"], llm), request["options"]
+        else:
+            arguments = (_source_text(request), request["question"], request["budget"])
+            offered = {"ratio": request.get("ratio"), "store": Path(request["store"]), **request["options"]}
+        # These two go only to a function that names them, since **keywords may be handed on as settings.
+        keywords = {name: each for name, each in (("llm", llm), ("report_usage", report_usage)) if name in parameters}
+        keywords.update(
+            {name: offered[name] for name in offered if name in parameters or _takes_any_keyword(parameters)}
+        )
+        message = _as_message(operation, self._names[operation](*arguments, **keywords))
+        return {**message, "reported_usage": dict(usage)} if usage else message
 
 
-def _answer(names: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    if request["op"] == "hello":
-        version = names["version"]() if callable(names.get("version")) else None
-        return {"version": version, "retrieves": "retrieve" in names}
+def _source_text(request: dict[str, Any]) -> str:
     source = Path(request["store"]) / "source.txt"
     if request["op"] == "compress":
         source.write_bytes(request["text"].encode())
-        result = _call(names["compress"], request["text"], request)
-        return result if isinstance(result, dict) else {"text": result}
-    found = _call(names["retrieve"], source.read_bytes().decode(), request)
-    return {"excerpts": [found] if isinstance(found, str) else list(found or [])}
+    return source.read_bytes().decode()
+
+
+def _as_message(operation: str, result: Any) -> dict[str, Any]:
+    if operation == "retrieve":
+        if isinstance(result, str):
+            return {"excerpts": [result]}
+        if isinstance(result, Iterable) and not isinstance(result, (dict, bytes)):
+            return {"excerpts": list(result)}
+        return {"error": f"it returned {_described(result)} instead of a list of texts"} if result else {"excerpts": []}
+    if isinstance(result, str):
+        return {"text": result}
+    if operation == "compress" and isinstance(result, dict) and isinstance(result.get("text"), str):
+        return {key: result[key] for key in ("text", "stored_sha256", "reported_usage") if key in result}
+    return {"error": f"it returned {_described(result)} instead of text"}
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Reply):
+        return "the reply of llm, not its .text,"
+    if isinstance(value, dict):
+        return f"a dict with the keys {list(value)[:8]}"
+    return "None" if value is None else f"the {type(value).__name__} {value!r:.60}"
+
+
+def _takes_any_keyword(parameters: dict[str, inspect.Parameter]) -> bool:
+    return any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _takes_three_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind_partial(1, 2, 3)
+    except TypeError:
+        return False
+    return True
+
+
+def _models_offered_tools(file: str) -> list[str | None]:
+    """For each call in the file that passes tools, the model that it names, or None."""
+    found: list[str | None] = []
+    for node in ast.walk(ast.parse(Path(file).read_bytes())):
+        if isinstance(node, ast.Call):
+            keywords = {each.arg: each.value for each in node.keywords}
+            by_position = isinstance(node.func, ast.Name) and node.func.id == "llm" and len(node.args) > 1
+            if "tools" in keywords or by_position:
+                model = keywords.get("model")
+                if model is None:
+                    found.append(None)
+                elif isinstance(model, ast.Constant) and isinstance(model.value, str):
+                    found.append(model.value)
+    return found
 
 
 def main() -> None:
-    # Whatever the compressor prints, from Python or from C, goes to standard error.
+    # Whatever the user's code prints, from Python or from C, goes to standard error.
     replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     sys.path[0] = str(Path(sys.argv[1]).parent)
-    names = runpy.run_path(sys.argv[1])
-    if not callable(names.get("compress")):
-        sys.exit(f"{sys.argv[1]} defines no compress(text, question, budget)")
+    server = Server(sys.argv[1], sys.argv.pop(2))
     for line in sys.stdin.buffer:
         request = json.loads(line)
+        if request["op"] == "abandon":
+            server.abandon(request["waiting"])
+            continue
         try:
-            reply = json.dumps({"id": request["id"], **_answer(names, request)})
+            reply = json.dumps({"id": request["id"], **server.handle(request)})
         except Exception as error:
-            reply = json.dumps({"id": request["id"], "error": f"{type(error).__name__}: {error}"})
+            reply = json.dumps({"id": request["id"], **failure(error)})
         print(reply, file=replies, flush=True)
+    os._exit(0)  # the engine is gone, and a thread pool of the user's may still be waiting for it
 
 
 if __name__ == "__main__":

@@ -1,0 +1,2 @@
+# The family's own prompt, `family.prompt`.
+{}

@@ -1,0 +1,90 @@
+"""Runs and opens studies. The command line and a notebook both come through here."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recbench.console import note
+from recbench.core.errors import RecbenchError, UsageError
+from recbench.formats.reading import read_rows
+from recbench.formats.study import REPORT_FILE
+from recbench.process import restored
+from recbench.results import StrPath, Study
+
+if TYPE_CHECKING:
+    from recbench.engine.run import Plan, Result
+
+_ONE_AT_A_TIME = threading.Lock()  # Hydra and the warm workers exist once in a process
+
+
+class RegressionError(RecbenchError):
+    """The study ran, and failed the gate that the `regression` keys set."""
+
+    exit_code = 3
+
+    def __init__(self, study: Study, reasons: Sequence[str]) -> None:
+        super().__init__(f"Regression: {' '.join(reasons)}", f"The study is in {study.path}.")
+        self.study = study
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: "Result"
+    regressions: list[str]
+    mlflow_lines: list[str]
+
+
+def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
+    """Runs the study that `recbench OVERRIDES` would, and prints only its progress."""
+    for override in overrides:
+        if not isinstance(override, str):
+            raise UsageError(f"{override!r} is not an override.", 'Pass each as a string, as in "system=raw,bm25".')
+    arguments = [each for each in overrides if each not in ("-m", "--multirun")]
+    with _ONE_AT_A_TIME, restored():
+        from recbench.config.plan import plan_study
+        from recbench.config.sweep import sweep_beside_any_application
+
+        extra = [] if config_dir is None else [Path(config_dir).expanduser()]
+        plan = plan_study(sweep_beside_any_application(arguments, extra))
+        outcome = run_plan(plan)
+    result = outcome.result
+    if not result.findings.intact:
+        raise RecbenchError(f"The study in {result.folder} is not intact.", " ".join(result.findings.failures[:3]))
+    study = Study(result.folder, plan.design.family_code())
+    if outcome.regressions:
+        raise RegressionError(study, outcome.regressions)
+    return study
+
+
+def load(path: StrPath) -> Study:
+    """Opens a study of any release, given its folder or its study.json. `verify()` says whether it is intact."""
+    with restored():
+        return Study(Path(path).expanduser())
+
+
+def run_plan(plan: "Plan") -> Outcome:
+    from recbench.engine.regression import baseline_of, regressions
+    from recbench.engine.run import run_study
+    from recbench.report.tracking import Tracker
+
+    config = plan.config
+    baseline = baseline_of(config.regression, plan.design.cells)
+    with Tracker(config.tracking, config.paths) as tracker:
+        result = run_study(plan, on_frozen=tracker.warm_up)
+        from recbench.report.html import write_html
+
+        write_html(result.study, result.folder, result.folder / REPORT_FILE)
+        mlflow_lines = tracker.log(result.folder)
+    if result.study.errors:
+        note(f"{result.study.errors} rows have execution errors and count as zeros. The same command retries them.")
+        note(f"The first error: {_first_error(result)}")
+    return Outcome(result, regressions(config.regression, baseline, result.study), mlflow_lines)
+
+
+def _first_error(result: "Result") -> str:
+    calibration = (row for routing in result.study.routing for row in routing.evidence)
+    row = next(row for row in chain(calibration, read_rows(result.folder)) if row.error is not None)
+    return f"{row.cell}, {row.item_id}: {row.error}"

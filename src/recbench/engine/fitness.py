@@ -1,0 +1,38 @@
+"""Refuses a model that cannot take what its cells would send, before any item is opened."""
+
+from recbench.core.errors import UsageError
+from recbench.core.messages import Message, Request, Tool
+from recbench.engine.design import Design
+from recbench.formats.protocol import Protocol
+
+_QUESTION = Message(role="user", content="What is in room 7?")
+_SYSTEM = Message(role="system", content="Answer briefly.")
+_EXAMPLE = (Message(role="user", content="What is in room 2?"), Message(role="assistant", content="A desk."))
+_TOOL = Tool(
+    name="list_room",
+    # Long enough that a server's token count shows whether the model saw it.
+    description="Lists what is in a room of the building, given the number on its door. " * 8,
+    parameters='{"type": "object", "properties": {"room": {"type": "integer"}}, "required": ["room"]}',
+)
+
+
+def require_fit_models(protocol: Protocol, design: Design) -> None:
+    trials: dict[tuple[str, Request], tuple[str, str]] = {}
+    tool_users = {
+        label: design.systems[label].identify().offers_tools_to
+        for label, pin in protocol.systems.items()
+        if pin.behaviour.writes_requests
+    }
+    for cell in protocol.cells:
+        prompt = protocol.prompt(cell)
+        if prompt.system or prompt.examples:
+            messages = (*([_SYSTEM] if prompt.system else []), *(_EXAMPLE if prompt.examples else []), _QUESTION)
+            for model in cell.candidates:
+                trials[model, Request(messages)] = (f"the prompt {cell.prompt}", "Choose another model or prompt.")
+        for name in tool_users.get(cell.system, ()):
+            model = cell.model if name is None else protocol.systems[cell.system].models[name]
+            fix = "Choose a model that can. If that file gives it none, set system.needs_tools=false."
+            trials[model, Request((_QUESTION,), (_TOOL,))] = (f"the tools of {cell.system}", fix)
+    for (model, trial), (what, fix) in trials.items():
+        if reason := design.models[model].cannot_take(trial):
+            raise UsageError(f"The model {model} cannot take {what}: {reason}.", fix)

@@ -1,0 +1,43 @@
+"""Reads a study of any format as the newest."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from recbench.core.errors import Damaged
+from recbench.core.record import require_format
+from recbench.files import parse_json, read_json, read_lines
+from recbench.formats.rows import Row
+from recbench.formats.study import FIRST_FORMAT, FORMAT, ROWS_FILE, Study, study_file
+from recbench.formats.v1.upgrade import NotFirstFormat, upgrade, upgrade_row
+
+FORMATS = (FIRST_FORMAT, FORMAT)
+
+
+def newest_study(stored: Any, study_format: str) -> Any:
+    return upgrade(stored) if study_format == FIRST_FORMAT else stored
+
+
+def newest_row(stored: Any, study_format: str) -> Any:
+    return upgrade_row(stored) if study_format == FIRST_FORMAT else stored
+
+
+def read_study(path: Path) -> Study:
+    file = study_file(path)
+    stored = read_json(file)
+    try:
+        return Study.load(newest_study(stored, require_format(stored, FORMATS, file)), file)
+    except NotFirstFormat as error:
+        raise Damaged(file, str(error)) from None
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    file = study_file(path)
+    study_format = require_format(read_json(file), FORMATS, file)
+    rows_file = file.with_name(ROWS_FILE)
+    for number, line in enumerate(read_lines(rows_file), 1):
+        where = f"{rows_file}, line {number},"
+        try:
+            yield Row.load(newest_row(parse_json(line, where), study_format), where)
+        except NotFirstFormat as error:
+            raise Damaged(where, str(error)) from None

@@ -1,0 +1,36 @@
+"""Keeps what recbench and its libraries set in the process from outlasting a run."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_undo: list[Callable[[], object]] = []
+
+
+def undo_later(undo: Callable[[], object]) -> None:
+    """`undo` is called when the innermost `restored` block ends."""
+    _undo.append(undo)
+
+
+@contextmanager
+def restored() -> Iterator[None]:
+    earlier = len(_undo)
+    with environment():
+        try:
+            yield
+        finally:
+            while len(_undo) > earlier:
+                _undo.pop()()
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Sets `variables` for the block, and then puts the whole environment back as it was."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update({name: value for name, value in before.items() if os.environ.get(name) != value})

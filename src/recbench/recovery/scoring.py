@@ -1,0 +1,75 @@
+"""The figures of a row that are about compression and recovery, and the cause of a miss."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from recbench.checkers.text import mentions
+from recbench.core.hashing import sha256_text
+from recbench.core.item import Item
+from recbench.core.messages import Stop
+from recbench.formats.config import Budget
+from recbench.formats.rows import Call, Cause, Compression, Retrieval
+from recbench.recovery.markers import FIELD_GAP, WINDOW_GAP
+from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, asks_for_retrieval, evidence_text
+from recbench.systems.base import Trace
+from recbench.tokens import count_tokens
+
+_GAPS = re.compile(f"{re.escape(WINDOW_GAP)}|{re.escape(FIELD_GAP)}")
+
+
+class Recovery:
+    """What became of one item's context."""
+
+    def __init__(self, item: Item, trace: Trace) -> None:
+        self._item, self._trace = item, trace
+        self._source = item.task.context
+        self._active = self._source if trace.active is None else trace.active
+        self._evidence = evidence_text(trace.excerpts or ())
+        self._answerable = item.expected != NOT_FOUND
+        self._kept = self._active == self._source or (self._answerable and self._has_a_target(self._active))
+
+    def row_fields(self, budget: Budget, takes: str) -> dict[str, Any]:
+        source, active, trace = self._source, self._active, self._trace
+        input_tokens, active_tokens, recovery_tokens = map(count_tokens, (source, active, self._evidence))
+        compression = retrieval = None
+        if trace.active is not None:
+            allowance = budget.ratio * input_tokens if takes == "ratio" and budget.ratio else budget.active_tokens
+            compression = Compression(
+                active=active,
+                active_sha256=sha256_text(active),
+                stored_sha256=trace.stored_sha256,
+                unchanged=active == source,
+                over_budget=active_tokens > allowance,
+            )
+        if trace.excerpts is not None:
+            retrieval = Retrieval(
+                excerpts=tuple(trace.excerpts),
+                evidence_sha256=sha256_text(self._evidence),
+                source_exact=all(part in source for each in trace.excerpts for part in _GAPS.split(each.text)),
+            )
+        return {
+            "input_tokens": input_tokens,
+            "active_tokens": active_tokens,
+            "recovery_tokens": recovery_tokens,
+            "effective_tokens": active_tokens + recovery_tokens,
+            "retrieved": retrieval is not None,
+            "retrieval_needed": not self._kept if self._answerable else None,
+            "compression": compression,
+            "retrieval": retrieval,
+        }
+
+    def cause(self, answer: str, calls: Sequence[Call]) -> Cause:
+        """Of a wrong `answer`."""
+        asked = asks_for_retrieval(answer)
+        cut_off = bool(calls) and calls[-1].stop is Stop.LENGTH
+        if not asked and (not answer.strip() or cut_off or self._has_a_target(answer) or mentions(answer, RETRIEVE)):
+            return Cause.BAD_FORMAT
+        if self._evidence and (not self._answerable or self._has_a_target(self._evidence)):
+            return Cause.READER_MISSED_EVIDENCE
+        if self._kept:
+            return Cause.READER_MISSED_CONTEXT
+        return Cause.RETRIEVAL_MISSED if asked or self._trace.excerpts is not None else Cause.DID_NOT_ASK
+
+    def _has_a_target(self, text: str) -> bool:
+        return any(mentions(text, target) for target in self._item.targets)

@@ -1,0 +1,65 @@
+"""A system in a user's Python file."""
+
+import sys
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from pydantic import Field, JsonValue, PositiveInt
+
+from recbench.components import code_sha256
+from recbench.core.errors import UsageError
+from recbench.core.record import added_later
+from recbench.core.settings import Local, UserPath
+from recbench.formats.protocol import Behaviour
+from recbench.systems.base import Identity, Trace
+from recbench.systems.conversation import Conversation
+from recbench.systems.in_worker import InWorker, serving
+from recbench.systems.worker import Worker, warm_worker
+
+
+class PythonFile(InWorker):
+    FUNCTION: ClassVar[str]
+    """The one that the file must define."""
+
+    file: Local[UserPath | None] = None
+    """The Python file. The protocol pins its digest."""
+    python: Local[UserPath | None] = None
+    """The interpreter to run it in. Unset, recbench's own."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keyword arguments for the functions that name them."""
+    max_calls: PositiveInt = added_later(16)
+    """The most calls of `llm` for one item. One more costs that item."""
+    models: tuple[str, ...] = added_later(())
+    """Model presets that it may ask besides the cell's model, as in `llm(text, model=NAME)`."""
+    needs_tools: Local[bool | None] = None
+    """Whether the cell's model must take tools. Unset, the file is searched for calls with `tools=`."""
+
+    @abstractmethod
+    def declared_behaviour(self, hello: dict[str, Any]) -> Behaviour: ...
+
+    def worker(self) -> Worker:
+        if self.file is None:
+            raise UsageError(
+                f"This system is a user's {self.kind}, and its file was not given.", "Pass system.file=FILE.py."
+            )
+        return warm_worker(serving(self.python or sys.executable, self.file, self.FUNCTION), False)
+
+    def worker_options(self) -> dict[str, Any]:
+        return self.options
+
+    def own_models(self) -> tuple[str, ...]:
+        return self.models
+
+    def conversation(self, trace: Trace) -> Conversation:
+        return Conversation(self.worker(), self.timeout_s, trace, self.max_calls, self.models)
+
+    def identify(self) -> Identity:
+        digest = code_sha256(self.file) if self.file else None
+        hello = self.greet("Run that file with the same interpreter to see why.")
+        behaviour = self.declared_behaviour(hello)
+        found = hello["offers_tools_to"] if behaviour.writes_requests else []
+        offers_tools_to: list[str | None] = [name for name in found if name in self.models]
+        needs_tools = None in found if self.needs_tools is None else self.needs_tools
+        if needs_tools:
+            offers_tools_to.append(None)
+        return Identity(str(hello.get("version") or str(digest)[:12]), behaviour, digest, tuple(offers_tools_to))

@@ -1,0 +1,126 @@
+"""Checks what a row says of compression and recovery, and that its calls are those of the declared behaviour."""
+
+from typing import Any
+
+from recbench.checkers.text import mentions
+from recbench.core.hashing import sha256_text
+from recbench.core.item import Item
+from recbench.core.messages import Stop
+from recbench.core.prompt import Prompt
+from recbench.formats.config import Budget
+from recbench.formats.protocol import Behaviour
+from recbench.formats.rows import Row
+from recbench.recovery.markers import FIELD_GAP, SPAN_HEADER, WINDOW_GAP
+from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, evidence_text, with_evidence
+from recbench.tokens import count_tokens
+from recbench.verify.findings import Findings
+
+
+def said_retrieve(row: Row, prompt: Prompt) -> bool:
+    """In its reply to the first prompt."""
+    prompted = [call for call in row.calls if not call.written_by_system]
+    return bool(prompted) and prompt.final_answer(prompted[0].reply).strip() == RETRIEVE
+
+
+class RecoveryCheck:
+    def __init__(self, behaviour: Behaviour, prompt: Prompt, budget: Budget, findings: Findings) -> None:
+        self._behaviour, self._prompt, self._budget, self._findings = behaviour, prompt, budget, findings
+
+    def alone(self, where: str, raw: dict[str, Any], row: Row) -> None:
+        findings, evidence = self._findings, _evidence(row)
+        computed = {
+            "active_tokens": count_tokens(row.compression.active) if row.compression else row.input_tokens,
+            "recovery_tokens": count_tokens(evidence),
+            "effective_tokens": row.active_tokens + count_tokens(evidence),
+            "retrieved": row.retrieval is not None,
+        }
+        findings.expect(where, raw, computed)
+        if row.compression:
+            digest = sha256_text(row.compression.active)
+            findings.expect(where, raw["compression"], {"active_sha256": digest}, "compression.")
+        if row.retrieval:
+            findings.expect(where, raw["retrieval"], {"evidence_sha256": sha256_text(evidence)}, "retrieval.")
+            for excerpt in row.retrieval.excerpts:
+                plain = excerpt.text and (excerpt.header is None or SPAN_HEADER.fullmatch(excerpt.header))
+                findings.require(plain, where, "retrieval.excerpts", "an excerpt is empty or has a made-up header")
+
+    def against(self, where: str, raw: dict[str, Any], row: Row, item: Item, *, answered: bool) -> None:
+        """`answered` is false for a row that ended in an error or a malformed tool call."""
+        findings, source = self._findings, item.task.context
+        active = row.compression.active if row.compression else source
+        answerable = item.expected != NOT_FOUND
+        in_sight = active == source or (answerable and any(mentions(active, each) for each in item.targets))
+        computed: dict[str, Any] = {"retrieval_needed": (not in_sight) if answerable else None}
+        if answered:
+            computed["cause"] = None if row.correct else self._cause(row, item, in_sight)
+        findings.expect(where, raw, computed)
+        if row.compression:
+            by_ratio = self._behaviour.takes == "ratio" and self._budget.ratio
+            cap = by_ratio * row.input_tokens if by_ratio else self._budget.active_tokens
+            flags = {"unchanged": active == source, "over_budget": row.active_tokens > cap}
+            findings.expect(where, raw["compression"], flags, "compression.")
+        if row.retrieval:
+            texts = [each.text.replace(FIELD_GAP, WINDOW_GAP) for each in row.retrieval.excerpts]
+            exact = all(segment in source for text in texts for segment in text.split(WINDOW_GAP))
+            findings.expect(where, raw["retrieval"], {"source_exact": exact}, "retrieval.")
+        self._course(where, raw, row, active, answered=answered)
+
+    def _course(self, where: str, raw: dict[str, Any], row: Row, active: str, *, answered: bool) -> None:
+        """The calls with the cell's prompt must be those that the declared behaviour makes, and no others."""
+        findings, behaviour = self._findings, self._behaviour
+        prompted = [index for index, call in enumerate(row.calls) if not call.written_by_system]
+        last = row.calls[-1] if row.calls else None
+        prompt_failed = bool(last and not last.written_by_system and (last.error, last.tool_error) != (None, None))
+        # The system's own code failed, or a call that it wrote. What was still to come is then missing.
+        cut_short = not answered and not prompt_failed
+        compresses = behaviour.mode == "compress"
+        as_declared = (row.compression is not None) == compresses or (compresses and cut_short and not prompted)
+        findings.require(as_declared, where, "compression", f"does not fit a {behaviour.mode} system")
+        if row.compression:
+            stored = row.compression.stored_sha256 is not None
+            findings.require(
+                stored == behaviour.stores_source, where, "compression.stored_sha256", "is not as declared"
+            )
+        if row.tool is not None:
+            by_tool = behaviour.mode == "route" and not row.calls and row.error is None and not row.retrieval
+            findings.require(by_tool, where, "tool", "only a router's tool answers, and it does so without a call")
+            return
+        asked = said_retrieve(row, self._prompt) and not (prompt_failed and len(prompted) == 1)
+        due = behaviour.trigger == "always" or (behaviour.trigger == "model" and asked)
+        if row.retrieval:
+            findings.require(due, where, "retrieval", f"ran without its trigger ({behaviour.trigger})")
+        else:
+            findings.require(not due or cut_short, where, "retrieval", "was due, and did not run")
+        contexts = [] if behaviour.mode == "pipeline" else [active]
+        if row.retrieval and row.retrieval.excerpts:
+            retry = with_evidence(active, _evidence(row))
+            contexts = [retry] if behaviour.trigger == "always" else [active, retry]
+        if cut_short:
+            findings.require(not row.retrieval and (due or not prompted), where, "error", "no step was left to fail")
+            contexts = contexts[: len(prompted)]
+        if not findings.require(len(prompted) == len(contexts), where, "calls", f"should be {len(contexts)}"):
+            return
+        for index, context in zip(prompted, contexts, strict=True):
+            findings.expect(where, raw["calls"][index], {"context": context}, f"calls.{index}.")
+        if answered and prompted:
+            findings.expect(where, raw, {"reply": row.calls[prompted[-1]].reply})
+
+    def _cause(self, row: Row, item: Item, in_sight: bool) -> str:
+        answer = self._prompt.final_answer(row.reply)
+        bare_token = answer.strip() == RETRIEVE
+        if not bare_token:
+            ran_out = any(call.stop == Stop.LENGTH for call in row.calls[-1:])
+            wordy = mentions(answer, RETRIEVE) or any(mentions(answer, each) for each in item.targets)
+            if ran_out or wordy or not answer.strip():
+                return "bad_format"
+        if row.retrieval and row.retrieval.excerpts:
+            evidence = _evidence(row)
+            if item.expected == NOT_FOUND or any(mentions(evidence, each) for each in item.targets):
+                return "reader_missed_evidence"
+        if in_sight:
+            return "reader_missed_context"
+        return "retrieval_missed" if row.retrieval or bare_token else "did_not_ask"
+
+
+def _evidence(row: Row) -> str:
+    return evidence_text(row.retrieval.excerpts) if row.retrieval else ""
