@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,13 @@ def follow(page, smaller):
     return latest
 
 
+def follow_the_opening(name):
+    """The part of a page before its first heading, as it is written: on the real default model."""
+    page = Path("start.md")
+    page.write_text((REPOSITORY / f"docs/{name}.md").read_text("utf-8").partition("\n## ")[0], "utf-8")
+    return follow(page, lambda _: [])
+
+
 @pytest.mark.real
 @pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text("utf-8")], ids=lambda p: p.stem)
 def test_the_commands_of_a_page_run(page, server):
@@ -56,13 +64,35 @@ def test_the_commands_of_a_page_run(page, server):
 
 @pytest.mark.real
 def test_a_new_users_csv_and_compressor_give_a_verified_comparison_in_mlflow():
-    page = Path("start.md")
-    page.write_text((REPOSITORY / "docs/own-system.md").read_text("utf-8").partition("\n## The function")[0], "utf-8")
-    outcome = follow(page, lambda _: [])
+    outcome = follow_the_opening("own-system")
     assert [(each["a"], each["b"], each["n"]) for each in outcome.study["comparisons"]] == [("keep_errors", "bm25", 3)]
     assert outcome.summary["keep_errors"]["correct"] > 0
     assert "Verified: intact" in outcome.out
     assert "Compare the cells" in outcome.out
+
+
+@pytest.mark.real
+def test_two_prompts_give_one_paired_comparison():
+    outcome = follow_the_opening("prompts")
+    [comparison] = outcome.study["comparisons"]
+    assert (comparison["a"], comparison["b"]) == ("raw prompt=worked", "raw prompt=step_by_step")
+    assert all(entry["correct"] > 0 and entry["completion_rate"] == 1 for entry in outcome.summary.values())
+
+
+@pytest.mark.real
+def test_a_pipeline_with_a_tool_loop_is_compared_with_raw_verified_and_replayed():
+    outcome = follow_the_opening("pipelines")
+    [comparison] = outcome.study["comparisons"]
+    assert (comparison["a"], comparison["b"]) == ("lookup", "raw")
+    assert comparison["token_ratio"] < 0.5
+    assert any(row["correct"] and row["calls"][0]["tool_calls"] for row in outcome.rows)
+
+
+@pytest.mark.real
+def test_the_python_example_runs():
+    follow_the_opening("python")
+    done = subprocess.run([sys.executable, "first_study.py"], stdout=subprocess.PIPE, text=True, check=True)
+    assert "truncate" in done.stdout
 
 
 def test_the_reference_is_current():
