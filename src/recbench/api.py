@@ -1,6 +1,5 @@
 """Runs and opens studies. The command line and a notebook both come through here."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -16,8 +15,6 @@ from recbench.results import StrPath, Study
 
 if TYPE_CHECKING:
     from recbench.engine.run import Plan, Result
-
-_ONE_AT_A_TIME = threading.Lock()  # Hydra and the warm workers exist once in a process
 
 
 class RegressionError(RecbenchError):
@@ -43,7 +40,7 @@ def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
         if not isinstance(override, str):
             raise UsageError(f"{override!r} is not an override.", 'Pass each as a string, as in "system=raw,bm25".')
     arguments = [each for each in overrides if each not in ("-m", "--multirun")]
-    with _ONE_AT_A_TIME, restored():
+    with restored():
         from recbench.config.plan import plan_study
         from recbench.config.sweep import sweep_beside_any_application
 
@@ -61,8 +58,7 @@ def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
 
 def load(path: StrPath) -> Study:
     """Opens a study of any release, given its folder or its study.json. `verify()` says whether it is intact."""
-    with restored():
-        return Study(Path(path).expanduser())
+    return Study(Path(path).expanduser())
 
 
 def run_plan(plan: "Plan") -> Outcome:

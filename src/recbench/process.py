@@ -1,9 +1,11 @@
 """Keeps what recbench and its libraries set in the process from outlasting a run."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_ONE_AT_A_TIME = threading.RLock()  # Hydra and the warm workers exist once in a process
 _undo: list[Callable[[], object]] = []
 
 
@@ -14,8 +16,8 @@ def undo_later(undo: Callable[[], object]) -> None:
 
 @contextmanager
 def restored() -> Iterator[None]:
-    earlier = len(_undo)
-    with environment():
+    with _ONE_AT_A_TIME, environment():
+        earlier = len(_undo)
         try:
             yield
         finally:

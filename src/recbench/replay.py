@@ -37,7 +37,7 @@ def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path
     drawn = set(random.SystemRandom().sample(range(total), min(count, total)))
     systems: dict[str, System] = {}
     calls: dict[str, list[tuple[str, Call]]] = {}
-    position = 0
+    position, last_cell = 0, ""
     for where, row, item in _rows(study, file, code):
         chosen = False
         for index, call in enumerate(row.calls):
@@ -49,6 +49,9 @@ def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path
         if item and (chosen or (not row.calls and row.error is None)):
             if row.system not in systems:
                 systems[row.system] = _system(protocol, row.system, placement)
+            if row.cell != last_cell and protocol.systems[row.system].behaviour.writes_requests:
+                systems[row.system].forget()
+            last_cell = row.cell
             _repeat(systems[row.system], protocol, where, row, item, findings)
     for label, own in calls.items():
         _ask_again(study, label, placement, own, findings)
@@ -97,7 +100,7 @@ def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item
     cell, trace = protocol.cell[row.cell], Trace()
     own_models = protocol.systems[cell.system].models
     unused, reply = list(row.calls), None
-    ended_in_a_call = any((call.error, call.tool_error) != (None, None) for call in row.calls)
+    ended_in_a_call = any(call.ends_the_item for call in row.calls)
     with closing(system.solve(item.task, protocol.prompt(cell), protocol.budgets[cell.budget], trace)) as episode:
         try:
             request = next(episode)
@@ -108,7 +111,7 @@ def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item
                     findings.fail(where, "calls", f"the system now asks what is not recorded: {request.text[-80:]!r}")
                     break
                 unused.remove(call)
-                if (call.error, call.tool_error) != (None, None):
+                if call.ends_the_item:
                     break
                 request = episode.send(call.as_reply())
         except StopIteration as end:

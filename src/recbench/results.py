@@ -42,13 +42,12 @@ class Study:
     def rows(self) -> "DataFrame":
         """The keys of rows.jsonl, the cell's axes, and a column for each of the user's own."""
         records, labels = [], []
-        with restored():
-            for row in read_rows(self.path):
-                cell = self._stored.protocol.cell[row.cell]
-                record = {"cell": row.cell, **{axis: getattr(cell, axis) for axis in AXES}, **row.plain()}
-                labels.append(record.pop("labels"))
-                records.append(record)
-            frame, own = _frame(records), _frame(labels)
+        for row in read_rows(self.path):
+            cell = self._stored.protocol.cell[row.cell]
+            record = {"cell": row.cell, **{axis: getattr(cell, axis) for axis in AXES}, **row.plain()}
+            labels.append(record.pop("labels"))
+            records.append(record)
+        frame, own = _frame(records), _frame(labels)
         return frame.join(own.rename(columns={name: f"data.{name}" for name in own if name in frame}))
 
     def summary(self) -> "DataFrame":
@@ -60,10 +59,11 @@ class Study:
         return _frame([each.plain() for each in self._stored.comparisons], list(Comparison.model_fields))
 
     def verify(
-        self, *, replay: int | str = 0, code: StrPath | Sequence[StrPath] = (), overrides: Sequence[str] = ()
+        self, *, replay: int | str = 0, code: StrPath | Sequence[StrPath] = (), overrides: str | Sequence[str] = ()
     ) -> Findings:
         """As `recbench verify`. The result is true if the study is intact, and lists its `failures` if not."""
         files = [code] if isinstance(code, str | os.PathLike) else code
+        overrides = [overrides] if isinstance(overrides, str) else overrides
         return verify(self.path, str(replay), [*self._code, *(Path(file).expanduser() for file in files)], overrides)
 
 

@@ -14,16 +14,17 @@ from omegaconf import OmegaConf
 
 from recbench.config.catalog import SHIPPED
 from recbench.families.logic import Logic
-from recbench.formats.config import Budget, Gates
+from recbench.formats.config import Budget, Gates, PromptSettings
 from recbench.models.openai import OpenAI
 from recbench.systems.bm25 import Bm25
 from tests.config.support import composed, write_config
 
-SCHEMAS = {"model": OpenAI, "system": Bm25, "family": Logic, "budget": Budget}
+SCHEMAS = {"model": OpenAI, "system": Bm25, "family": Logic, "prompt": PromptSettings, "budget": Budget}
 OWN_SETTINGS = {
     "model": lambda name: {"kind": "openai", "name": name},
     "system": lambda name: {"kind": "bm25"},
     "family": lambda name: {"kind": "logic"},
+    "prompt": lambda name: {"system": name},
     "budget": lambda name: {"active_tokens": 100, "evidence_tokens": 100},
     "seed": lambda name: {"value": len(name)},
     "tuning": lambda name: {},
@@ -73,7 +74,7 @@ def random_study(rng):
         write_random_choice(rng, group, name)
     write_config("limits/tight", "chunk_tokens: 33\n")
     write_config("gates/strict", f"raw_accuracy: {rng.random():.2f}\n")
-    sweep = {group: [rng.choice(["a", "bb"])] for group in ("model", "system", "family", "budget", "seed", "+tuning")}
+    sweep = {group: [rng.choice(["a", "bb"])] for group in (*SCHEMAS, "seed", "+tuning")}
     for group in rng.sample(sorted(sweep), 2):
         sweep[group] = rng.sample(["a", "bb"], 2)
     sweep[f"++{rng.choice(NUMBERS)}"] = rng.choice([["5"], ["3", "4"], ["${oc.env:RANDOM_NUMBER,1}"]])

@@ -86,6 +86,15 @@ def test_another_prompt_buys_two_systems_no_new_first_holdout(two_prompts):
     assert [each.study["comparisons"][0]["holdout_number"] for each in outcomes] == [1, 2, 3, 4]
 
 
+def test_rewording_one_sides_prompt_buys_two_systems_no_new_first_holdout(two_prompts):
+    def number(prompt, seed):
+        declared = f"comparisons=[{{a:{{system:raw,prompt:{prompt}}},b:{{system:truncate,prompt:bad}}}}]"
+        outcome = run(*two_prompts, "system=raw,truncate", f"prompt={prompt},bad", f"seed={seed}", declared)
+        return outcome.study["comparisons"][0]["holdout_number"]
+
+    assert [number("good", 1), number("answer_only", 2)] == [1, 2]
+
+
 def test_a_declared_side_may_name_a_prompt(two_prompts):
     declared = "comparisons=[{a:{prompt:bad},b:{prompt:good}}]"
     outcome = run(*two_prompts, "system=raw,truncate", "family.n=1", declared)
@@ -100,16 +109,35 @@ def test_prompts_are_logged_to_mlflow(two_prompts):
     assert {("prompt", "good"), ("prompt", "bad"), ("with.prompt.template", "{context} {question}")} <= params
 
 
-@pytest.mark.parametrize(
-    ("key", "label"),
-    [("family.prompt", "{}"), ("family.recovery.prompt", "{}"), ("prompt.template", "default(template={})")],
-)
-def test_a_sweep_of_texts_is_compared_under_readable_labels(server, key, label):
+@pytest.mark.parametrize("key", ["family.prompt", "family.recovery.prompt", "prompt.template"])
+def test_a_sweep_of_texts_is_compared_under_readable_labels(server, key):
     server.reply = lambda text: careful_reader(text) if "carefully" in text else "?"
     texts = "'{context} Question: {question} Read it/carefully, please.','{context} Question: {question} Be quick.'"
     outcome = run(*server.model(), f"{key}={texts}", "family.n=3")
-    names = [f"raw prompt={label.format(name)}" for name in ("read_it_carefully_please", "be_quick")]
+    names = [f"raw prompt={name}" for name in ("read_it_carefully_please", "be_quick")]
     assert (pairs(outcome), outcome.study["comparisons"][0]["a_only"]) == ([tuple(names)], 3)
+
+
+def test_a_system_message_is_compared_with_none(server):
+    outcome = run(*server.model(), "prompt.system=null,'Be brief, please.'", "family.n=1")
+    assert pairs(outcome) == [("raw prompt=none", "raw prompt=be_brief_please")]
+    assert sorted(len(body["messages"]) for body, _ in server.requests) == [1, 2]
+
+
+def test_the_regression_gate_finds_a_prompt_that_brought_its_limit_to_a_sweep(server):
+    server.reply = lambda text: "Answer: a" if "step by step" in text else "b"
+    command = [*server.model(), *own_items("c,q,a")]
+    baseline = f"regression.baseline={run(*command, 'prompt=answer_only,step_by_step').folder}"
+    server.reply = lambda _: "b"
+    assert "fell from 1.000" in run(*command, "prompt=step_by_step", baseline, code=3).err
+    assert "no cell for raw prompt=default" in run(*command, "prompt=default,answer_only", baseline).err
+
+
+def test_a_prompt_that_lowers_a_limit_or_never_retrieves_gets_a_notice():
+    write_config("model/thinker", "kind: openai\nname: t\nmax_new_tokens: 4000\n")
+    notices = recbench("model=thinker", "system=bm25", "prompt=step_by_step", "--cfg", "job").expect(0).err
+    assert "512 tokens and not its own 4000" in notices
+    assert "does not mention RETRIEVE" in notices
 
 
 def test_texts_that_read_alike_get_distinct_names():
@@ -133,6 +161,14 @@ def test_items_without_a_context_need_no_column_and_no_placeholder(server):
     [
         (["prompt.template={question}"], "has no {context}"),
         (["family.prompt={question}"], "has no {context}"),
+        (
+            [
+                "prompt.system={context}",
+                "prompt.template={question}",
+                "prompt.examples=[{context:c,question:q,answer:a}]",
+            ],
+            "The examples have a context",
+        ),
         (["prompt.template={context}"], "It needs {question}"),
         (["prompt=step_by_stp"], "Did you mean step_by_step?"),
         (["prompt.sytem=x"], "Did you mean prompt.system?"),

@@ -92,6 +92,26 @@ def test_a_released_plugin_gets_a_transcript_and_is_refused_tools(loop):
     assert "tools need a ChatModel" in run(model, *loop, code=2).err
 
 
+def test_a_second_model_that_cannot_take_its_tools_is_refused(server):
+    own_backend("from recbench.plugins import *\nclass Own(Served):\n    def complete(self, prompt): ...")
+    code = "SECOND = 'own'\nanswer = lambda c, q, llm: llm(q, tools=[{'name': 'f'}], model=SECOND).text"
+    assert "own cannot take the tools" in run(*server.model(), own_pipeline(code, "models: [own]"), code=2).err
+
+
+def test_a_released_plugin_may_have_a_chat_method_of_its_own():
+    code = """
+from recbench.plugins import Served, answered
+
+class Own(Served):
+    def chat(self, role, text):
+        return f"{role} spoke"
+
+    def complete(self, prompt):
+        return answered(self.chat("user", prompt))
+"""
+    assert run(own_backend(code), "family.n=1").rows[0]["reply"] == "user spoke"
+
+
 def test_a_plugin_can_take_tools(loop):
     code = """
 from recbench.plugins import ChatModel, Reply, ToolCall

@@ -8,6 +8,7 @@ import pytest
 
 from recbench.tokens import count_tokens
 from tests.config.support import write_config
+from tests.scripted import Calls
 from tests.support import journaled, own_items, own_pipeline, own_system, recbench, run, start, wait_until
 
 TWO_CALLS = """
@@ -86,13 +87,14 @@ def test_kill_9_between_two_calls_resumes_without_the_first(server, three):
         ("time.sleep(600)", "no answer to answer within 2 s"),
         ("os._exit(3)", "exited during answer"),
         ("sys.exit(3)", "SystemExit: 3"),
-        ("1 / 0", "ZeroDivisionError"),
+        ("1 / 0", "ZeroDivisionError: division by zero (line 7)"),
         ("[llm(str(n)) for n in range(99)]", "more than 4 times"),
         ("return {'answer': 'a'}", "a dict with the keys ['answer'] instead of text"),
         ("return 7", "the int 7 instead of text"),
         ("return notes", "not its .text"),
         ("return", "None instead of text"),
         ("llm(7)", "not int"),
+        ("llm('x', temperature=1)", "model.temperature"),
         ("llm([])", "cannot take this messages"),
         ("llm([{'role': 'boss', 'content': 'x'}])", "messages.0.role"),
         ("llm('x', model='other')", "add it to system.models"),
@@ -171,7 +173,41 @@ def test_a_second_model_is_pinned_priced_and_entered_in_the_ledger(server, three
     }
     recbench("verify", outcome.folder, "--replay", "all").expect(0)
     assert run("rerun", outcome.folder, "hydra/launcher=joblib").study["protocol"] == protocol
+    alone = run(*three, own_pipeline(TWO_CALLS), "phase=holdout").study["ledger"]
+    assert [len(entry["subjects"][0]["models"]) for entry in alone] == [1, 1]
+    own_pipeline(code, "models: [helper]")
     assert "sweep system.models" in run(*command, "model.helper.max_new_tokens=1,2", code=2).err
+
+
+def test_cells_share_nothing_that_the_code_keeps(server, three):
+    server.by_model["other"] = lambda _: "b"
+    code = "kept = {}\ndef answer(c, q, llm):\n    return kept.get(c) or kept.setdefault(c, llm('second ' + c).text)"
+    outcome = run(*three, own_pipeline(code), f"model.name={server.name},other", "seed=1,2")
+    assert [(entry["correct"], entry["calls"]) for entry in outcome.summary.values()] == [(3, 3), (0, 3)] * 2
+    recbench("verify", outcome.folder, "--replay", "all").expect(0)
+
+
+def test_a_resumed_holdout_is_intact_though_the_item_that_made_a_shared_call_now_fails(three, monkeypatch):
+    code = "import os\ndef answer(c, q, llm):\n    assert c != os.environ['DOWN']\n    return llm('second').text"
+    for down in ("fine", "good"):
+        monkeypatch.setenv("DOWN", down)
+        assert "Verified: intact" in run(*three, own_pipeline(code), "phase=holdout", code=1).out
+
+
+def test_reported_usage_counts_however_the_item_ends(server, three):
+    server.reply = lambda text: Calls("unknown", {}) if text == "fine" else "a"
+    code = """
+    async def answer(context, question, llm, report_usage):
+        report_usage(prompt_tokens=5000)
+        assert context != "bad"
+        return llm(context).text
+    """
+    rows = run(*three, own_pipeline(code), code=1).rows
+    assert [(row["cause"], row["total_tokens"] // 1000) for row in rows] == [
+        (None, 5),
+        ("execution_error", 5),
+        ("bad_format", 5),
+    ]
 
 
 def test_a_summarisers_own_calls_are_counted(server):
@@ -205,9 +241,10 @@ def test_a_compressor_is_told_what_it_returned(server, three, code, error):
     assert error in run(*three, f"system={own_system('odd', code)}", code=1).rows[0]["error"]
 
 
-def test_a_released_compressor_is_given_no_llm(three):
-    code = "def compress(text, question, budget, llm=None, **others):\n    return f'{llm} {sorted(others)}'"
-    outcome = run(*three, f"system={own_system('old', code, 'options: {llm: gpt}')}")
+@pytest.mark.parametrize(("default", "settings"), [("None", "options: {llm: gpt}"), ("'gpt'", "")])
+def test_a_released_compressor_keeps_its_own_llm_setting(three, default, settings):
+    code = f"def compress(text, question, budget, llm={default}, **others):\n    return f'{{llm}} {{sorted(others)}}'"
+    outcome = run(*three, f"system={own_system('old', code, settings)}")
     assert outcome.rows[0]["compression"]["active"] == "gpt ['ratio', 'store']"
     assert outcome.study["protocol"]["format"] == "recbench.protocol.v1"
 
@@ -231,6 +268,7 @@ def test_reported_usage_is_added_and_called_self_reported(three):
     [
         ("def respond(c, q, llm): ...", "", "defines no answer(context, question, llm)"),
         ("def answer(question, llm): ...", "", "defines no answer(context, question, llm)"),
+        ("def answer(question, context, llm): ...", "", "in that order"),
         ("def answer(c, q, llm, depth=1): ...", "options: {dept: 2}", "Did you mean depth?"),
         ("def answer(c, q, llm): ...", "models: [granit_4_350m]", "Did you mean granite_4_350m?"),
     ],

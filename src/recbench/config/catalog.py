@@ -19,8 +19,8 @@ class Catalog:
                 raise UsageError(f"The config folder {folder} does not exist.", "Check --config-dir.")
         own = [folder.resolve() for folder in (*extra, Path("conf")) if folder.is_dir()]
         self.user_folders = [folder for folder in own if folder != SHIPPED.resolve()]
-        before = len(self.user_folders) - 1 if conf_is_foreign else len(self.user_folders)
-        self.folders = [*self.user_folders[:before], SHIPPED, *self.user_folders[before:]]
+        foreign = [Path("conf").resolve()] if conf_is_foreign else []
+        self.folders = [*(folder for folder in self.user_folders if folder not in foreign), SHIPPED, *foreign]
         """Earlier ones shadow later ones."""
 
     def choices(self, group: str) -> dict[str, Path]:

@@ -7,7 +7,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from recbench.core.errors import UsageError
 from recbench.families.records import Records
-from recbench.formats.config import StudyConfig
+from recbench.formats.config import PromptSettings, StudyConfig
 from recbench.models.ollama import Ollama
 from recbench.models.transformers import Transformers
 from recbench.systems.entroly import Entroly
@@ -17,6 +17,7 @@ def complete(config_name: str, arguments: list[str]) -> None:
     """Handles `install=SHELL`, `uninstall=SHELL` and `query=SHELL`, once a `Composer` has started Hydra."""
     schemas = {"model": (Transformers, Ollama), "system": (Entroly,), "family": (Records,)}
     keys = {group: {key: None for each in own for key in each.model_fields} for group, own in schemas.items()}
+    keys["prompt"] = dict.fromkeys(PromptSettings.model_fields)
     node = {"defaults": ["_self_", config_name], **StudyConfig().model_dump(mode="json"), **keys}
     ConfigStore.instance().store("completion", node)
     application = GlobalHydra.instance().hydra

@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from recbench.config.sweep import Point
 from recbench.core import AXES
+from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -49,8 +50,10 @@ class Labels(Generic[S]):
         brought_fields = {key.partition(".")[0] for key in self._brought}
         without_brought = {key: value for key, value in component if key not in brought_fields}
         return Label(
-            stored=register(self.components, _label(name, shown | _shown(_picked(values, self._brought))), component),
-            compared=register(self._compared, _label(name, shown), without_brought),
+            stored=register(
+                self.components, _label(self._group, name, shown | _shown(_picked(values, self._brought))), component
+            ),
+            compared=register(self._compared, _label(self._group, name, shown), without_brought),
         )
 
     def _swept(self, point: Point) -> dict[str, Any]:
@@ -88,7 +91,9 @@ def register(found: dict[str, Any], label: str, value: object) -> str:
     return candidate
 
 
-def _label(name: str, shown: dict[str, Any]) -> str:
+def _label(group: str, name: str, shown: dict[str, Any]) -> str:
+    if (group, name) == ("prompt", DEFAULT_PROMPT) and shown:  # the swept texts' names say all
+        return "+".join(str(value)[:40] for value in shown.values())
     # A path is cut to its last part, because a label is part of the protocol.
     parts = [f"{key}={Path(value).name[:40] if isinstance(value, str) else value}" for key, value in shown.items()]
     return f"{name}({','.join(parts)})" if parts else name

@@ -9,7 +9,6 @@ from recbench.console import note
 from recbench.core import AXES
 from recbench.core.errors import UsageError
 from recbench.engine.design import Design
-from recbench.formats.config import PromptSettings
 
 
 def note_idle_overrides(sweep: Sweep, points: Sequence[Point]) -> None:
@@ -31,19 +30,6 @@ def note_brought_settings(design: Design) -> None:
                 cells.setdefault(getattr(cell, axis), []).append(cell.name)
         for label, names in cells.items():
             note(f"Notice: another choice changes the {axis} to {label} in: {'; '.join(names[:10])}.")
-
-
-def note_unused_prompts(design: Design, sweep: Sweep) -> None:
-    typed = [key for key in sweep.grid.typed if key.startswith("family.") and key.endswith(".prompt")]
-    has_template = all(design.prompt_settings(cell).template is not None for cell in design.cells)
-    if has_template and any(len(sweep.grid.typed[key]) == 1 for key in typed):
-        raise UsageError(
-            f"{typed[0]} would do nothing: every chosen prompt has a template of its own.", "Use one of them."
-        )
-    has_prompt = bool(typed) or any(settings != PromptSettings() for settings in design.prompts.values())
-    for label, system in design.systems.items():
-        if has_prompt and system.kind == "pipeline":
-            note(f"Notice: {label} is a pipeline, so it writes its own messages and is not given the prompt.")
 
 
 def _note_idle_deletion(key: str, sweep: Sweep) -> None:

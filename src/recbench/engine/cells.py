@@ -84,8 +84,14 @@ class CellRunner:
             routings = self._route(routers, dispatcher)
             for model in self._protocol.models:
                 own = [c for c in cells if (routings[c.name].chosen if c.name in routings else c.model) == model]
-                for start in range(0, len(own), _CELLS_AT_ONCE):
-                    self._score(model, own[start : start + _CELLS_AT_ONCE], routings, dispatcher)
+                together = [cell for cell in own if not self._protocol.behaviour(cell).writes_requests]
+                for start in range(0, len(together), _CELLS_AT_ONCE):
+                    self._score(model, together[start : start + _CELLS_AT_ONCE], routings, dispatcher)
+                # Code that sees replies could keep them, and so answer another cell with this one's model for free.
+                for cell in own:
+                    if self._protocol.behaviour(cell).writes_requests:
+                        self._score(model, [cell], routings, dispatcher)
+                        self._design.systems[cell.system].forget()
                 if model in self._queues:
                     self._queues[model].close()
         return [queue.runtime for queue in self._queues.values()]

@@ -28,7 +28,8 @@ class NewCall(NamedTuple):
 class _Place(NamedTuple):
     path: Path
     offset: int
-    in_cache: bool
+    is_taken: bool
+    """A row of this run has it already, or it is another study's."""
 
 
 class Journal:
@@ -47,15 +48,23 @@ class Journal:
             self._index(cache / subfolder, in_cache=True)
         self._index(folder / subfolder, in_cache=False)
 
-    def find(self, prompt_sha256: str, owner: str) -> tuple[Reply, bool] | None:
-        """The recorded reply, and whether it was made for anything but `owner` in this study."""
-        place = self._places.get(_short(prompt_sha256))
+    def find(self, prompt_sha256: str, cell: str) -> tuple[Reply, bool] | None:
+        """The recorded reply, and whether it counts as reused in `cell`.
+
+        A call that an earlier run made for this cell belongs to the first item that asks for it now. The item that
+        asked then may fail this time.
+        """
+        key = _short(prompt_sha256)
+        place = self._places.get(key)
         if place is None:
             return None
         with place.path.open("rb") as file:
             file.seek(place.offset)
             record = json.loads(file.readline())
-        return reply_of(record), place.in_cache or record["owner"] != owner
+        is_own = not place.is_taken and record["owner"].startswith(f"{cell}/")
+        if is_own:
+            self._places[key] = place._replace(is_taken=True)
+        return reply_of(record), not is_own
 
     def with_history(self, prompt_sha256: str, reply: Reply) -> Reply:
         """`reply` with the attempts that failed in earlier runs put in front of its own."""
@@ -78,7 +87,7 @@ class Journal:
                 "prompt_sha256": call.prompt_sha256,
                 "owner": call.owner,
             }
-            self._places[_short(call.prompt_sha256)] = _Place(self._path, self._file.tell(), in_cache=False)
+            self._places[_short(call.prompt_sha256)] = _Place(self._path, self._file.tell(), is_taken=True)
             self._file.write(journal_line(fields, call.reply))
         self._file.flush()
         os.fsync(self._file.fileno())
@@ -97,7 +106,7 @@ class Journal:
                     continue
                 key, error = record["prompt_sha256"], record["answer"]["error"]
                 if error is None:
-                    self._places[_short(key)] = _Place(path, offset, in_cache)
+                    self._places[_short(key)] = _Place(path, offset, is_taken=in_cache)
                 elif not in_cache:
                     failed = reply_of(record)
                     tries = (*failed.attempts, Attempt(error=error, latency_s=failed.latency_s))

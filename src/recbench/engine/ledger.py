@@ -116,10 +116,11 @@ def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> 
 
 
 def _was_tested(pair: set[Subject], entry: Entry) -> bool:
-    """Prompts tell holdouts apart only where they are what is compared. Otherwise a new one could buy a new try."""
-    if len({subject.prompt for subject in pair} - {None}) > 1:
+    """Prompts tell holdouts apart only where the sides differ in nothing else, or a new one would buy a new try."""
+    apart_from_prompts = {each.without_prompt() for each in pair}
+    if len(pair) == 2 and len(apart_from_prompts) == 1:
         return pair <= set(entry.subjects)
-    return {each.without_prompt() for each in pair} <= {each.without_prompt() for each in entry.subjects}
+    return apart_from_prompts <= {each.without_prompt() for each in entry.subjects}
 
 
 def _entry(protocol: Protocol, event: str, **fields: Sequence[Any]) -> Entry:

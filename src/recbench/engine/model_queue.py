@@ -43,7 +43,7 @@ class ModelQueue:
 
     def ask(self, work: Work, request: Request) -> Answered | None:
         """None if the reply has to wait for `receive`."""
-        if found := self._journal.find(request.sha256, work.owner):
+        if found := self._journal.find(request.sha256, work.cell.name):
             return self._answered(work, request, *found)
         if request.sha256 not in self._waiting:
             self._unsent.append(request)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase
+from recbench.core.prompt import Prompt
 from recbench.engine.design import Design
 from recbench.engine.ledger import ANY_MODEL, HASH_LENGTH, Ledger, standing
 from recbench.families.base import cell_items
 from recbench.formats import wording
 from recbench.formats.ledger import model_identity
-from recbench.formats.protocol import Protocol
+from recbench.formats.protocol import Cell, Protocol
 
 
 class _Made(NamedTuple):
@@ -34,11 +35,8 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
         for calibration in (False, True) if len(cell.candidates) > 1 else (False,):
             if (key := (cell.family, cell.seed, calibration)) not in made:
                 made[key] = _make(cell_items(family, protocol, cell, folder, calibration=calibration))
-            if made[key].has_contexts and protocol.uses_prompt(cell) and not protocol.prompt(cell).shows_context:
-                raise UsageError(
-                    f"The items of {cell.family} have a context, and the prompt of {cell.name} has no {{context}}.",
-                    "Add it to the template.",
-                )
+            if protocol.uses_prompt(cell):
+                _require_contexts_shown(protocol.prompt(cell), cell, made[key].has_contexts)
             for model in models:
                 item_hashes.setdefault(model, set()).update(made[key].hashes)
     if holdout:
@@ -51,6 +49,16 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
                 note(f"This protocol first ran on {entry.time[:10]}, so this run is a replication.")
             for other in entry.overlaps:
                 note(f"Warning: this study can make no claim: {wording.ALREADY_OPENED.format(protocol=other[:12])}.")
+
+
+def _require_contexts_shown(prompt: Prompt, cell: Cell, items_have_contexts: bool) -> None:
+    if items_have_contexts and not prompt.shows_context:
+        lost = f"The items of {cell.family}"
+    elif any(example.context for example in prompt.examples) and "{context}" not in prompt.template:
+        lost = "The examples"
+    else:
+        return
+    raise UsageError(f"{lost} have a context, and the template of {cell.name} has no {{context}}.", "Add it there.")
 
 
 def _make(items: Iterable[Item]) -> _Made:

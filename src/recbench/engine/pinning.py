@@ -22,7 +22,6 @@ from recbench.formats.config import PromptSettings, StudyConfig
 from recbench.formats.protocol import (
     FIRST_FORMAT,
     FORMAT,
-    Behaviour,
     FamilyPin,
     ModelPin,
     Protocol,
@@ -41,7 +40,7 @@ def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
     """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early."""
     parts = _pin_parts(design, config, folder)
     ignored = {
-        compared.system: _ignored_axes(parts["systems"][cell.system].behaviour)
+        compared.system: _ignored_axes(design.systems[cell.system], parts["systems"][cell.system])
         for cell, compared in zip(design.cells, design.compared_cells, strict=True)
     }
     comparisons = pair_cells(design.compared_cells, design.system_names, ignored, config.comparisons)
@@ -50,8 +49,8 @@ def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
     return Protocol.model_validate(to_jsonable_python({"format": FORMAT if is_later else FIRST_FORMAT, **stored}))
 
 
-def _ignored_axes(behaviour: Behaviour) -> set[str]:
-    unused = {"budget": behaviour.takes == "nothing", "prompt": behaviour.mode == "pipeline"}
+def _ignored_axes(system: System, pin: SystemPin) -> set[str]:
+    unused = {"budget": pin.behaviour.takes == "nothing", "prompt": not system.USES_PROMPT}
     return {axis for axis, is_unused in unused.items() if is_unused}
 
 
@@ -101,7 +100,7 @@ def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, A
 
 def _uses_own_prompt(design: Design, family: str) -> bool:
     """Whether any cell fills in the context of the family's own prompt."""
-    cells = [cell for cell in design.cells if cell.family == family and design.systems[cell.system].kind != "pipeline"]
+    cells = [cell for cell in design.cells if cell.family == family and design.systems[cell.system].USES_PROMPT]
     is_used = any(design.prompt_settings(cell).template is None for cell in cells)
     return is_used and "{context}" in design.families[family].prompt
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.formats.config import Regression
 from recbench.formats.protocol import Cell
@@ -20,7 +21,8 @@ def baseline_of(settings: Regression, cells: Sequence[Cell]) -> dict[str, Summar
     for cell in cells:
         alike = [entry for entry in saved if (entry.system, entry.family) == (cell.system, cell.family)]
         # A changed model, prompt, budget or seed is still the same system, unless the baseline has several.
-        for axis in ("model", "prompt", "budget", "seed"):
+        # The prompt comes first, since one that brings a token limit changes the model's label in a sweep.
+        for axis in ("prompt", "model", "budget", "seed"):
             if len({getattr(entry, axis) for entry in alike}) > 1:
                 alike = [entry for entry in alike if getattr(entry, axis) == getattr(cell, axis)]
         if alike:
@@ -30,6 +32,9 @@ def baseline_of(settings: Regression, cells: Sequence[Cell]) -> dict[str, Summar
             f"The baseline {settings.baseline} has none of this study's systems on these families.",
             f"Its cells are {', '.join(entry.cell for entry in saved[:10])}.",
         )
+    unmatched = [cell.name for cell in cells if cell.name not in found]
+    if unmatched:
+        note(f"Warning: the baseline has no cell for {'; '.join(unmatched[:10])}, so the gate does not check it.")
     return found
 
 

@@ -50,7 +50,7 @@ class Family(Component):
     @classmethod
     def _asks_the_question(cls, prompt: str) -> str:
         if "{question}" not in prompt:
-            raise ValueError("It needs {question}")
+            raise ValueError("It needs {question}, and {context} if the items have one")
         return prompt
 
     @model_validator(mode="after")

@@ -166,5 +166,6 @@ class Records(Listed):
 
 def _labels(row: TableRow) -> dict[str, str]:
     """A longer value is a document or a vector, which nobody slices by."""
-    texts = {well_formed(name): as_text(value) for name, value in row.others.items()}
+    small = {name: value for name, value in row.others.items() if not isinstance(value, list) or len(value) <= 100}
+    texts = {well_formed(name): as_text(value) for name, value in small.items()}
     return {name: text for name, text in texts.items() if 0 < len(text) <= MAX_LABEL_CHARACTERS}

@@ -33,7 +33,7 @@ class PromptSettings(Settings):
     @classmethod
     def _asks_the_question(cls, template: str | None) -> str | None:
         if template is not None and "{question}" not in template:
-            raise ValueError("It needs {question}")
+            raise ValueError("It needs {question}, and {context} if the items have one")
         return template
 
     def for_family(self, family_template: str) -> Prompt:

@@ -48,7 +48,7 @@ def subject_of(protocol: Protocol, cell: Cell) -> Subject:
         # A copy of a shipped system under another name is the same system.
         system=system.name if system.code_sha256 or system.kind == "command" else system.kind,
         version=system.version,
-        models=tuple(sorted(model_identity(protocol, label) for label in protocol.models_of(cell))),
+        models=tuple(sorted(model_identity(protocol, label) for label in cell.candidates)),
         family=protocol.families[cell.family].kind,
         prompt=protocol.prompt(cell).sha256 if protocol.prompts and protocol.uses_prompt(cell) else None,
     )

@@ -64,6 +64,11 @@ class Call(RecordedReply):
     reused: bool
     """The reply came from an identical call, in this study or the development cache."""
 
+    @property
+    def ends_the_item(self) -> bool:
+        """It failed, or has a malformed tool call."""
+        return self.error is not None or self.tool_error is not None
+
     def as_request(self) -> Request:
         messages = Request.of(self.prompt).messages if self.messages is None else self.messages
         return Request(messages, self.tools, repeat=self.repeat)

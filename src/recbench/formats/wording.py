@@ -28,7 +28,8 @@ class SecondWording(FirstWording):
         own, rivals = (protocol.models[each.candidates[0]].settings.get("max_new_tokens") for each in (cell, rival))
         if own != rivals:
             parts.append(f"at most {own} new tokens")
-        return " and ".join(parts)
+        *first, last = parts
+        return f"{', '.join(first)} and {last}" if first else last
 
     def models_named(self) -> list[str]:
         return list(dict.fromkeys(super().models_named()))

@@ -86,9 +86,11 @@ class Model(Component):
             return found
 
 
-def says_the_same(one: Reply, other: Reply) -> bool:
-    """Servers draw the id of a tool call at random, so it does not count."""
-    return (one.parts, one.text, one.tool_error) == (other.parts, other.text, other.tool_error)
+def says_the_same(again: Reply, recorded: Reply) -> bool:
+    """Servers draw the id of a tool call at random, and a v1 study has no reasoning."""
+    if not recorded.reasoning:
+        again = again.model_copy(update={"reasoning": ""})
+    return (again.parts, again.text, again.tool_error) == (recorded.parts, recorded.text, recorded.tool_error)
 
 
 def failed(error: str, latency_s: float = 0.0, attempts: Sequence[Attempt] = ()) -> Reply:

@@ -34,7 +34,7 @@ class Transient(ItemError):
         self.wait_s = wait_s
 
 
-class ChatModel(Model):
+class Threaded(Model):
     """A backend that answers one request at a time, from any thread."""
 
     retries: Local[int] = Field(default=3, ge=0, le=20)
@@ -43,7 +43,7 @@ class ChatModel(Model):
     """The first wait before another try. It doubles each time; `Retry-After` can lengthen it."""
 
     @abstractmethod
-    def chat(self, request: Request) -> Reply:
+    def serve_request(self, request: Request) -> Reply:
         """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
 
     def weights(self) -> Weights:
@@ -72,14 +72,31 @@ class ChatModel(Model):
             )
 
 
-class Served(ChatModel):
-    """A user's backend that takes one text. It gets a conversation as a transcript, and cannot take tools."""
+class ChatModel(Threaded):
+    """A backend that takes messages and tools."""
+
+    @abstractmethod
+    def chat(self, request: Request) -> Reply:
+        """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
+
+    def serve_request(self, request: Request) -> Reply:
+        reply = self.chat(request)
+        if not isinstance(reply, Reply):
+            raise UsageError(f"chat() of {self.name} returned {type(reply).__name__}.", "Return a Reply.")
+        return reply
+
+
+class Served(Threaded):
+    """A user's backend that takes one text. It gets a conversation as a transcript, and cannot take tools.
+
+    It is no `ChatModel`, since such a plugin may have a `chat` of its own.
+    """
 
     @abstractmethod
     def complete(self, prompt: str) -> Answer:
         """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
 
-    def chat(self, request: Request) -> Reply:
+    def serve_request(self, request: Request) -> Reply:
         if request.tools:
             raise ItemError(str(self.cannot_take(request)))
         return self.complete(transcript(request)).as_reply()
@@ -110,7 +127,7 @@ def refusal_of_tools(model: ChatModel, trial: Request, drops_tools: Callable[[],
 class Pool:
     """One thread for each call in flight. They are daemons, so Ctrl-C does not wait for a slow server."""
 
-    def __init__(self, model: ChatModel, weights: Weights) -> None:
+    def __init__(self, model: Threaded, weights: Weights) -> None:
         self._model, self._weights = model, weights
         self._requests: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[tuple[str, Reply] | Exception] = queue.SimpleQueue()
@@ -155,7 +172,7 @@ class Pool:
         while True:
             started = time.perf_counter()
             try:
-                reply = model.chat(request)
+                reply = model.serve_request(request)
             except ItemError as error:
                 spent = round(time.perf_counter() - started, 6)
                 if not isinstance(error, Transient) or len(attempts) == model.retries:
@@ -165,8 +182,6 @@ class Pool:
                 attempts.append(Attempt(error=str(error), latency_s=spent))
                 time.sleep(min(max(pause, error.wait_s or 0), _LONGEST_WAIT_S))
                 continue
-            if not isinstance(reply, Reply):
-                raise UsageError(f"chat() of {model.name} returned {type(reply).__name__}.", "Return a Reply.")
             if self._weights.digest:
                 model.confirm(self._weights)  # a tag can be pointed at other weights at any moment
             update = {"latency_s": round(time.perf_counter() - started, 6), "attempts": tuple(attempts)}

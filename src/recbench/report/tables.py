@@ -114,6 +114,12 @@ def _accuracy(study: Study, *, detail: bool) -> Table:
     return _per_cell("Accuracy", study, columns, detail=detail)
 
 
+def _without_pipelines(study: Study) -> Study:
+    """Nothing records how much of the context a pipeline kept or retrieved."""
+    kept = [entry for entry in study.summary if study.protocol.systems[entry.system].behaviour.mode != "pipeline"]
+    return study.model_copy(update={"summary": tuple(kept)})
+
+
 def _recovery(study: Study) -> Table:
     columns: dict[str, Callable[[Summary], object]] = {
         "first pass": lambda entry: entry.first_pass_correct,
@@ -123,7 +129,7 @@ def _recovery(study: Study) -> Table:
         "recall": lambda entry: _figure(entry.retrieval_recall, 2),
         "inventions": lambda entry: entry.inventions,
     }
-    return _per_cell("Retrieval", study, columns)
+    return _per_cell("Retrieval", _without_pipelines(study), columns)
 
 
 def _context(study: Study) -> Table:
@@ -133,7 +139,7 @@ def _context(study: Study) -> Table:
         "billed ratio": lambda entry: f"{entry.billed_ratio:.4f}",
         "billed tokens": lambda entry: f"{entry.billed_tokens:.0f}",
     }
-    return _per_cell("Context, as means over items", study, columns)
+    return _per_cell("Context, as means over items", _without_pipelines(study), columns)
 
 
 def _calls(study: Study) -> Table:

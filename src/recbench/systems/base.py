@@ -36,6 +36,7 @@ class Identity:
 
 class System(Component):
     GROUP: ClassVar[str] = "system"
+    USES_PROMPT: ClassVar[bool] = True
 
     @abstractmethod
     def identify(self) -> Identity:
@@ -48,6 +49,9 @@ class System(Component):
     def own_models(self) -> tuple[str, ...]:
         """The model presets that it asks besides the cell's model."""
         return ()
+
+    def forget(self) -> None:
+        """Drops whatever the user's code has kept from the items so far."""
 
     def check_budget(self, budget: Budget) -> None:
         """Raises `UsageError` for a budget that it cannot work with."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Generator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
@@ -13,7 +13,7 @@ from recbench.core.record import Record, first_problem
 from recbench.core.tool_calls import json_object
 from recbench.formats.rows import ReportedUsage
 from recbench.systems.base import Trace
-from recbench.systems.worker import Worker
+from recbench.systems.worker import ReportedFailure, Worker
 
 _Key = tuple[str | None, str]
 """A request's model and hash."""
@@ -25,12 +25,15 @@ class _LlmArguments(Record):
     model: str | None
 
 
+class AllowedCalls(NamedTuple):
+    most: int
+    models: Collection[str]
+
+
 class Conversation:
-    def __init__(
-        self, worker: Worker, timeout_s: float, trace: Trace, max_calls: int = 0, models: Collection[str] = ()
-    ) -> None:
-        self._worker, self._timeout_s, self._trace = worker, timeout_s, trace
-        self._max_calls, self._models = max_calls, models
+    def __init__(self, worker: Worker, timeout_s: float, trace: Trace, calls: AllowedCalls | None = None) -> None:
+        """Without `calls`, the worker has no `llm`."""
+        self._worker, self._timeout_s, self._trace, self._calls = worker, timeout_s, trace, calls
         self._asked: Counter[_Key] = Counter()
 
     def ask(self, message: dict[str, Any]) -> Generator[Request, Reply, dict[str, Any]]:
@@ -39,38 +42,45 @@ class Conversation:
         While this item waits for a model, another one may hang or crash and take the worker with it. The function then
         starts again, and is given the replies that it has had.
         """
-        operation, worker = message["op"], self._worker
+        worker, usage_before = self._worker, self._trace.reported_usage
         answered: list[tuple[_Key, Reply]] = []
         to_give_again: list[tuple[_Key, Reply]] = []
-        result = worker.ask(message, self._timeout_s)
-        while self._max_calls and "waiting" in result:
-            waiting, stops = result["waiting"], worker.stops
+        result = self._exchange(message, message["op"])
+        while self._calls and "waiting" in result:
+            waiting, process = result["waiting"], worker.process_number
             try:
-                request = self._request(result["llm"])
+                request = self._request(result["llm"], self._calls)
                 key = (request.model, request.sha256)
                 reply = _take(to_give_again, key)
                 if reply is None:
-                    reply = yield self._counted(request, key)
+                    reply = yield self._counted(request, key, self._calls)
                     answered.append((key, reply))
             except BaseException:  # also when the engine ends the item
-                worker.tell({"op": "abandon", "waiting": waiting}, stops)
+                worker.tell({"op": "abandon", "waiting": waiting}, process)
                 raise
-            if worker.stops == stops:
-                resume = {"op": "resume", "waiting": waiting, "reply": reply.plain()}
-                result = worker.ask(resume, self._timeout_s, operation)
+            if worker.process_number == process:
+                result = self._exchange({"op": "resume", "waiting": waiting, "reply": reply.plain()}, message["op"])
             else:
-                to_give_again = list(answered)
-                result = worker.ask(message, self._timeout_s)
-        if result.get("reported_usage") is not None:
-            self._add_usage(result["reported_usage"])
+                to_give_again, self._trace.reported_usage = list(answered), usage_before
+                result = self._exchange(message, message["op"])
         return result
 
-    def _request(self, arguments: object) -> Request:
+    def _exchange(self, message: dict[str, Any], operation: str) -> dict[str, Any]:
+        """What was reported counts, however the item ends."""
+        try:
+            result = self._worker.ask(message, self._timeout_s, operation)
+        except ReportedFailure as failure:
+            self._add_usage(failure.reply.get("reported_usage"))
+            raise
+        self._add_usage(result.get("reported_usage"))
+        return result
+
+    def _request(self, arguments: object, allowed: AllowedCalls) -> Request:
         try:
             given = _LlmArguments.model_validate(arguments)
         except ValidationError as error:
             raise ItemError("llm(...) cannot take this {}: {}".format(*first_problem(error))) from None
-        if given.model is not None and given.model not in self._models:
+        if given.model is not None and given.model not in allowed.models:
             raise ItemError(f"llm(...) names the model {given.model!r}; add it to system.models")
         objects = [tool.parameters for tool in given.tools]
         objects += [call.arguments for message in given.messages for call in message.tool_calls]
@@ -79,13 +89,15 @@ class Conversation:
                 raise ItemError(f"llm(...) needs a JSON object for parameters and arguments, not {text[:60]}")
         return Request(given.messages, given.tools, given.model)
 
-    def _counted(self, request: Request, key: _Key) -> Request:
-        if self._asked.total() == self._max_calls:
-            raise ItemError(f"it called llm more than {self._max_calls} times for one item; see system.max_calls")
+    def _counted(self, request: Request, key: _Key, allowed: AllowedCalls) -> Request:
+        if self._asked.total() == allowed.most:
+            raise ItemError(f"it called llm more than {allowed.most} times for one item; see system.max_calls")
         self._asked[key] += 1
         return replace(request, repeat=self._asked[key] - 1)
 
     def _add_usage(self, reported: object) -> None:
+        if reported is None:
+            return
         try:
             usage = ReportedUsage.model_validate(reported)
         except ValidationError as error:

@@ -11,5 +11,5 @@ class Function(PythonFile, Isolated):
     FUNCTION: ClassVar[str] = "compress"
 
     def declared_behaviour(self, hello: dict[str, Any]) -> Behaviour:
-        takes_llm = "llm" in hello["parameters"] and "llm" not in self.options
+        takes_llm = hello["takes_llm"] and "llm" not in self.options
         return self.behaviour(retrieves=hello["retrieves"], writes_requests=takes_llm)

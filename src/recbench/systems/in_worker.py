@@ -32,6 +32,9 @@ class InWorker(System):
     def conversation(self, trace: Trace) -> Conversation:
         return Conversation(self.worker(), self.timeout_s, trace)
 
+    def forget(self) -> None:
+        self.worker().stop()
+
     def greet(self, fix: str) -> dict[str, Any]:
         try:
             return self.worker().hello()

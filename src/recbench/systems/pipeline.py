@@ -15,6 +15,7 @@ from recbench.systems.python_file import PythonFile
 
 class Pipeline(PythonFile):
     FUNCTION: ClassVar[str] = "answer"
+    USES_PROMPT: ClassVar[bool] = False
 
     def declared_behaviour(self, hello: dict[str, Any]) -> Behaviour:
         for name in self.options:

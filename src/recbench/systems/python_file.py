@@ -12,7 +12,7 @@ from recbench.core.record import added_later
 from recbench.core.settings import Local, UserPath
 from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Identity, Trace
-from recbench.systems.conversation import Conversation
+from recbench.systems.conversation import AllowedCalls, Conversation
 from recbench.systems.in_worker import InWorker, serving
 from recbench.systems.worker import Worker, warm_worker
 
@@ -51,12 +51,17 @@ class PythonFile(InWorker):
         return self.models
 
     def conversation(self, trace: Trace) -> Conversation:
-        return Conversation(self.worker(), self.timeout_s, trace, self.max_calls, self.models)
+        return Conversation(self.worker(), self.timeout_s, trace, AllowedCalls(self.max_calls, self.models))
 
     def identify(self) -> Identity:
         digest = code_sha256(self.file) if self.file else None
         hello = self.greet("Run that file with the same interpreter to see why.")
         behaviour = self.declared_behaviour(hello)
+        if self.models and not behaviour.writes_requests:
+            raise UsageError(
+                f"No function in {self.file} takes llm, so system.models would do nothing.",
+                "Leave it out, or set it for one system, as in system.NAME.models=[...].",
+            )
         found = hello["offers_tools_to"] if behaviour.writes_requests else []
         offers_tools_to: list[str | None] = [name for name in found if name in self.models]
         needs_tools = None in found if self.needs_tools is None else self.needs_tools

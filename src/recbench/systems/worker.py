@@ -32,6 +32,14 @@ _QUIET = {
 _START_TIMEOUT_S = 120
 
 
+class ReportedFailure(ItemError):
+    """The worker answered with an error, and is still there."""
+
+    def __init__(self, operation: str, reply: dict[str, Any]) -> None:
+        super().__init__(f"the system failed in {operation}: {str(reply['error'])[:300]}")
+        self.reply = reply
+
+
 class Worker:
     def __init__(self, command: tuple[str, ...], packaged: bool) -> None:
         self._command, self._packaged = command, packaged
@@ -40,8 +48,8 @@ class Worker:
         self._complaints: deque[bytes | None] = deque(maxlen=5)
         self._hello: dict[str, Any] = {}
         self._serial = 0
-        self.stops = 0
-        """How often the process has ended, and with it whatever was waiting in it."""
+        self.process_number = 0
+        """It goes up when the process ends, and with it whatever was waiting there."""
 
     def hello(self) -> dict[str, Any]:
         """Starts the process if it is not running, and gives what it says of itself."""
@@ -50,20 +58,20 @@ class Worker:
             self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello")
         return self._hello
 
-    def ask(self, request: dict[str, Any], timeout_s: float, operation: str = "") -> dict[str, Any]:
-        """An error names `operation`, where `request` only continues one."""
+    def ask(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
+        """An error names `operation`, which `request` starts or continues."""
         self.hello()
-        return self._exchange(request, timeout_s, operation or request["op"])
+        return self._exchange(request, timeout_s, operation)
 
-    def tell(self, message: dict[str, Any], stops: int) -> None:
-        """Sends what needs no reply, unless the process has ended since `stops` was read."""
-        if self._process and stops == self.stops:
+    def tell(self, message: dict[str, Any], process_number: int) -> None:
+        """Sends what needs no reply, unless that process has ended."""
+        if self._process and process_number == self.process_number:
             _in_background(_send, self._process.stdin, message)
 
     def stop(self) -> None:
         if process := self._process:
             self._process = None
-            self.stops += 1
+            self.process_number += 1
             if os.name == "posix" and process.returncode is None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)  # its children too
@@ -108,10 +116,10 @@ class Worker:
                 reply = json.loads(line)
                 if isinstance(reply, dict) and reply.get("id") == self._serial:
                     if reply.get("error"):
-                        raise ItemError(f"the system failed in {operation}: {str(reply['error'])[:300]}")
+                        raise ReportedFailure(operation, reply)
                     return reply
         self.stop()
-        raise ItemError(f"the system gave no answer to {operation} within {timeout_s:g} s")
+        raise ItemError(f"the system gave no answer to {operation} within {timeout_s:g} s; see system.timeout_s")
 
 
 _warm: dict[tuple[tuple[str, ...], bool], Worker] = {}

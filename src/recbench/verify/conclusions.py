@@ -148,7 +148,7 @@ def _history(study: Study, pairing: Pairing) -> dict[str, Any]:
 
 
 def _entered(a: Subject, b: Subject, entry: Entry) -> bool:
-    if a.prompt and b.prompt and a.prompt != b.prompt:
+    if a.prompt != b.prompt and a.without_prompt() == b.without_prompt():
         return a in entry.subjects and b in entry.subjects
     entered = [each.without_prompt() for each in entry.subjects]
     return a.without_prompt() in entered and b.without_prompt() in entered

@@ -70,7 +70,7 @@ class RecoveryCheck:
         findings, behaviour = self._findings, self._behaviour
         prompted = [index for index, call in enumerate(row.calls) if not call.written_by_system]
         last = row.calls[-1] if row.calls else None
-        prompt_failed = bool(last and not last.written_by_system and (last.error, last.tool_error) != (None, None))
+        prompt_failed = bool(last and not last.written_by_system and last.ends_the_item)
         # The system's own code failed, or a call that it wrote. What was still to come is then missing.
         cut_short = not answered and not prompt_failed
         compresses = behaviour.mode == "compress"

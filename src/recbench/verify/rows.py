@@ -55,7 +55,8 @@ class RowCheck:
         self._calls(where, raw, row)
 
     def against(self, where: str, raw: dict[str, Any], row: Row, item: Item, family: Family, *, judge: bool) -> None:
-        task, answered = item.task, not _ending(row)
+        task = item.task
+        answered = row.error is None and not any(call.ends_the_item for call in row.calls[-1:])
         computed: dict[str, Any] = {
             "item_id": item.id,
             "labels": dict(item.labels),
@@ -90,8 +91,8 @@ class RowCheck:
                 declared = self._behaviour.writes_requests
                 findings.require(declared, where, f"{prefix}written_by_system", "does not fit this system")
                 models += self._system.models.values()
-            ends_the_item = call.error is not None or call.tool_error is not None
-            findings.require(not ends_the_item or index == len(row.calls) - 1, where, "calls", "go on after a failure")
+            is_last = index == len(row.calls) - 1
+            findings.require(is_last or not call.ends_the_item, where, "calls", "go on after a failure")
             if findings.require(call.model in models, where, f"{prefix}model", f"should be {' or '.join(models)}"):
                 check_call(where, prefix, raw["calls"][index], call, self._protocol.models[call.model], findings)
 

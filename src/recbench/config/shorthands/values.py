@@ -69,11 +69,13 @@ def _texts(key: str, text: str, kind: Text) -> list[Value]:
 
 
 def _phrases(key: str, text: str, kind: Text) -> list[Value]:
-    """All of `text` is one value, unless it is quoted or a `choice(...)`."""
-    values = _by_hydra(key, text) if _is_quoted(text) or text.startswith("choice(") else None
-    phrases = [str(value.meaning) for value in values] if values else [text]
+    """All of `text` is one value, unless it is quoted, perhaps beside a null, or a `choice(...)`."""
+    is_listed = _is_quoted(text.removeprefix("null,").removesuffix(",null").strip()) or text.startswith("choice(")
+    values = _by_hydra(key, text) if is_listed else None
     write = literal if kind is Text.LITERAL else quoted
-    return [Value(phrase, write(phrase)) for phrase in phrases]
+    if not values:
+        return [Value(text, write(text))]
+    return [each if each.meaning is None else Value(str(each.meaning), write(str(each.meaning))) for each in values]
 
 
 def _names(key: str, text: str) -> list[Value]:

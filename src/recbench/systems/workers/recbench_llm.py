@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import queue
+import sys
 import threading
+import traceback
 from dataclasses import dataclass
 from typing import Any, Callable  # noqa: UP035 (a user's interpreter may be as old as 3.8)
 
+SERVED_FILE = sys.argv[1]
 _own = threading.local()
 
 
@@ -65,8 +68,12 @@ class Running:
         self._is_over = True
         self._outgoing.put(result)
 
-    def _llm(self, messages: Any, tools: Any = None, model: str | None = None) -> Reply:
-        # By the thread, so that an `llm` kept in a global or a cached object serves the item that calls it.
+    def _llm(self, messages: Any, tools: Any = None, model: str | None = None, **others: Any) -> Reply:
+        if others:
+            raise TypeError(
+                f"llm takes no {next(iter(others))}; the model's settings are config keys, as in model.temperature"
+            )
+        # In an item's own thread, even an `llm` that was kept from another item serves this one.
         running: Running = getattr(_own, "running", self)
         listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         if not isinstance(listed, (list, tuple)):
@@ -88,7 +95,10 @@ class Running:
 
 
 def failure(error: BaseException) -> dict[str, Any]:
-    return {"error": f"{type(error).__name__}: {error}"}
+    """Names the last line of the served file that the error passed through."""
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == SERVED_FILE]
+    place = f" (line {own[-1].lineno})" if own else ""
+    return {"error": f"{type(error).__name__}: {error}{place}"}
 
 
 def _message(message: Any) -> dict[str, Any]:

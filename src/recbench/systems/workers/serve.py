@@ -23,9 +23,10 @@ class Server:
         self._file, self._names = file, runpy.run_path(file)
         self._served = ["answer"] if main_function == "answer" else ["compress", "retrieve"]
         self._waiting: dict[int, Running] = {}
+        self._usage: Any = Counter()
         function = self._names.get(main_function)
-        if not callable(function) or (main_function == "answer" and not _takes_three_arguments(function)):
-            sys.exit(f"{file} defines no {_SIGNATURES[main_function]}")
+        if not callable(function) or (main_function == "answer" and not _fits_answer(function)):
+            sys.exit(f"{file} defines no {_SIGNATURES[main_function]}, with its parameters in that order")
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         operation = request["op"]
@@ -34,7 +35,9 @@ class Server:
         if operation == "resume":
             running = self._waiting.pop(request["waiting"])
             running.resume(request["reply"])
-        elif operation == "answer" or ("llm" in self._parameters(operation) and "llm" not in request["options"]):
+        elif operation == "answer" or (
+            _asks_for("llm", self._parameters(operation)) and "llm" not in request["options"]
+        ):
             running = Running(request["id"], lambda llm: self._call(request, llm))
         else:
             return self._call(request, None)
@@ -42,6 +45,11 @@ class Server:
         if "waiting" in message:
             self._waiting[running.number] = running
         return message
+
+    def take_usage(self) -> dict[str, Any]:
+        """What the function that has just run has reported."""
+        usage, self._usage = self._usage, Counter()
+        return {"reported_usage": dict(usage)} if usage else {}
 
     def abandon(self, number: int) -> None:
         self._waiting.pop(number).abandon()
@@ -52,8 +60,9 @@ class Server:
             "version": self._names["version"]() if callable(self._names.get("version")) else None,
             "retrieves": "retrieve" in self._names,
             "parameters": list(parameters),
+            "takes_llm": any(_asks_for("llm", self._parameters(function)) for function in self._served),
             "takes_any_keyword": _takes_any_keyword(parameters),
-            "offers_tools_to": _models_offered_tools(self._file),
+            "offers_tools_to": _models_offered_tools(self._file, self._names),
         }
 
     def _parameters(self, name: str) -> dict[str, inspect.Parameter]:
@@ -66,23 +75,35 @@ class Server:
     def _call(self, request: dict[str, Any], llm: Any) -> dict[str, Any]:
         operation = request["op"]
         parameters = self._parameters(operation)
-        usage: Any = Counter()
-
-        def report_usage(prompt_tokens: int = 0, output_tokens: int = 0, cost: float = 0.0) -> None:
-            usage.update(prompt_tokens=prompt_tokens, output_tokens=output_tokens, cost=cost)
-
         if operation == "answer":
             arguments, offered = (request["text"], request["question"], llm), request["options"]
         else:
             arguments = (_source_text(request), request["question"], request["budget"])
             offered = {"ratio": request.get("ratio"), "store": Path(request["store"]), **request["options"]}
-        # These two go only to a function that names them, since **keywords may be handed on as settings.
-        keywords = {name: each for name, each in (("llm", llm), ("report_usage", report_usage)) if name in parameters}
+        keywords = {
+            name: each
+            for name, each in (("llm", llm), ("report_usage", self._report_usage))
+            if _asks_for(name, parameters)
+        }
         keywords.update(
             {name: offered[name] for name in offered if name in parameters or _takes_any_keyword(parameters)}
         )
-        message = _as_message(operation, self._names[operation](*arguments, **keywords))
-        return {**message, "reported_usage": dict(usage)} if usage else message
+        result = self._names[operation](*arguments, **keywords)
+        if inspect.iscoroutine(result):
+            import asyncio
+
+            result = asyncio.run(result)
+        if isinstance(result, dict) and "reported_usage" in result:
+            self._report_usage(**result["reported_usage"])
+        return _as_message(operation, result)
+
+    def _report_usage(self, prompt_tokens: int = 0, output_tokens: int = 0, cost: float = 0.0) -> None:
+        self._usage.update(prompt_tokens=prompt_tokens, output_tokens=output_tokens, cost=cost)
+
+
+def _asks_for(name: str, parameters: dict[str, inspect.Parameter]) -> bool:
+    """Not through **keywords, which may be handed on as settings, and not where `llm="gpt-4o"` is one."""
+    return name in parameters and any(parameters[name].default is each for each in (inspect.Parameter.empty, None))
 
 
 def _source_text(request: dict[str, Any]) -> str:
@@ -102,7 +123,7 @@ def _as_message(operation: str, result: Any) -> dict[str, Any]:
     if isinstance(result, str):
         return {"text": result}
     if operation == "compress" and isinstance(result, dict) and isinstance(result.get("text"), str):
-        return {key: result[key] for key in ("text", "stored_sha256", "reported_usage") if key in result}
+        return {key: result[key] for key in ("text", "stored_sha256") if key in result}
     return {"error": f"it returned {_described(result)} instead of text"}
 
 
@@ -118,15 +139,16 @@ def _takes_any_keyword(parameters: dict[str, inspect.Parameter]) -> bool:
     return any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
-def _takes_three_arguments(function: Any) -> bool:
+def _fits_answer(function: Any) -> bool:
+    signature = inspect.signature(function)
     try:
-        inspect.signature(function).bind_partial(1, 2, 3)
+        signature.bind_partial(1, 2, 3)
     except TypeError:
         return False
-    return True
+    return list(signature.parameters)[:2] != ["question", "context"]
 
 
-def _models_offered_tools(file: str) -> list[str | None]:
+def _models_offered_tools(file: str, names: dict[str, Any]) -> list[str | None]:
     """For each call in the file that passes tools, the model that it names, or None."""
     found: list[str | None] = []
     for node in ast.walk(ast.parse(Path(file).read_bytes())):
@@ -139,6 +161,8 @@ def _models_offered_tools(file: str) -> list[str | None]:
                     found.append(None)
                 elif isinstance(model, ast.Constant) and isinstance(model.value, str):
                     found.append(model.value)
+                elif isinstance(model, ast.Name) and isinstance(names.get(model.id), str):
+                    found.append(names[model.id])
     return found
 
 
@@ -154,9 +178,9 @@ def main() -> None:
             server.abandon(request["waiting"])
             continue
         try:
-            reply = json.dumps({"id": request["id"], **server.handle(request)})
+            reply = json.dumps({"id": request["id"], **server.handle(request), **server.take_usage()})
         except Exception as error:
-            reply = json.dumps({"id": request["id"], **failure(error)})
+            reply = json.dumps({"id": request["id"], **failure(error), **server.take_usage()}, default=str)
         print(reply, file=replies, flush=True)
     os._exit(0)  # the engine is gone, and a thread pool of the user's may still be waiting for it
 
