@@ -187,6 +187,15 @@ def test_cells_share_nothing_that_the_code_keeps(server, three):
     recbench("verify", outcome.folder, "--replay", "all").expect(0)
 
 
+def test_a_file_that_is_edited_between_two_cells_stops_the_run(server, three):
+    def editing(_):
+        Path("mine.py").write_text("answer = lambda c, q, llm: 'a'")
+        return "b"
+
+    server.reply = editing
+    assert "changed during the run" in run(*three, own_pipeline(TWO_CALLS), "seed=1,2", code=1).err
+
+
 def test_a_resumed_holdout_is_intact_though_the_item_that_made_a_shared_call_now_fails(three, monkeypatch):
     code = "import os\ndef answer(c, q, llm):\n    assert c != os.environ['DOWN']\n    return llm('second').text"
     for down in ("fine", "good"):

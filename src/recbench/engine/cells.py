@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
+from recbench.core.errors import Stopped
 from recbench.core.hashing import canonical_json
 from recbench.engine.design import Design, Placement, design_from_protocol
 from recbench.engine.dispatch import Dispatcher
@@ -87,11 +88,9 @@ class CellRunner:
                 together = [cell for cell in own if not self._protocol.behaviour(cell).writes_requests]
                 for start in range(0, len(together), _CELLS_AT_ONCE):
                     self._score(model, together[start : start + _CELLS_AT_ONCE], routings, dispatcher)
-                # Code that sees replies could keep them, and so answer another cell with this one's model for free.
                 for cell in own:
                     if self._protocol.behaviour(cell).writes_requests:
-                        self._score(model, [cell], routings, dispatcher)
-                        self._design.systems[cell.system].forget()
+                        self._score_alone(cell, dispatcher)
                 if model in self._queues:
                     self._queues[model].close()
         return [queue.runtime for queue in self._queues.values()]
@@ -128,6 +127,14 @@ class CellRunner:
                 routing = routings.get(work.cell.name)
                 row = self._row(work, routing.sha256 if routing else None)
                 files[work.cell.name].write(row.model_dump_json().encode() + b"\n")
+
+    def _score_alone(self, cell: Cell, dispatcher: Dispatcher) -> None:
+        """Code that sees replies could keep them and answer another cell for free, so each cell loads it anew."""
+        system = self._design.systems[cell.system]
+        if system.identify().code_sha256 != self._protocol.systems[cell.system].code_sha256:
+            raise Stopped(f"The file of {cell.system} changed during the run.", "Restore it, and the same command resumes.")
+        self._score(cell.model, [cell], {}, dispatcher)
+        system.forget()
 
     def _works(self, cell: Cell, model: str, system: System, *, calibration: bool) -> Iterator[Work]:
         protocol, family = self._protocol, self._design.families[cell.family]
