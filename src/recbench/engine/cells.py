@@ -132,7 +132,9 @@ class CellRunner:
         """Code that sees replies could keep them and answer another cell for free, so each cell loads it anew."""
         system = self._design.systems[cell.system]
         if system.identify().code_sha256 != self._protocol.systems[cell.system].code_sha256:
-            raise Stopped(f"The file of {cell.system} changed during the run.", "Restore it, and the same command resumes.")
+            raise Stopped(
+                f"The file of {cell.system} changed during the run.", "Restore it, and the same command resumes."
+            )
         self._score(cell.model, [cell], {}, dispatcher)
         system.forget()
 
