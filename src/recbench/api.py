@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recbench.console import note
 from recbench.core.errors import RecbenchError, UsageError
-from recbench.formats.reading import read_rows
 from recbench.formats.study import REPORT_FILE
 from recbench.process import restored
 from recbench.results import StrPath, Study
@@ -43,11 +41,14 @@ def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
     with restored():
         from recbench.config.plan import plan_study
         from recbench.config.sweep import sweep_beside_any_application
+        from recbench.report.tables import token_limit_warning
 
         extra = [] if config_dir is None else [Path(config_dir).expanduser()]
         plan = plan_study(sweep_beside_any_application(arguments, extra))
         outcome = run_plan(plan)
     result = outcome.result
+    if warning := token_limit_warning(result.study):
+        note(f"Warning: {warning}")
     if not result.findings.intact:
         raise RecbenchError(f"The study in {result.folder} is not intact.", " ".join(result.findings.failures[:3]))
     study = Study(result.folder, plan.design.family_code())
@@ -62,6 +63,7 @@ def load(path: StrPath) -> Study:
 
 
 def run_plan(plan: "Plan") -> Outcome:
+    from recbench.engine.errors import reason_lines
     from recbench.engine.regression import baseline_of, regressions
     from recbench.engine.run import run_study
     from recbench.report.tracking import Tracker
@@ -76,11 +78,6 @@ def run_plan(plan: "Plan") -> Outcome:
         mlflow_lines = tracker.log(result.folder)
     if result.study.errors:
         note(f"{result.study.errors} rows have execution errors and count as zeros. The same command retries them.")
-        note(f"The first error: {_first_error(result)}")
+        for line in reason_lines(result.study, result.folder):
+            note(line)
     return Outcome(result, regressions(config.regression, baseline, result.study), mlflow_lines)
-
-
-def _first_error(result: "Result") -> str:
-    calibration = (row for routing in result.study.routing for row in routing.evidence)
-    row = next(row for row in chain(calibration, read_rows(result.folder)) if row.error is not None)
-    return f"{row.cell}, {row.item_id}: {row.error}"

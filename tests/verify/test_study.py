@@ -119,7 +119,7 @@ def test_a_changed_source_is_refused():
         ("study.json", b'{"format": "recbench.stu', "not valid JSON"),
         ("study.json", b'{"a": 1, "a": 2}', "repeats a key"),
         ("study.json", b"\xff\xfe\x00", "not valid JSON"),
-        ("study.json", b'{"format": "recbench.study.v3"}', "Upgrade recbench"),
+        ("study.json", b'{"format": "recbench.study.v9"}', "Upgrade recbench"),
         ("study.json", None, "larger than the limit"),
         ("rows.jsonl", b'{"a":' * 200_000, "nested too deeply"),
         ("rows.jsonl", None, "longer than the limit"),

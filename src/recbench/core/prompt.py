@@ -48,6 +48,11 @@ class Prompt:
     def request(self, context: str, question: str) -> Request:
         return Request(self.render(context, question), context=context)
 
+    def reaches_answer(self, reply: str) -> bool:
+        """Whether `reply` has any text where its answer should be."""
+        has_marker = not self.answer_after or self.answer_after.lower() in reply.lower()
+        return has_marker and bool(self.final_answer(reply).strip())
+
     def final_answer(self, reply: str) -> str:
         """The part of `reply` that is judged."""
         if not self.answer_after:

@@ -35,6 +35,8 @@ class PairCounts(NamedTuple):
     b_only: int
     groups: int
     token_ratio: float | None
+    p_if_answered: float = 0.0
+    """The exact p if the loser had been right wherever it reached the token limit."""
 
 
 def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
@@ -42,6 +44,8 @@ def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
     items: set[int] = set()
     groups: set[int] = set()
     leads: Counter[int] = Counter()
+    leads_if_a_answered: Counter[int] = Counter()
+    leads_if_b_answered: Counter[int] = Counter()
     a_tokens = b_tokens = 0
     for a_name, b_name in zip(pairing.a_cells, pairing.b_cells, strict=True):
         a, b = tallies[a_name], tallies[b_name]
@@ -50,17 +54,27 @@ def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
                 items.add(item)
                 groups.add(a.groups[row])
                 leads[a.correct[row] - b.correct[row]] += 1
+                leads_if_a_answered[(a.correct[row] or a.cut_off[row]) - b.correct[row]] += 1
+                leads_if_b_answered[a.correct[row] - (b.correct[row] or b.cut_off[row])] += 1
                 a_tokens += a.total_tokens[row]
                 b_tokens += b.total_tokens[row]
-    return PairCounts(len(items), leads[1], leads[-1], len(groups), a_tokens / b_tokens if b_tokens else None)
+    if leads[1] > leads[-1]:
+        wins, losses = leads_if_b_answered[1], leads_if_b_answered[-1]
+    else:
+        wins, losses = leads_if_a_answered[-1], leads_if_a_answered[1]
+    p_if_answered = mcnemar(wins, losses) if wins > losses else 1.0
+    token_ratio = a_tokens / b_tokens if b_tokens else None
+    return PairCounts(len(items), leads[1], leads[-1], len(groups), token_ratio, p_if_answered)
 
 
 def compare(
     protocol: Protocol, counts: Sequence[PairCounts], gates: Sequence[Gate], ledger: Sequence[Entry]
 ) -> tuple[Comparison, ...]:
     exact = [mcnemar(each.a_only, each.b_only) for each in counts]
+    adjusted, if_answered = holm(exact), holm([each.p_if_answered for each in counts])
     results = []
-    for pairing, count, p, adjusted in zip(protocol.comparisons, counts, exact, holm(exact), strict=True):
+    for index, (pairing, count) in enumerate(zip(protocol.comparisons, counts, strict=True)):
+        outcome = ranked(pairing, count.a_only, count.b_only)
         low, high = tango(count.a_only, count.b_only, count.n)
         history = standing(protocol, pairing, ledger)
         results.append(
@@ -70,18 +84,23 @@ def compare(
                 method="mcnemar",
                 margin=None,
                 stopped_early=False,
-                **count._asdict(),
-                p_exact=p,
-                p_adjusted=adjusted,
+                n=count.n,
+                groups=count.groups,
+                a_only=count.a_only,
+                b_only=count.b_only,
+                p_exact=exact[index],
+                p_adjusted=adjusted[index],
+                p_if_answered=if_answered[index],
                 difference=(count.a_only - count.b_only) / count.n,
                 low=low,
                 high=high,
+                token_ratio=count.token_ratio,
                 token_ratio_low=None,
                 token_ratio_high=None,
                 threshold=history.threshold,
                 holdout_number=history.number,
                 holdouts_opened=history.opened,
-                withheld=_withheld(protocol, gates, history, adjusted, ranked(pairing, count.a_only, count.b_only)),
+                withheld=_withheld(protocol, gates, history, adjusted[index], if_answered[index], outcome),
             )
         )
     return tuple(results)
@@ -104,13 +123,20 @@ def ranked(pair: Pairing | Comparison, a_only: int, b_only: int) -> tuple[str, s
 
 
 def _withheld(
-    protocol: Protocol, gates: Sequence[Gate], history: Standing, p: float, outcome: tuple[str, str]
+    protocol: Protocol,
+    gates: Sequence[Gate],
+    history: Standing,
+    p: float,
+    p_if_answered: float,
+    outcome: tuple[str, str],
 ) -> tuple[str, ...]:
     reasons = [] if protocol.phase is Phase.HOLDOUT else [wording.DEVELOPMENT]
     reasons += [wording.GATE_FAILED.format(name=gate.name) for gate in gates if not gate.passed]
     reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for other in history.overlaps]
     if p > history.threshold:
         reasons.append(wording.NOT_SIGNIFICANT.format(p=p, threshold=history.threshold))
+    elif p_if_answered > history.threshold:
+        reasons.append(wording.CUT_OFF)
     if history.first_claims is not None and outcome not in history.first_claims:
         reasons.append(wording.REPLICATION)
     return tuple(reasons)

@@ -76,6 +76,7 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
             launcher=plan.launcher,
             libraries=library_versions(),
             runtimes=tuple(dict.fromkeys(runtime for runtimes in by_job for runtime in runtimes)),
+            servers=(),
             placement={**design.placement(), "run": config.run.hashed_fields()},
             config_files=plan.config_files,
         )

@@ -3,10 +3,12 @@
 from recbench.checkers.base import WRONG
 from recbench.checkers.text import canonical
 from recbench.core.hashing import sha256_text
+from recbench.core.messages import Stop
+from recbench.core.prompt import Prompt
 from recbench.engine.work import Work
 from recbench.families.base import Family
 from recbench.formats.protocol import Protocol
-from recbench.formats.rows import Cause, Row, provenance
+from recbench.formats.rows import Call, Cause, Row, provenance
 from recbench.recovery.scoring import Recovery
 from recbench.tokens import count_tokens
 
@@ -19,10 +21,14 @@ def score(work: Work, protocol: Protocol, family: Family, routing_sha256: str | 
         verdict, cause = WRONG, Cause.EXECUTION_ERROR
     elif work.calls and work.calls[-1].tool_error is not None:
         verdict, cause = WRONG, Cause.BAD_FORMAT
+    elif work.calls and work.calls[-1].stop is Stop.REFUSAL and not work.calls[-1].written_by_system:
+        verdict, cause = WRONG, Cause.REFUSAL
     else:
         answer = work.prompt.final_answer(reply)
         verdict = family.judge(item, answer)
         cause = None if verdict.correct else recovery.cause(answer, work.calls)
+    if cause not in (None, Cause.EXECUTION_ERROR) and any(_is_cut_off(call, work.prompt) for call in work.calls):
+        cause = Cause.TOKEN_LIMIT
     row = Row(
         cell=cell.name,
         system=cell.system,
@@ -55,6 +61,17 @@ def score(work: Work, protocol: Protocol, family: Family, routing_sha256: str | 
         **recovery.row_fields(protocol.budgets[cell.budget], protocol.behaviour(cell).takes),
     )
     return row.model_copy(update={"provenance_sha256": provenance(protocol.sha256, row.plain())})
+
+
+def _is_cut_off(call: Call, prompt: Prompt) -> bool:
+    """The limit came before the answer, or reasoning left too little room for it. A wordy reply is the model's miss."""
+    if call.stop is not Stop.LENGTH:
+        return False
+    if call.reasoning or call.usage.reasoning_tokens or call.tool_error is not None:
+        return True
+    if call.written_by_system:
+        return not call.tool_calls and not call.reply.strip()
+    return not prompt.reaches_answer(call.reply)
 
 
 def _total_tokens(work: Work) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from recbench.core import AXES
 from recbench.core.hashing import sha256_text
-from recbench.core.messages import Stop
+from recbench.core.messages import Stop, Usage
 from recbench.formats.protocol import Cell, Protocol
 from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Summary
@@ -17,6 +17,7 @@ from recbench.stats import wilson
 _COUNTED = (
     *("format_exact", "tool_answers", "malformed_tool_calls", "errors", "self_reported"),
     *("calls", "reused_calls", "failed_attempts", "prompt_tokens", "output_tokens"),
+    *("cached_tokens", "reasoning_tokens"),
 )
 
 
@@ -26,7 +27,7 @@ class Tally:
         self.recovery = RecoveryTally(protocol, cell)
         # Each of these has an entry for each row, in order. Items and groups are the starts of hashes.
         self.items, self.groups, self.total_tokens = array("Q"), array("Q"), array("Q")
-        self.correct = bytearray()
+        self.correct, self.cut_off = bytearray(), bytearray()
         self.counts: Counter[str] = Counter()
         self._score = self._cost = 0.0
         self._latencies = array("d")
@@ -36,6 +37,7 @@ class Tally:
         self.groups.append(int(sha256_text(row.group)[:16], 16))
         self.total_tokens.append(row.total_tokens)
         self.correct.append(row.correct)
+        self.cut_off.append(row.cause is Cause.TOKEN_LIMIT)
         self.recovery.add(row)
         facts = {
             "format_exact": row.format_exact,
@@ -55,11 +57,9 @@ class Tally:
             self.counts["calls"] += 1
             self.counts["reused_calls"] += call.reused
             self.counts["failed_attempts"] += len(call.attempts)
-            self.counts["prompt_tokens"] += call.usage.prompt_tokens
-            self.counts["output_tokens"] += call.usage.output_tokens
-            prices: dict[str, Any] = self._protocol.models[call.model].settings
-            self._cost += call.usage.prompt_tokens * prices["price_input"] / 1e6
-            self._cost += call.usage.output_tokens * prices["price_output"] / 1e6
+            for name, count in call.usage:
+                self.counts[name] += count
+            self._cost += _cost(call.usage, self._protocol.models[call.model].settings)
             if not call.reused and call.error is None:
                 self._latencies.append(call.latency_s)
 
@@ -92,3 +92,13 @@ class Tally:
         if len(self._latencies) < 2:
             return next(iter(self._latencies), None)
         return statistics.quantiles(self._latencies, n=100, method="inclusive")[percentile - 1]
+
+
+def _cost(usage: Usage, prices: dict[str, Any]) -> float:
+    cached = min(usage.cached_tokens, usage.prompt_tokens)
+    millionths = (
+        (usage.prompt_tokens - cached) * prices["price_input"]
+        + cached * prices.get("price_cached_input", prices["price_input"])
+        + usage.output_tokens * prices["price_output"]
+    )
+    return float(millionths / 1e6)

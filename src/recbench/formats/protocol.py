@@ -20,6 +20,7 @@ from recbench.formats.config import Budget, Gates, Policy, PromptSettings, Super
 FIRST_FORMAT, FORMAT = "recbench.protocol.v1", "recbench.protocol.v2"
 """A protocol that sets no field that was `added_later` keeps the first format, and so its hash."""
 ROUTED = "routed"  # the model of a cell whose system chooses among several
+PRICES = ("price_input", "price_cached_input", "price_output")
 _MAX_BYTES = 8 * 2**20
 
 
@@ -45,7 +46,7 @@ class ModelPin(Pin):
     @cached_property
     def settings_sha256(self) -> str:
         """Covers what shapes a reply. Prices and patience do not."""
-        ignored = {"price_input", "price_output", "timeout_s"}
+        ignored = {*PRICES, "timeout_s"}
         kept = {key: value for key, value in self.settings.items() if key not in ignored}
         return sha256_json([kept, self.code_sha256])
 

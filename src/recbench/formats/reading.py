@@ -7,19 +7,23 @@ from typing import Any
 from recbench.core.errors import Damaged
 from recbench.core.record import require_format
 from recbench.files import parse_json, read_json, read_lines
+from recbench.formats.older import NotItsFormat
 from recbench.formats.rows import Row
-from recbench.formats.study import FIRST_FORMAT, FORMAT, ROWS_FILE, Study, study_file
-from recbench.formats.v1.upgrade import NotFirstFormat, upgrade, upgrade_row
+from recbench.formats.study import FIRST_FORMAT, FORMAT, ROWS_FILE, SECOND_FORMAT, Study, study_file
+from recbench.formats.v1 import upgrade as first
+from recbench.formats.v2 import upgrade as second
 
-FORMATS = (FIRST_FORMAT, FORMAT)
+FORMATS = (FIRST_FORMAT, SECOND_FORMAT, FORMAT)
 
 
 def newest_study(stored: Any, study_format: str) -> Any:
-    return upgrade(stored) if study_format == FIRST_FORMAT else stored
+    if study_format == FIRST_FORMAT:
+        return second.upgrade(first.upgrade(stored))
+    return second.upgrade(stored) if study_format == SECOND_FORMAT else stored
 
 
 def newest_row(stored: Any, study_format: str) -> Any:
-    return upgrade_row(stored) if study_format == FIRST_FORMAT else stored
+    return first.upgrade_row(stored) if study_format == FIRST_FORMAT else stored
 
 
 def read_study(path: Path) -> Study:
@@ -27,7 +31,7 @@ def read_study(path: Path) -> Study:
     stored = read_json(file)
     try:
         return Study.load(newest_study(stored, require_format(stored, FORMATS, file)), file)
-    except NotFirstFormat as error:
+    except NotItsFormat as error:
         raise Damaged(file, str(error)) from None
 
 
@@ -39,5 +43,5 @@ def read_rows(path: Path) -> Iterator[Row]:
         where = f"{rows_file}, line {number},"
         try:
             yield Row.load(newest_row(parse_json(line, where), study_format), where)
-        except NotFirstFormat as error:
+        except NotItsFormat as error:
             raise Damaged(where, str(error)) from None

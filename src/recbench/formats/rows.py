@@ -17,6 +17,9 @@ class Cause(StrEnum):
     READER_MISSED_EVIDENCE = "reader_missed_evidence"
     BAD_FORMAT = "bad_format"
     EXECUTION_ERROR = "execution_error"
+    TOKEN_LIMIT = "token_limit"
+    """A reply ended at the token limit before its answer."""
+    REFUSAL = "refusal"
 
 
 class RecordedReply(Record):

@@ -12,7 +12,8 @@ from recbench.formats.protocol import Protocol
 from recbench.formats.rows import Cause, Row
 
 FIRST_FORMAT: Final = "recbench.study.v1"
-FORMAT: Final = "recbench.study.v2"
+SECOND_FORMAT: Final = "recbench.study.v2"
+FORMAT: Final = "recbench.study.v3"
 STUDY_FILE = "study.json"
 ROWS_FILE = "rows.jsonl"
 REPORT_FILE = "report.html"
@@ -27,6 +28,15 @@ class Runtime(Record):
     engine: str
 
 
+class Server(Record):
+    """One that answered for a model."""
+
+    model: str
+    host: str
+    """Without its path."""
+    version: str | None
+
+
 class Environment(Record):
     started: str
     wall_s: float
@@ -35,6 +45,8 @@ class Environment(Record):
     launcher: str
     libraries: dict[str, str]
     runtimes: tuple[Runtime, ...]
+    servers: tuple[Server, ...]
+    """Of this run, and of the earlier ones whose calls it resumed."""
     placement: dict[str, dict[str, Any]]
     """Paths, hosts and batch sizes, for the record. Nothing reads them back."""
     config_files: dict[str, str]
@@ -85,6 +97,8 @@ class Summary(Record):
     latency_p95_s: float | None
     prompt_tokens: int
     output_tokens: int
+    cached_tokens: int | None
+    reasoning_tokens: int | None
     cost: float
 
 
@@ -101,6 +115,8 @@ class Comparison(Record):
     b_only: int
     p_exact: float
     p_adjusted: float
+    p_if_answered: float | None
+    """`p_adjusted` if the loser had been right wherever it reached the token limit. 1 if it would then not lose."""
     difference: float
     low: float
     high: float
@@ -161,9 +177,9 @@ class RouterBounds(Record):
 
 
 class Study(Record):
-    """A study of the first format is read into this too, with None for the figures that it did not record."""
+    """A study of an earlier format is read into this too, with None for the figures that it did not record."""
 
-    format: Literal["recbench.study.v1", "recbench.study.v2"]
+    format: Literal["recbench.study.v1", "recbench.study.v2", "recbench.study.v3"]
     protocol: Protocol
     protocol_sha256: str
     environment: Environment
@@ -180,6 +196,11 @@ class Study(Record):
     ledger: tuple[Entry, ...]
     rows_sha256: str
     payload_sha256: str
+
+    @property
+    def is_before_third_format(self) -> bool:
+        """It judged a refusal by its text, and took a reply that the token limit left empty for any other miss."""
+        return self.format in (FIRST_FORMAT, SECOND_FORMAT)
 
     @property
     def errors(self) -> int:

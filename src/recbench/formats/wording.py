@@ -11,6 +11,10 @@ from recbench.formats.v1.wording import FirstWording
 DEVELOPMENT = "development items make no claims"
 GATE_FAILED = "the gate {name} failed"
 NOT_SIGNIFICANT = "the adjusted p of {p:.4g} is above the threshold of {threshold:.4g}"
+CUT_OFF = (
+    "replies that ended at the token limit with no answer could have decided it; "
+    "raise model.max_new_tokens, or set model.thinking=false"
+)
 ALREADY_OPENED = (
     "items of this holdout were already used under protocol {protocol}; "
     "pass a fresh seed, or for a file, rows that were never used"
@@ -63,7 +67,17 @@ class SecondWording(FirstWording):
         return found
 
 
-VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording}
+class ThirdWording(SecondWording):
+    def about_hardware(self, environment: Environment) -> list[str]:
+        found = super().about_hardware(environment)
+        for label, pin in self.protocol.models.items():
+            count = sum(server.model == label for server in environment.servers)
+            if count > 1:
+                found.append(f"The replies of {pin.name} come from {count} servers or versions of one.")
+        return found
+
+
+VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording, "3": ThirdWording}
 NEWEST = max(VERSIONS, key=int)
 
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from recbench.core.messages import Attempt, Reply, Request, Stop
+from recbench.core.record import added_later
 from recbench.core.settings import Component
 from recbench.core.tool_calls import with_checked_calls
 
@@ -56,6 +57,8 @@ class Model(Component):
     """The time limit of one call."""
     price_input: NonNegativeFloat = 0.0
     """The price of a million prompt tokens."""
+    price_cached_input: NonNegativeFloat | None = added_later(None)
+    """The price of a million prompt tokens that the server reports as cached. Unset, `price_input`."""
     price_output: NonNegativeFloat = 0.0
     """The price of a million output tokens."""
 

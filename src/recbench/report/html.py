@@ -12,11 +12,11 @@ from markupsafe import Markup
 from recbench.console import escape_controls
 from recbench.files import write_atomically
 from recbench.formats.reading import read_rows
-from recbench.formats.rows import Row
+from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Study
 from recbench.recovery.trigger import evidence_text
 from recbench.report.plots import draw_plots
-from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
+from recbench.report.tables import CAUSES, flag_lines, study_tables, token_limit_warning, verdict_lines
 
 MAX_ROWS = 10_000
 MAX_CONTEXT_CHARACTERS = 20_000_000
@@ -34,6 +34,7 @@ def write_html(study: Study, folder: Path, target: Path) -> None:
     page = templates.get_template("report.html").render(
         study=study,
         verdicts=verdict_lines(study),
+        warning=token_limit_warning(study),
         flags=flag_lines(study),
         tables=study_tables(study),
         plots=draw_plots(study),
@@ -114,4 +115,6 @@ def _replies(row: Row) -> list[tuple[str, str]]:
 
 def _why(row: Row) -> str:
     tool_error = row.calls[-1].tool_error if row.calls else None
+    if row.cause is Cause.TOKEN_LIMIT:
+        return CAUSES[row.cause]
     return row.error or tool_error or (CAUSES[row.cause] if row.cause else "")

@@ -12,6 +12,8 @@ CAUSES = {
     Cause.RETRIEVAL_MISSED: "retrieval missed",
     Cause.READER_MISSED_EVIDENCE: "missed in evidence",
     Cause.BAD_FORMAT: "bad format",
+    Cause.TOKEN_LIMIT: "token limit",
+    Cause.REFUSAL: "refusal",
     Cause.EXECUTION_ERROR: "execution error",
 }
 
@@ -68,23 +70,33 @@ def gate_lines(study: Study) -> list[str]:
     return [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
 
 
+def token_limit_warning(study: Study) -> str | None:
+    counts = [
+        f"{count} of {entry.n} items in {entry.cell}"
+        for entry in study.summary
+        if (count := entry.causes[Cause.TOKEN_LIMIT])
+    ]
+    if not counts:
+        return None
+    where = ", ".join(counts[:3]) + (f" and others in {len(counts) - 3} more cells" if counts[3:] else "")
+    return (
+        f"Replies ended at the token limit with no answer, on {where}. They count as wrong. "
+        "Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
+    )
+
+
 def flag_lines(study: Study) -> list[str]:
     flags = {
         "unchanged": "returned its input unchanged",
         "over_budget": "overran its budget",
         "malformed_tool_calls": "got a malformed tool call",
     }
-    lines = [
+    return [
         f"{entry.cell} {text} on {count} of {entry.n} items."
         for entry in study.summary
         for name, text in flags.items()
         if (count := getattr(entry, name))
     ]
-    if any(
-        entry.malformed_tool_calls and entry.completion_rate < 1 - entry.errors / entry.n for entry in study.summary
-    ):
-        lines.append("Some replies ended at the token limit, which can cut a tool call. Raise model.max_new_tokens.")
-    return lines
 
 
 def _per_cell(
@@ -148,7 +160,9 @@ def _calls(study: Study) -> Table:
         "reused": lambda entry: entry.reused_calls,
         "median s": lambda entry: _figure(entry.latency_p50_s, 2),
         "95th pct s": lambda entry: _figure(entry.latency_p95_s, 2),
+        "cached tokens": lambda entry: _figure(entry.cached_tokens, 0),
         "output tokens": lambda entry: entry.output_tokens,
+        "of them reasoning": lambda entry: _figure(entry.reasoning_tokens, 0),
         "completion": lambda entry: f"{entry.completion_rate:.2f}",
         "cost": lambda entry: f"{entry.cost:.4g}",
     }

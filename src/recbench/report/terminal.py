@@ -4,11 +4,13 @@ import sys
 
 from recbench.console import escape_controls, say
 from recbench.formats.study import Study
-from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
+from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, token_limit_warning, verdict_lines
 from recbench.verify.findings import Findings
 
 
 def print_study(study: Study) -> None:
+    if warning := token_limit_warning(study):
+        say(f"Warning: {warning}\n")
     for table in study_tables(study):
         if not table.detail:
             _print_table(table)

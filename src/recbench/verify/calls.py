@@ -10,9 +10,11 @@ from recbench.formats.rows import Call
 from recbench.tokens import count_tokens
 from recbench.verify.findings import Findings
 
+_NOT_SHAPING = ("price_input", "price_cached_input", "price_output", "timeout_s")
+
 
 def check_call(where: str, prefix: str, raw: dict[str, Any], call: Call, pin: ModelPin, findings: Findings) -> None:
-    shaping = {k: v for k, v in pin.settings.items() if k not in ("price_input", "price_output", "timeout_s")}
+    shaping = {key: value for key, value in pin.settings.items() if key not in _NOT_SHAPING}
     request = call.as_request()
     computed: dict[str, Any] = {
         "model_digest": pin.digest,

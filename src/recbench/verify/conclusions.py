@@ -1,5 +1,6 @@
 """Recomputes the summary, gates, comparisons, claims and router bounds."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,11 @@ from recbench.formats import wording
 from recbench.formats.ledger import Entry, Subject, subject_of
 from recbench.formats.protocol import Pairing
 from recbench.formats.study import FIRST_FORMAT, Claim, Comparison, Study
-from recbench.formats.v1.upgrade import NOT_RECORDED
+from recbench.formats.v1 import upgrade as first
+from recbench.formats.v2 import upgrade as second
 from recbench.verify.arithmetic import paired_interval, sign_test, step_down
 from recbench.verify.findings import Findings
-from recbench.verify.totals import Totals
+from recbench.verify.totals import Outcome, Totals
 
 
 def expect_each(findings: Findings, name: str, stated: list[Any], computed: list[dict[str, Any]]) -> bool:
@@ -30,8 +32,9 @@ def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, To
     expect_each(findings, "router_bounds", raw["router_bounds"], _bounds(study, totals))
     _check_ledger(study, findings)
     computed = [_comparison(pairing, totals) | _history(study, pairing) for pairing in protocol.comparisons]
-    for result, adjusted in zip(computed, step_down([each["p_exact"] for each in computed]), strict=True):
-        result["p_adjusted"] = adjusted
+    for raw_key, adjusted_key in (("p_exact", "p_adjusted"), ("p_if_answered", "p_if_answered")):
+        for result, adjusted in zip(computed, step_down([each[raw_key] for each in computed]), strict=True):
+            result[adjusted_key] = adjusted
     if not expect_each(findings, "comparisons", raw["comparisons"], [_as_recorded(study, each) for each in computed]):
         return
     # What follows uses the stated figures, which were checked above, so that no rounding can differ.
@@ -51,9 +54,12 @@ def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, To
 
 
 def _as_recorded(study: Study, computed: dict[str, Any]) -> dict[str, Any]:
-    if study.format != FIRST_FORMAT:
-        return computed
-    return {name: None if name in NOT_RECORDED else value for name, value in computed.items()}
+    missing: list[str] = []
+    if study.is_before_third_format:
+        missing += second.NOT_RECORDED
+    if study.format == FIRST_FORMAT:
+        missing += first.NOT_RECORDED
+    return {name: None if name in missing else value for name, value in computed.items()}
 
 
 def _claim(index: int, result: Comparison) -> Claim:
@@ -88,6 +94,7 @@ def _gates(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
 def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any]:
     seen, groups = set(), set()
     wins = losses = a_tokens = b_tokens = 0
+    endings: Counter[tuple[str, str]] = Counter()
     for a_cell, b_cell in zip(pairing.a_cells, pairing.b_cells, strict=True):
         for a, b in zip(totals[a_cell].outcomes(), totals[b_cell].outcomes(), strict=False):
             if a.item == b.item and a.item not in seen:
@@ -95,6 +102,7 @@ def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any
                 groups.add(a.group)
                 wins += a.right > b.right
                 losses += a.right < b.right
+                endings[_ending(a), _ending(b)] += 1
                 a_tokens += a.tokens
                 b_tokens += b.tokens
     low, high = paired_interval(wins, losses, max(len(seen), 1))
@@ -109,6 +117,7 @@ def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any
         "a_only": wins,
         "b_only": losses,
         "p_exact": sign_test(wins, losses),
+        "p_if_answered": _p_if_answered(endings, a_leads=wins > losses),
         "difference": (wins - losses) / max(len(seen), 1),
         "low": low,
         "high": high,
@@ -116,6 +125,21 @@ def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any
         "token_ratio_low": None,
         "token_ratio_high": None,
     }
+
+
+def _ending(outcome: Outcome) -> str:
+    if outcome.right:
+        return "right"
+    return "cut off" if outcome.cut_off else "wrong"
+
+
+def _p_if_answered(endings: Counter[tuple[str, str]], *, a_leads: bool) -> float:
+    """`endings` counts the items by how a and b ended. What was cut off counts for the side that is behind."""
+    if not a_leads:
+        endings = Counter({(b, a): count for (a, b), count in endings.items()})
+    wins = endings["right", "wrong"]
+    losses = sum(count for (leader, other), count in endings.items() if leader != "right" and other != "wrong")
+    return sign_test(wins, losses) if wins > losses else 1.0
 
 
 def _check_ledger(study: Study, findings: Findings) -> None:
@@ -161,6 +185,8 @@ def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[
     reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for entry in own for other in entry.overlaps]
     if not result.p_adjusted <= result.threshold:
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=result.threshold))
+    elif result.p_if_answered is not None and not result.p_if_answered <= result.threshold:
+        reasons.append(wording.CUT_OFF)
     outcome = (result.a, result.b) if result.difference > 0 else (result.b, result.a)
     if any(entry.event == "completed" and outcome not in entry.claimed for entry in own):
         reasons.append(wording.REPLICATION)

@@ -44,14 +44,16 @@ class RecoveryCheck:
                 plain = excerpt.text and (excerpt.header is None or SPAN_HEADER.fullmatch(excerpt.header))
                 findings.require(plain, where, "retrieval.excerpts", "an excerpt is empty or has a made-up header")
 
-    def against(self, where: str, raw: dict[str, Any], row: Row, item: Item, *, answered: bool) -> None:
-        """`answered` is false for a row that ended in an error or a malformed tool call."""
+    def against(
+        self, where: str, raw: dict[str, Any], row: Row, item: Item, *, answered: bool, has_cause: bool
+    ) -> None:
+        """`answered` is false after an error or a malformed tool call. With `has_cause`, that is checked already."""
         findings, source = self._findings, item.task.context
         active = row.compression.active if row.compression else source
         answerable = item.expected != NOT_FOUND
         in_sight = active == source or (answerable and any(mentions(active, each) for each in item.targets))
         computed: dict[str, Any] = {"retrieval_needed": (not in_sight) if answerable else None}
-        if answered:
+        if answered and not has_cause:
             computed["cause"] = None if row.correct else self._cause(row, item, in_sight)
         findings.expect(where, raw, computed)
         if row.compression:

@@ -5,9 +5,12 @@ from typing import Any
 from recbench.checkers.text import canonical
 from recbench.core.hashing import sha256_json, sha256_text
 from recbench.core.item import Item
+from recbench.core.messages import Stop
+from recbench.core.prompt import Prompt
 from recbench.families.base import Family
-from recbench.formats.protocol import Behaviour, Cell, Protocol
-from recbench.formats.rows import Row
+from recbench.formats.protocol import Behaviour, Cell
+from recbench.formats.rows import Call, Row
+from recbench.formats.study import Study
 from recbench.tokens import count_tokens
 from recbench.verify.calls import check_call, tokens_of
 from recbench.verify.findings import Findings
@@ -21,8 +24,9 @@ class RowCheck:
     """For the rows that one model gave in one cell."""
 
     def __init__(
-        self, protocol: Protocol, cell: Cell, model: str, routing: str | None, findings: Findings, *, calibration: bool
+        self, study: Study, cell: Cell, model: str, routing: str | None, findings: Findings, *, calibration: bool
     ) -> None:
+        protocol, self._has_newer_causes = study.protocol, not study.is_before_third_format
         self._protocol, self._cell, self._model, self._routing = protocol, cell, model, routing
         self._system, self._prompt, self._findings = protocol.systems[cell.system], protocol.prompt(cell), findings
         self._behaviour = _DIRECT if calibration else self._system.behaviour
@@ -50,7 +54,10 @@ class RowCheck:
             computed["total_tokens"] += reported.prompt_tokens + reported.output_tokens
         if self._system.code_sha256 is None:
             computed["reported_usage"] = None
-        self._findings.expect(where, raw, computed | _ending(row))
+        computed |= _ending(row)
+        if cause := self._newer_cause(row):
+            computed["cause"] = cause
+        self._findings.expect(where, raw, computed)
         self._recovery.alone(where, raw, row)
         self._calls(where, raw, row)
 
@@ -68,7 +75,9 @@ class RowCheck:
             "input_tokens": count_tokens(task.context),
             "group": item.group_name,
         }
-        if answered and judge:
+        if self._has_newer_causes and _is_refused(row):
+            computed |= _MISS
+        elif answered and judge:
             verdict = family.judge(item, self._prompt.final_answer(row.reply))
             computed |= {
                 "score": float(verdict.score),
@@ -76,12 +85,20 @@ class RowCheck:
                 "format_exact": verdict.format_exact,
             }
         self._findings.expect(where, raw, computed)
-        self._recovery.against(where, raw, row, item, answered=answered)
+        self._recovery.against(where, raw, row, item, answered=answered, has_cause=bool(self._newer_cause(row)))
         for index, call in enumerate(row.calls):
             if not call.written_by_system:
                 request = self._prompt.request(call.context, task.question)
                 expected = {"prompt": request.text, "prompt_sha256": request.sha256}
                 self._findings.expect(where, raw["calls"][index], expected, f"calls.{index}.")
+
+    def _newer_cause(self, row: Row) -> str | None:
+        """Of a miss that needs no look at the item."""
+        if not self._has_newer_causes or row.correct or row.error is not None:
+            return None
+        if any(_ran_out(call, self._prompt) for call in row.calls):
+            return "token_limit"
+        return "refusal" if _is_refused(row) and row.calls[-1].tool_error is None else None
 
     def _calls(self, where: str, raw: dict[str, Any], row: Row) -> None:
         findings = self._findings
@@ -95,6 +112,20 @@ class RowCheck:
             findings.require(is_last or not call.ends_the_item, where, "calls", "go on after a failure")
             if findings.require(call.model in models, where, f"{prefix}model", f"should be {' or '.join(models)}"):
                 check_call(where, prefix, raw["calls"][index], call, self._protocol.models[call.model], findings)
+
+
+def _is_refused(row: Row) -> bool:
+    return any(call.stop == Stop.REFUSAL and not call.written_by_system for call in row.calls[-1:])
+
+
+def _ran_out(call: Call, prompt: Prompt) -> bool:
+    """It reached the token limit with no answer, or after reasoning."""
+    if call.stop != Stop.LENGTH:
+        return False
+    has_answer = (
+        (call.tool_calls or call.reply.strip()) if call.written_by_system else prompt.reaches_answer(call.reply)
+    )
+    return not has_answer or call.tool_error is not None or bool(call.reasoning) or call.usage.reasoning_tokens > 0
 
 
 def _ending(row: Row) -> dict[str, Any]:

@@ -15,12 +15,12 @@ from recbench.core.hashing import sha256_json
 from recbench.core.item import Item, Phase
 from recbench.core.record import Record, first_problem, require_format
 from recbench.files import parse_json, read_json, read_lines, require_file
+from recbench.formats.older import NotItsFormat
 from recbench.formats.protocol import FIRST_FORMAT as FIRST_PROTOCOL_FORMAT
 from recbench.formats.protocol import Cell
 from recbench.formats.reading import FORMATS, newest_row, newest_study
 from recbench.formats.rows import Row
 from recbench.formats.study import FIRST_FORMAT, ROWS_FILE, Study, study_file
-from recbench.formats.v1.upgrade import NotFirstFormat
 from recbench.verify.conclusions import check_conclusions, expect_each
 from recbench.verify.findings import Findings
 from recbench.verify.items import Items
@@ -49,7 +49,7 @@ def _validated(schema: type[R], newest: Callable[[], Any], where: str, findings:
     try:
         raw = newest()
         return raw, schema.model_validate(raw)
-    except NotFirstFormat as error:
+    except NotItsFormat as error:
         findings.fail(where, "structure", str(error))
     except ValidationError as error:
         findings.fail(where, *first_problem(error))
@@ -108,7 +108,7 @@ class _Verification:
     def _cell(
         self, cell: Cell, model: str, routing: str | None, lines: Iterator[tuple[int, bytes]], totals: Totals
     ) -> None:
-        check = RowCheck(self._protocol, cell, model, routing, self._findings, calibration=False)
+        check = RowCheck(self._study, cell, model, routing, self._findings, calibration=False)
         items = self._items.of(cell, calibration=False)
         wanted, seen = self._protocol.families[cell.family].n, 0
         for number, line in islice(lines, wanted):
@@ -151,7 +151,7 @@ class _Verification:
             findings.require(whole, f"routing of {cell.name}", "evidence", f"should have {size} rows a candidate")
             rows, scores = iter(stored["evidence"]), dict.fromkeys(cell.candidates, 0)
             for model in cell.candidates:
-                check = RowCheck(protocol, cell, model, None, findings, calibration=True)
+                check = RowCheck(self._study, cell, model, None, findings, calibration=True)
                 items = self._items.of(cell, calibration=True)
                 for number, stored_row in enumerate(islice(rows, max(size, 0)), 1):
                     where = f"calibration row {number} ({cell.name}, {model})"

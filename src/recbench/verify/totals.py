@@ -17,6 +17,7 @@ _COUNTED = (
     *("correct", "format_exact", "first_pass_correct", "retrievals", "recoveries", "inventions", "tool_answers"),
     *("malformed_tool_calls", "errors", "unchanged", "over_budget", "self_reported"),
     *("calls", "reused_calls", "failed_attempts", "prompt_tokens", "output_tokens"),
+    *("cached_tokens", "reasoning_tokens"),
 )
 
 
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
     group: int
     right: int
     tokens: int
+    cut_off: int
 
 
 class Totals:
@@ -41,7 +43,9 @@ class Totals:
     def add(self, row: Row) -> None:
         sums = self.sums
         self.n += 1
-        outcome = Outcome(hash(row.item_sha256), hash(row.group), row.correct, row.total_tokens)
+        outcome = Outcome(
+            hash(row.item_sha256), hash(row.group), row.correct, row.total_tokens, row.cause == "token_limit"
+        )
         for column, value in zip(self._columns, outcome, strict=True):
             column.append(value)
         sums["score"] += row.score
@@ -78,7 +82,11 @@ class Totals:
             sums["failed_attempts"] += len(call.attempts)
             sums["prompt_tokens"] += call.usage.prompt_tokens
             sums["output_tokens"] += call.usage.output_tokens
-            sums["price_input", call.model] += call.usage.prompt_tokens
+            sums["cached_tokens"] += call.usage.cached_tokens
+            sums["reasoning_tokens"] += call.usage.reasoning_tokens
+            uncached = max(call.usage.prompt_tokens - call.usage.cached_tokens, 0)
+            sums["price_input", call.model] += uncached
+            sums["price_cached_input", call.model] += call.usage.prompt_tokens - uncached
             sums["price_output", call.model] += call.usage.output_tokens
             if not (call.reused or call.error is not None):
                 self._latencies.append(call.latency_s)
@@ -113,7 +121,9 @@ class Totals:
     def _cost(self) -> float:
         millionths = 0.0
         for label in self._protocol.models_of(self.cell):
-            for key in ("price_input", "price_output"):
-                price = self._protocol.models[label].settings.get(key)
+            settings = self._protocol.models[label].settings
+            prices = {"price_cached_input": settings.get("price_input"), **settings}
+            for key in ("price_input", "price_cached_input", "price_output"):
+                price = prices.get(key)
                 millionths += self.sums[key, label] * (price if isinstance(price, float) else math.nan)
         return float(millionths / 1_000_000 + self.sums["reported_cost"])
