@@ -15,6 +15,15 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def other_server(server):
+    """It has a model of the same name."""
+    scripted = ScriptedServer()
+    scripted.name = server.name
+    yield scripted
+    scripted.stop()
+
+
+@pytest.fixture
 def server():
     scripted = ScriptedServer()
     yield scripted

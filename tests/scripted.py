@@ -9,6 +9,8 @@ import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+_NEUTRAL = ("What is in room 7?", "Say hello.")
+
 
 def careful_reader(prompt):
     """Gives the code that stands beside the case in the question, and otherwise asks for retrieval."""
@@ -25,8 +27,18 @@ class Raw:
     """A response as it goes on the wire."""
 
     status: int
-    body: str = "scripted failure"
+    body: str | bytes = "scripted failure"
     headers: dict = field(default_factory=dict)
+    seconds_a_byte: float = 0
+
+
+def completion(content, finish_reason="stop", usage=None, **message):
+    choice = {"finish_reason": finish_reason, "message": {"role": "assistant", "content": content, **message}}
+    return Raw(200, json.dumps({"choices": [choice], "usage": usage}))
+
+
+def error(status, message, **fields):
+    return Raw(status, json.dumps({"error": {"message": message, **fields}}))
 
 
 @dataclass
@@ -52,6 +64,11 @@ class ScriptedServer:
         self.digest = "a" * 64
         self.delay_s = 0
         self.requests = []
+        self.trials = []
+        """The requests that show no item: the trial call and Ollama's warm-up."""
+        self.trial_reply = "A desk."
+        self.pages = {}
+        """Responses to GET by path, in place of the list of models."""
         self.alive = True
         self.port = 0
         self.start()
@@ -92,15 +109,23 @@ class _Handler(BaseHTTPRequestHandler):
         names = [script.name, *script.by_model]
         details = {"quantization_level": "Q4_K_M", "parameter_size": "1B"}
         tags = [{"model": name, "digest": script.digest, "size": 7, "details": details} for name in names]
-        self._send(Raw(200, json.dumps({"data": [{"id": name} for name in names], "models": tags})))
+        listing = {"data": [{"id": name} for name in names], "models": tags, "version": "0.24.0"}
+        self._send(script.pages.get(self.path, Raw(200, json.dumps(listing))))
 
     def do_POST(self):
         script = self.server.script
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         prompt = body["messages"][-1]["content"]
-        script.requests.append((body, dict(self.headers)))
-        time.sleep(script.delay_s)
-        reply = script.by_model.get(body["model"], script.reply)(prompt)
+        headers = {**{name.title(): value for name, value in self.headers.items()}, "path": self.path}
+        if body["model"] not in (script.name, *script.by_model):
+            reply = Raw(404, json.dumps({"error": {"message": "no such model"}}))
+        elif prompt in _NEUTRAL and "tools" not in body:
+            script.trials.append((body, headers))
+            reply = script.trial_reply(body) if callable(script.trial_reply) else script.trial_reply
+        else:
+            script.requests.append((body, headers))
+            time.sleep(script.delay_s)
+            reply = script.by_model.get(body["model"], script.reply)(prompt)
         if not isinstance(reply, Raw):
             message, used = {"role": "assistant", "content": reply}, len(prompt.split())
             if isinstance(reply, Calls):
@@ -114,13 +139,16 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.script.alive:
             self.close_connection = True
             return
-        data = response.body.encode()
+        data = response.body.encode() if isinstance(response.body, str) else response.body
         with contextlib.suppress(OSError):
             self.send_response(response.status)
             for name, value in {"Content-Length": len(data), **response.headers}.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(data)
+            step = 1 if response.seconds_a_byte else max(len(data), 1)
+            for start in range(0, len(data), step):
+                self.wfile.write(data[start : start + step])
+                time.sleep(response.seconds_a_byte)
 
     def log_message(self, *_):
         pass

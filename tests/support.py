@@ -135,6 +135,11 @@ def journaled(root=Path()):
     return [json.loads(line) for line in lines if line.endswith(b"\n")]
 
 
+def is_sealed():
+    """No holdout has been opened here."""
+    return not Path("protocols/ledger.jsonl").exists()
+
+
 def load(folder):
     rows = [json.loads(line) for line in (folder / "rows.jsonl").read_bytes().splitlines()]
     return json.loads((folder / "study.json").read_bytes()), rows

@@ -6,7 +6,8 @@ from recbench.core.messages import Message, Reply, Request, Stop, Tool, ToolCall
 from recbench.families.base import Family, Source
 from recbench.formats.v1.answer import Answer, answered
 from recbench.models.base import Weights
-from recbench.models.server import ChatModel, Served, Transient
+from recbench.models.failures import Transient
+from recbench.models.server import ChatModel, Served
 
 __all__ = [
     "Answer",

@@ -137,7 +137,7 @@ def _ask_again(
 ) -> None:
     frozen = study.protocol.models[label]
     model = component_from_pin(Model, label, frozen, placement)
-    _require_same(label, frozen, pin_model(model))
+    _require_same(label, frozen, pin_model(model, frozen))
     dtype = min((run.dtype for run in study.environment.runtimes if run.model == label), default="float32")
     distinct = {_identity(call): (call.as_request(), call.as_reply()) for _, call in calls}
     verdicts = model.replay(Weights(frozen.digest, frozen.details), list(distinct.values()), dtype)

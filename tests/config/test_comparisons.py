@@ -88,4 +88,4 @@ def test_two_hosts_with_different_weights_are_both_asked(server, other_server):
     other_server.digest = "b" * 64
     run(*server.model("ollama"), f"model.host={server.host},{other_server.host}", "phase=holdout", "family.n=2")
     assert sorted(server.prompts) == sorted(other_server.prompts)
-    assert len(server.requests) == 1 + 2  # the first one warms the model
+    assert len(server.requests) == 2

@@ -40,7 +40,7 @@ def test_development_makes_no_claim(holdout):
 
 def test_a_failed_gate_is_a_result_without_a_claim(server, holdout):
     server.reply = lambda prompt: "?" if prompt == server.prompts[0] else careful_reader(prompt)
-    assert withheld(run(*holdout, "gates.raw_accuracy=1")) == "the gate raw_accuracy failed"
+    assert withheld(run(*holdout, "gates.raw_accuracy=1", "run.in_flight=1")) == "the gate raw_accuracy failed"
 
 
 @pytest.mark.parametrize("change", ["family.prompt={context} Question: {question}", "family.n=9", "budget=120"])

@@ -1,4 +1,4 @@
-"""One test for each row of the fault table in docs/backends.md."""
+"""Crashes, disks, compressors and MLflow, from the fault table in docs/faults.md."""
 
 import json
 import random
@@ -147,8 +147,10 @@ def test_a_malformed_body_is_a_zero_row(server, kind, body):
 
 
 def test_a_prompt_over_the_context_is_a_zero_row(server):
-    [row] = run(*server.model(), "model.context_tokens=100", "family.n=1", code=1).rows
-    assert "over the context of 100" in row["error"]
+    outcome = run(*server.model(), "model.context_tokens=100", "family.n=1", code=1)
+    assert "over the context of 100" in outcome.rows[0]["error"]
+    assert "Prompts that do not fit: 1" in outcome.err
+    assert server.requests == []
 
 
 @BACKENDS

@@ -8,6 +8,7 @@ import pytest
 
 from recbench.engine.journal import Journal
 from recbench.engine.ledger import Ledger
+from recbench.engine.workspace import Workspace
 from recbench.formats.reading import read_rows, read_study
 from tests.formats.samples import V1, verdicts
 from tests.formats.second import MAKERS, V2
@@ -31,7 +32,7 @@ def test_the_command_that_made_a_sample_makes_it_again(name, server):
 
 
 def test_a_journal_gives_back_its_tool_calls():
-    journal = Journal(V2 / "journal", None, read_study(V2 / "pipeline").protocol, "scripted", "server")
+    journal = Journal(Workspace(V2), read_study(V2 / "pipeline").protocol, "scripted", "server")
     calls = [call for row in read_rows(V2 / "pipeline") for call in row.calls if call.model == "scripted"]
     assert any(call.tool_calls for call in calls)
     assert [journal.find(call.prompt_sha256, "")[0] for call in calls] == [call.as_reply() for call in calls]

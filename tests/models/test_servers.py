@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from recbench.models.transformers import Transformers
-from tests.scripted import Raw
 from tests.support import REPOSITORY, Outcome, free_port, program, recbench, run, serving, wait_until
 
 SMALL = ["family=arithmetic,logic", "family.n=2", "model.max_new_tokens=8", "model.context_tokens=512"]
@@ -96,14 +95,6 @@ def test_a_study_on_a_real_vllm_server(vllm_python, weights):
         assert_answered(run(*model, *SMALL))
 
 
-def test_ollama_is_warmed_and_told_not_to_cut(server):
-    run(*server.model("ollama"), "family.n=1")
-    (warm, _), (body, _) = server.requests
-    assert "CASE" not in str(warm)
-    assert (body["truncate"], body["shift"]) == (False, False)
-    assert body["options"] == {"temperature": 0, "seed": 0, "num_ctx": 8192, "num_predict": 24}
-
-
 def test_a_digest_that_changes_in_mid_run_stops_it(server):
     def swapping(prompt):
         server.digest = ("a" if len(server.requests) < 3 else "b") * 64
@@ -118,16 +109,6 @@ def test_a_dead_server_or_a_missing_model_exits_2(server, kind):
     dead = f"127.0.0.1:{free_port()}"
     assert dead in run(*server.model(kind), f"model.host={dead}", code=2).err
     assert "has no model absent" in run(*server.model(kind), "model.name=absent", code=2).err
-
-
-def test_the_key_is_sent_and_stored_nowhere(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-very-secret-0123456789")
-    server.reply = lambda _: Raw(400, f"bad key {key}")
-    outcome = recbench(*server.model(), "family.n=1").expect(1)
-    assert server.requests[0][1]["Authorization"] == f"Bearer {key}"
-    assert Path("mlruns/mlflow.db").is_file()
-    assert key not in outcome.out + outcome.err
-    assert [file for file in Path().rglob("*") if file.is_file() and key.encode() in file.read_bytes()] == []
 
 
 def test_cost_comes_from_reported_usage_and_configured_prices(server):

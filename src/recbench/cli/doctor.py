@@ -64,7 +64,7 @@ def _server(name: str, model: Ollama | OpenAI) -> None:
         _line(
             name,
             True,
-            f"{model.address()} has {', '.join(model.listed() or ()) or 'no models that it lists'}",
+            f"{model.address.origin} has {', '.join(model.listed() or ()) or 'no models that it lists'}",
             "",
         )
     except UsageError as error:

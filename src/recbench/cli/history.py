@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     for sha256 in dict.fromkeys([*(entry.protocol_sha256 for entry in entries), *protocols]):
         own, protocol = [entry for entry in entries if entry.protocol_sha256 == sha256], protocols.get(sha256)
         say(f"{protocol.stem} ({protocol.phase})" if protocol else f"{own[0].name}-{sha256[:12]} (its file is gone)")
-        lines = _lineage(sha256, protocols) + _ledger_lines(own)
+        lines = _lineage(sha256, protocols) + _ledger_lines(own, [e for e in entries if e.continues == sha256])
         if protocol and not any(entry.event == "completed" for entry in own):
             for file in sorted(paths.outputs.glob(f"{protocol.stem}-*/{STUDY_FILE}"))[-1:]:
                 with contextlib.suppress(UsageError):
@@ -47,15 +47,18 @@ def _lineage(sha256: str, protocols: dict[str, Protocol]) -> list[str]:
     return lines
 
 
-def _ledger_lines(entries: list[Entry]) -> list[str]:
+def _ledger_lines(entries: list[Entry], continuations: list[Entry]) -> list[str]:
     lines, runs = [], 0
     for entry in entries:
         if entry.event == "opened":
             overlaps = "".join(f"; shares items with {other[:12]}" for other in entry.overlaps)
             lines.append(f"opened {entry.time}{overlaps}")
+        elif entry.event == "continued":
+            lines.append(f"continued the holdout of {str(entry.continues)[:12]} with other limits, {entry.time}")
         elif entry.event == "completed":
             claims = "; ".join(f"claim: {winner} beats {loser}" for winner, loser in entry.claimed) or "no claim"
             lines.append(f"{'replicated' if runs else 'completed'} {entry.time}: {'; '.join(entry.results)}; {claims}")
             runs += 1
-    abandoned = not runs and any(entry.event == "opened" for entry in entries)
+    lines += [f"continued by {entry.name}-{entry.protocol_sha256[:12]}" for entry in continuations]
+    abandoned = not runs and not continuations and any(entry.event == "opened" for entry in entries)
     return [*lines, "abandoned or unfinished"] if abandoned else lines

@@ -1,6 +1,7 @@
 """`--cfg`: prints the config of a run."""
 
 import copy
+import json
 from typing import Any
 
 import yaml
@@ -14,6 +15,7 @@ from recbench.config.sweep import Sweep
 from recbench.console import say
 from recbench.core import AXES
 from recbench.core.errors import UsageError, nearest
+from recbench.core.secrets.redaction import redact
 from recbench.engine.run import Plan
 
 
@@ -40,9 +42,9 @@ def _job(plan: Plan) -> dict[str, Any]:
         "prompt": design.prompts,
         "budget": design.budgets,
     }
-    tree = plan.config.model_dump(mode="json")
+    tree = plan.config.without_credentials(plan.config.model_dump(mode="json"))
     for group, parts in groups.items():
-        tree[group] = {label: to_jsonable_python(dict(part)) for label, part in parts.items()}
+        tree[group] = {label: to_jsonable_python(part.without_credentials(dict(part))) for label, part in parts.items()}
     return {**tree, "cells": [to_jsonable_python(dict(cell)) for cell in design.cells]}
 
 
@@ -55,7 +57,8 @@ def _hydra(sweep: Sweep, *, resolve: bool) -> dict[str, Any]:
         except OmegaConfBaseException as error:
             reason = str(error).splitlines()[0]
             raise UsageError(f"Hydra's config cannot be resolved: {reason}.", "Correct the interpolation.") from None
-    return {key: value for key, value in unresolved(config.hydra).items() if key not in ("help", "hydra_help")}
+    node = {key: value for key, value in unresolved(config.hydra).items() if key not in ("help", "hydra_help")}
+    return dict(json.loads(redact(json.dumps(node, ensure_ascii=False))))  # it has the overrides as they were typed
 
 
 def _cell_configs(tree: dict[str, Any]) -> list[dict[str, Any]]:

@@ -8,10 +8,12 @@ import yaml
 
 from recbench.components import component_class
 from recbench.config.catalog import Catalog
+from recbench.config.credentials import concealer_of
 from recbench.config.labels import Label, Labels, S
 from recbench.config.sweep import Point
 from recbench.core.errors import UsageError
-from recbench.core.settings import Component, unknown_key
+from recbench.core.merging import merged
+from recbench.core.settings import Component, Settings, unknown_key
 from recbench.families.base import Family
 from recbench.inputs.text import read_text
 from recbench.models.base import Model
@@ -40,7 +42,7 @@ class Axis(Generic[S]):
         self._schemas.add(schema)
         self._refuse_unknown_keys(point)
         values = self._values(point, point.tree)
-        component = schema.parse(values, self._group)
+        component = schema.parse({**_credential_defaults(schema, point), **values}, self._group)
         name = self._model_name(component, choice) if isinstance(component, Model) else choice
         label = self._labels.add(point, name, component, values)
         self.names.update(dict.fromkeys(label, name))
@@ -61,7 +63,7 @@ class Axis(Generic[S]):
     def _scoped(self, node: dict[str, Any], choice: str) -> dict[str, Any]:
         """The group's keys for all choices, with those for `choice` merged over them."""
         shared = {key: value for key, value in node.items() if not self._is_scope(key, value)}
-        return _merged(shared, node[choice]) if self._is_scope(choice, node.get(choice)) else shared
+        return merged(shared, node[choice]) if self._is_scope(choice, node.get(choice)) else shared
 
     def _is_scope(self, key: str, value: object) -> bool:
         return key in self._choices and isinstance(value, dict)
@@ -94,9 +96,12 @@ class Axis(Generic[S]):
         return choice if is_preset and not getattr(model, "path", None) else model.name
 
 
-def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in over.items():
-        both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if both_mappings else value
-    return merged
+def _credential_defaults(schema: type[Settings], point: Point) -> dict[str, Any]:
+    """A plugin's field may get a credential as its default, as in `api_key: str = os.environ["MY_KEY"]`."""
+    concealer, found = concealer_of(point.tree), {}
+    for name, field in schema.model_fields.items():
+        if not field.is_required() and not field.default_factory_takes_validated_data:
+            default = field.get_default(call_default_factory=True)
+            if isinstance(default, str) and concealer.is_credential(name, default):
+                found[name] = concealer.conceal(name, default)
+    return found

@@ -20,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from recbench.config.catalog import SHIPPED, Catalog
+from recbench.config.credentials import concealed_config, concealer_of, placeholders_in_the_environment
 from recbench.config.shorthands.files import on_the_search_path
 from recbench.console import note
 from recbench.core.errors import RecbenchError, UsageError
@@ -119,19 +120,22 @@ def unresolved(config: DictConfig) -> dict[str, Any]:
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
-    """The config without its `hydra` node, as a Hydra job would see it."""
+    """The config without its `hydra` node, as a Hydra job would see it, but with placeholders for credentials."""
     HydraConfig.instance().set_config(config)
     OmegaConf.set_readonly(config.hydra, None)  # Hydra has just locked it
-    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    written = unresolved(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
+    concealer = concealer_of(written, is_resolved=False)
+    job = OmegaConf.create(concealed_config(written, concealer))
     OmegaConf.copy_cache(config, job)
-    for key in _HYDRA_INTERPOLATION.findall(repr(unresolved(job))):
+    for key in _HYDRA_INTERPOLATION.findall(repr(written)):
         if OmegaConf.select(config.hydra, key) is None:  # Hydra's resolver would give None, and so the folder "None"
             raise UsageError(
                 f"${{hydra:{key}}} has no value: cells are composed before any job starts.",
                 "Use a key that `--cfg hydra` shows with a value.",
             )
     try:
-        tree: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
+        with placeholders_in_the_environment(concealer):
+            tree: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
     except MissingMandatoryValue as error:
         raise UsageError(f"{error.full_key} is not set.", f"Pass {error.full_key}=VALUE.") from None
     except OmegaConfBaseException as error:
@@ -140,4 +144,4 @@ def resolved(config: DictConfig) -> dict[str, Any]:
             "Correct the interpolation, or write \\${ for a literal ${.",
         ) from None
     OmegaConf.copy_cache(job, config)
-    return {str(key): value for key, value in tree.items()}
+    return concealed_config({str(key): value for key, value in tree.items()}, concealer_of(written))

@@ -4,12 +4,13 @@ A component has two labels. The protocol stores it under the first. The second l
 with it: where a system's file raises the model's token limit, both systems still ran on one model and are compared.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from recbench.config.sweep import Point
 from recbench.core import AXES
+from recbench.core.merging import flattened
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.settings import Settings
 
@@ -73,13 +74,6 @@ class Labels(Generic[S]):
             other = first.setdefault(repr([point.choices[self._group], held]), values)
             found |= {key for key in values.keys() | other.keys() if values.get(key) != other.get(key)}
         return found
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in values.items():
-        found |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return found
 
 
 def register(found: dict[str, Any], label: str, value: object) -> str:

@@ -8,18 +8,19 @@ from recbench.config.composer import Composer, resolved
 from recbench.config.shorthands.arguments import Argument
 from recbench.config.shorthands.values import values_of
 from recbench.core.errors import UsageError
+from recbench.core.secrets.concealing import Concealer
 
 
-def only_value(argument: Argument, key: str) -> Any:
+def only_value(argument: Argument, key: str, not_secret: Sequence[str] = ()) -> Any:
     """The value of `argument`, read as one for `key` is in a run."""
     if argument.text is None:
         raise UsageError(f"{argument} has nothing to delete here.", "Leave it out.")
     first, *others = values_of(key, argument.text)
     if others:
         raise UsageError(f"{argument.key} cannot be swept here.", "Give one value.")
-    if "${" not in first.written:
-        return first.meaning
     name = key.rpartition(".")[2]
+    if "${" not in first.written:
+        return Concealer(not_secret).conceal(name, first.meaning)
     return resolved(Composer(Catalog()).compose_without_files([f"++{name}={first.written}"]))[name]
 
 

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Sequence
 
-from recbench.config.labels import flattened
 from recbench.config.sweep import Point, Sweep
 from recbench.console import note
 from recbench.core import AXES
 from recbench.core.errors import UsageError
+from recbench.core.merging import flattened
+from recbench.core.secrets.placeholders import typed_credentials_in
 from recbench.engine.design import Design
 
 
@@ -30,6 +31,19 @@ def note_brought_settings(design: Design) -> None:
                 cells.setdefault(getattr(cell, axis), []).append(cell.name)
         for label, names in cells.items():
             note(f"Notice: another choice changes the {axis} to {label} in: {'; '.join(names[:10])}.")
+
+
+def note_typed_credentials(design: Design) -> None:
+    """A setting such as `sort_key` is taken for a credential, and then drops out of the protocol's hash."""
+    keys = set()
+    for part in (*design.models.values(), *design.systems.values(), *design.families.values()):
+        fields = {**part.hashed_fields(), "command": part.local_fields().get("command")}
+        keys |= {f"{part.GROUP}.{key}" for key, value in flattened(fields).items() if typed_credentials_in(value)}
+    for key in sorted(keys):
+        note(
+            f"Notice: {key} has a value that is named like a credential, so the protocol does not record it. "
+            "If it is a setting, put its key or flag in run.not_secret."
+        )
 
 
 def _note_idle_deletion(key: str, sweep: Sweep) -> None:

@@ -12,6 +12,7 @@ from recbench.config.launch import launcher_of
 from recbench.config.local_values import nested_values, only_value
 from recbench.config.shorthands.arguments import Argument, split_argument
 from recbench.core.errors import UsageError, nearest
+from recbench.core.secrets.placeholders import variables_in
 from recbench.core.settings import Component
 from recbench.engine.design import Placement, design_from_protocol, remembered
 from recbench.engine.run import Launch, Plan
@@ -27,9 +28,10 @@ def plan_rerun(protocol: Protocol, overrides: Sequence[str]) -> Plan:
     arguments = [split_argument(each, catalog) for each in overrides]
     for_hydra = [each for each in arguments if each.is_for_hydra]
     for_study = [each for each in arguments if each.key.partition(".")[0] in StudyConfig.local_keys()]
-    placement = place(protocol, [each for each in arguments if each not in for_hydra and each not in for_study])
     frozen = {key: getattr(protocol, key) for key in ("name", "phase", "gates", "policy", "supersedes")}
     config = StudyConfig.parse({**frozen, **nested_values(for_study)})
+    others = [each for each in arguments if each not in for_hydra and each not in for_study]
+    placement = place(protocol, others, config.run.not_secret)
     name, launch = _launcher(for_hydra, catalog) if for_hydra else ("basic", None)
     return Plan(config, design_from_protocol(protocol, placement), name, launch, frozen=protocol)
 
@@ -45,9 +47,11 @@ def _launcher(arguments: Sequence[Argument], catalog: Catalog) -> tuple[str, Lau
     return launcher_of(composer, master)
 
 
-def place(protocol: Protocol, overrides: Sequence[Argument]) -> Placement:
+def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequence[str] = ()) -> Placement:
     """Where this user last ran the protocol, changed by overrides of keys that its hash leaves out."""
     placement = remembered(protocol)
+    if not placement:
+        _refuse_to_send_credentials(protocol)
     groups: dict[str, tuple[type[Component], dict[str, Any]]] = {
         "model": (Model, protocol.models),
         "system": (System, protocol.systems),
@@ -73,12 +77,22 @@ def place(protocol: Protocol, overrides: Sequence[Argument]) -> Placement:
                 f"{override.key} is not a setting that the protocol's hash leaves out, so it cannot change here.",
                 guess or "Only paths, hosts, devices and the like can. To change the design, run the experiment.",
             )
-        value = only_value(override, f"{group}.{key}")
+        value = only_value(override, f"{group}.{key}", not_secret)
         if (group, key) == ("family", "path"):
             takers = {label: own for label, own in takers.items() if _recognises(own, value)} or takers
         for label in takers:
             placement[f"{group}/{label}"][key] = value
     return placement
+
+
+def _refuse_to_send_credentials(protocol: Protocol) -> None:
+    """A stranger's protocol could name any variable, and have the model repeat it in a reply."""
+    for pin in protocol.models.values():
+        if variables := variables_in(pin.settings.get("extra_body")):
+            raise UsageError(
+                f"This protocol has not run here, and would send the variable {variables[0]} in model.extra_body.",
+                "If you mean that, run the experiment from its config.",
+            )
 
 
 def _is_folder(argument: Argument) -> bool:

@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer, resolved, unresolved
+from recbench.config.credentials import concealer_of
 from recbench.config.grid import Grid, Options
 from recbench.config.shorthands.arguments import Argument, Option, choice_options
 from recbench.config.shorthands.values import quoted
@@ -93,6 +94,8 @@ class Sweep:
                 )
         chosen = {"prompt": DEFAULT_PROMPT, **written["hydra"]["runtime"]["choices"]}
         choices = {axis: str(chosen.get(axis)) for axis in AXES}
+        concealer = concealer_of(tree, is_resolved=False)
+        swept = {key: concealer.conceal(key.rpartition(".")[2], value) for key, value in swept.items()}
         return Point(cell, swept, choices, written, tree)
 
 

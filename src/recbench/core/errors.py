@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from recbench.core.secrets.redaction import redact
+
+MAX_ERROR_LENGTH = 2000
+
 
 class RecbenchError(Exception):
     """A cause and its fix."""
@@ -10,7 +14,7 @@ class RecbenchError(Exception):
     exit_code = 1
 
     def __init__(self, cause: str, fix: str = "") -> None:
-        super().__init__(f"{cause} {fix}".strip())
+        super().__init__(redact(f"{cause} {fix}".strip()))
 
 
 class UsageError(RecbenchError):

@@ -5,12 +5,22 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from recbench.core.errors import UsageError, nearest
+from recbench.core.secrets.placeholders import reveal, variables_in
 
 T = TypeVar("T")
 _LOCAL = "local"
+_PASSED_ON = ("options", "extra_body")
 
 Local = Annotated[T, _LOCAL]
 """Marks a setting that says where or how fast. The protocol leaves it out, and `rerun` may change it."""
@@ -36,6 +46,9 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    _concealed: dict[str, Any] = PrivateAttr(default_factory=dict)
+    """Each field that holds a credential, as it is stored: with placeholders."""
+
     @field_validator("*", mode="before")
     @classmethod
     def _true_is_not_a_number(cls, value: object, info: ValidationInfo) -> object:
@@ -47,21 +60,43 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Validates `values`, or raises a `UsageError` that names the key and the fix."""
+        concealed = {key: value for key, value in values.items() if key in cls.model_fields and variables_in(value)}
+        revealed = {key: cls._revealed(key, value, prefix) for key, value in concealed.items()}
         try:
-            return cls.model_validate(values)
+            settings = cls.model_validate({**values, **revealed})
         except ValidationError as error:
             problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
             raise cls._explain(dict(problems[0]), [prefix] if prefix else []) from None
+        settings._concealed = concealed
+        return settings
 
     @classmethod
     def local_keys(cls) -> set[str]:
         return {name for name, field in cls.model_fields.items() if _LOCAL in field.metadata}
 
     def hashed_fields(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=self.local_keys())
+        return self.without_credentials(self.model_dump(mode="json", exclude=self.local_keys()))
 
     def local_fields(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=self.local_keys(), exclude_defaults=True)
+        return self.without_credentials(self.model_dump(mode="json", include=self.local_keys(), exclude_defaults=True))
+
+    def without_credentials(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Some of its own fields, fit to be stored or printed."""
+        return {key: self._concealed.get(key, value) for key, value in fields.items()}
+
+    @classmethod
+    def _revealed(cls, key: str, value: object, prefix: str) -> object:
+        """Any other field would carry a credential into prompts, labels or file names."""
+        shipped = [owner for owner in cls.__mro__ if owner.__module__.startswith("recbench.")]
+        is_a_plugins = key not in getattr(shipped[0], "model_fields", ())
+        full_key = f"{prefix}.{key}" if prefix else key
+        if not (is_a_plugins or key in _PASSED_ON or key in cls.local_keys()):
+            variable = variables_in(value)[0]
+            raise UsageError(
+                f"{full_key} is stored with the study, and {variable} is named like a credential.",
+                f"If it is none, pass run.not_secret=[{variable}].",
+            )
+        return reveal(value, full_key)
 
     @classmethod
     def _explain(cls, problem: dict[str, Any], prefix: list[str]) -> UsageError:

@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from recbench.engine.cells import Workspace
 from recbench.engine.conclusions import check_gates, claims_of, compare, count_pairs, router_bounds
 from recbench.engine.tally import Tally
+from recbench.engine.workspace import Workspace
 from recbench.files import copy_atomically, read_json, read_lines, replacing, write_atomically
 from recbench.formats import wording
 from recbench.formats.ledger import Entry

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from pathlib import Path
 from typing import Any
 
 from recbench.core.errors import Stopped
-from recbench.core.hashing import canonical_json
+from recbench.core.hashing import canonical_json, sha256_json
+from recbench.core.secrets.placeholders import typed_credentials_in
 from recbench.engine.design import Design, Placement, design_from_protocol
 from recbench.engine.dispatch import Dispatcher
 from recbench.engine.model_queue import ModelQueue
 from recbench.engine.progress import progress
+from recbench.engine.row_size import require_small_calibration
 from recbench.engine.scoring import score
 from recbench.engine.work import Work
+from recbench.engine.workspace import Workspace
 from recbench.families.base import cell_items
 from recbench.files import replacing, write_atomically
 from recbench.formats.protocol import Cell, Protocol
@@ -26,25 +28,6 @@ from recbench.systems.base import System, Trace
 from recbench.systems.raw import Raw
 
 _CELLS_AT_ONCE = 64  # each holds a file open
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """What an unfinished study has on disk. A cluster's nodes must all see it."""
-
-    folder: Path
-    cache: Path | None
-    in_flight: int
-
-    @property
-    def journal(self) -> Path:
-        return self.folder / "journal"
-
-    def rows(self, index: int) -> Path:
-        return self.folder / "cells" / f"{index}.jsonl"
-
-    def routing(self, index: int) -> Path:
-        return self.folder / "cells" / f"{index}.routing.json"
 
 
 @dataclass(frozen=True)
@@ -73,7 +56,7 @@ class CellRunner:
 
     def run(self, cells: Sequence[Cell]) -> list[Runtime]:
         """Routes first, so that no scored item exists before every routing is on disk."""
-        routers = [cell for cell in cells if self._protocol.behaviour(cell).mode == "route"]
+        routers = [cell for cell in cells if self._is_routed(cell)]
         total = sum(self._protocol.families[cell.family].n for cell in cells)
         total += sum(
             self._design.families[cell.family].calibration * len(cell.candidates)
@@ -95,6 +78,9 @@ class CellRunner:
                     self._queues[model].close()
         return [queue.runtime for queue in self._queues.values()]
 
+    def _is_routed(self, cell: Cell) -> bool:
+        return self._protocol.behaviour(cell).mode == "route"
+
     def _route(self, cells: Sequence[Cell], dispatcher: Dispatcher) -> dict[str, Routing]:
         calibration: dict[tuple[str, str], list[Row]] = {}
         for model in self._protocol.models:
@@ -113,7 +99,9 @@ class CellRunner:
                 "evidence": [row.plain() for own in rows.values() for row in own],
             }
             routing["sha256"] = hash_without(routing, "sha256")
-            write_atomically(self._workspace.routing(self._index[cell.name]), canonical_json(routing).encode())
+            data = canonical_json(routing).encode()
+            require_small_calibration(len(data), sum(self._is_routed(each) for each in self._protocol.cells))
+            write_atomically(self._workspace.routing(self._index[cell.name]), data)
             routings[cell.name] = Routing.model_validate(routing)
         return routings
 
@@ -144,8 +132,12 @@ class CellRunner:
         models: dict[str | None, str] = {None: model}
         models.update(protocol.systems[cell.system].models.items())
         self._queue(model)  # the study records how the model would run, though no item may ask it
-        for item in cell_items(family, protocol, cell, self._workspace.folder, calibration=calibration):
-            trace = Trace()
+        # The protocol does not tell two typed credentials apart, and they may be settings that shape a compression.
+        typed = sha256_json(typed_credentials_in([system.hashed_fields(), system.local_fields()]))[:8]
+        records = self._workspace.compressions / f"{self._index[cell.name]}-{typed}"
+        items = cell_items(family, protocol, cell, self._workspace.folder, calibration=calibration)
+        for number, item in enumerate(items):
+            trace = Trace(folder=records / str(number))
             yield Work(cell, item, prompt, models, system.solve(item.task, prompt, budget, trace), trace)
 
     def _row(self, work: Work, routing_sha256: str | None) -> Row:
@@ -153,7 +145,6 @@ class CellRunner:
 
     def _queue(self, model: str) -> ModelQueue:
         if model not in self._queues:
-            space = self._workspace
-            queue = ModelQueue(self._protocol, model, self._design.models[model], space.journal, space.cache)
+            queue = ModelQueue(self._protocol, model, self._design.models[model], self._workspace)
             self._queues[model] = self._stack.enter_context(closing(queue))
         return self._queues[model]

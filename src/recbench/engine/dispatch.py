@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from recbench.core.errors import ItemError
+from recbench.core.errors import MAX_ERROR_LENGTH, ItemError
 from recbench.core.hashing import well_formed
-from recbench.core.messages import Reply
+from recbench.core.messages import Reply, Request
+from recbench.core.secrets.redaction import redact
 from recbench.engine.model_queue import Answered, ModelQueue
+from recbench.engine.row_size import require_room, require_small_answer
 from recbench.engine.work import Work
 
 _MAX_UNWRITTEN = 2048  # how far finished items may run ahead of a slow one
@@ -52,12 +54,12 @@ class Dispatcher:
         """Until the episode ends or has to wait."""
         while True:
             try:
-                request = next(work.episode) if reply is None else work.episode.send(reply)
-            except StopIteration as end:
-                self._finish(work, end.value, None)
-                return
+                request = _next_step(work, reply)
             except ItemError as error:
-                self._finish(work, "", well_formed(str(error)))
+                self._finish(work, "", redact(well_formed(str(error)))[:MAX_ERROR_LENGTH])
+                return
+            if isinstance(request, str):
+                self._finish(work, request, None)
                 return
             queue = self._queue_of(work.models[request.model])
             if queue not in self._queues:
@@ -81,3 +83,13 @@ class Dispatcher:
         work.episode.close()
         work.reply, work.error = reply, error
         self._on_finished()
+
+
+def _next_step(work: Work, reply: Reply | None) -> Request | str:
+    """The episode's next request, or its answer."""
+    try:
+        request = next(work.episode) if reply is None else work.episode.send(reply)
+    except StopIteration as end:
+        return require_small_answer(end.value)
+    require_room(work, request)
+    return request

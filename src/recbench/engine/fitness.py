@@ -2,6 +2,7 @@
 
 from recbench.core.errors import UsageError
 from recbench.core.messages import Message, Request, Tool
+from recbench.core.prompt import Prompt
 from recbench.engine.design import Design
 from recbench.formats.protocol import Protocol
 
@@ -17,6 +18,8 @@ _TOOL = Tool(
 
 
 def require_fit_models(protocol: Protocol, design: Design) -> None:
+    for label, model in design.models.items():
+        model.require_working(_neutral_request(protocol, label))
     trials: dict[tuple[str, Request], tuple[str, str]] = {}
     tool_users = {
         label: design.systems[label].identify().offers_tools_to
@@ -26,13 +29,26 @@ def require_fit_models(protocol: Protocol, design: Design) -> None:
     for cell in protocol.cells:
         prompt = protocol.prompt(cell)
         if prompt.system or prompt.examples:
-            messages = (*([_SYSTEM] if prompt.system else []), *(_EXAMPLE if prompt.examples else []), _QUESTION)
-            for model in cell.candidates:
-                trials[model, Request(messages)] = (f"the prompt {cell.prompt}", "Choose another model or prompt.")
+            for label in cell.candidates:
+                trials[label, _with_the_roles_of([prompt])] = (
+                    f"the prompt {cell.prompt}",
+                    "Choose another model or prompt.",
+                )
         for name in tool_users.get(cell.system, ()):
-            model = cell.model if name is None else protocol.systems[cell.system].models[name]
+            label = cell.model if name is None else protocol.systems[cell.system].models[name]
             fix = "Choose a model that can. If that file gives it none, set system.needs_tools=false."
-            trials[model, Request((_QUESTION,), (_TOOL,))] = (f"the tools of {cell.system}", fix)
-    for (model, trial), (what, fix) in trials.items():
-        if reason := design.models[model].cannot_take(trial):
-            raise UsageError(f"The model {model} cannot take {what}: {reason}.", fix)
+            trials[label, Request((_QUESTION,), (_TOOL,))] = (f"the tools of {cell.system}", fix)
+    for (label, trial), (what, fix) in trials.items():
+        if reason := design.models[label].cannot_take(trial):
+            raise UsageError(f"The model {label} cannot take {what}: {reason}.", fix)
+
+
+def _neutral_request(protocol: Protocol, model: str) -> Request:
+    """It shows no item, and has every role that the model's prompts have."""
+    return _with_the_roles_of([protocol.prompt(cell) for cell in protocol.cells if model in cell.candidates])
+
+
+def _with_the_roles_of(prompts: list[Prompt]) -> Request:
+    system = [_SYSTEM] if any(prompt.system for prompt in prompts) else []
+    example = _EXAMPLE if any(prompt.examples for prompt in prompts) else ()
+    return Request((*system, *example, _QUESTION))

@@ -9,13 +9,16 @@ import shutil
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from recbench.core.hashing import sha256_json
 from recbench.core.messages import Attempt, Reply
-from recbench.files import sync_folder
-from recbench.formats.journal import journal_line, reply_of, whole_records
+from recbench.core.secrets.placeholders import typed_credentials_in
+from recbench.engine.workspace import Workspace
+from recbench.files import replacing, sync_folder
+from recbench.formats.journal import changed_line, journal_line, reply_of, whole_records
 from recbench.formats.protocol import Protocol
+from recbench.models.reasoning import split_reasoning
 
 
 class NewCall(NamedTuple):
@@ -30,29 +33,35 @@ class _Place(NamedTuple):
     offset: int
     is_taken: bool
     """A row of this run has it already, or it is another study's."""
+    is_of_this_run: bool = False
 
 
 class Journal:
     """The calls of one model under one dtype, by the hash of their request."""
 
-    def __init__(self, folder: Path, cache: Path | None, protocol: Protocol, model: str, dtype: str) -> None:
-        pin = protocol.models[model]
+    def __init__(self, workspace: Workspace, protocol: Protocol, model: str, dtype: str) -> None:
+        pin, folder, cache = protocol.models[model], workspace.journal, workspace.cache
         self._identity = {"model_digest": pin.digest, "settings_sha256": pin.settings_sha256, "dtype": dtype}
         self._protocol_sha256 = protocol.sha256
-        subfolder = sha256_json(self._identity)[:16]
-        self._path = folder / subfolder / f"calls-{uuid.uuid4().hex[:12]}.jsonl"
+        subfolder, self._own_prefix = _subfolder(self._identity), f"calls-{workspace.run_id}-"
+        self._path = folder / subfolder / f"{self._own_prefix}{uuid.uuid4().hex[:12]}.jsonl"
         self._file: IO[bytes] | None = None
         self._places: dict[bytes, _Place] = {}
         self._failures: dict[str, tuple[Attempt, ...]] = {}
-        if cache and pin.digest:  # without a digest, a name may mean other weights tomorrow
+        # Without a digest, a name may mean other weights tomorrow. A typed credential may be a setting.
+        if cache and pin.digest and not typed_credentials_in(pin.settings):
             self._index(cache / subfolder, in_cache=True)
         self._index(folder / subfolder, in_cache=False)
+
+    @property
+    def has_replies(self) -> bool:
+        return bool(self._places)
 
     def find(self, prompt_sha256: str, cell: str) -> tuple[Reply, bool] | None:
         """The recorded reply, and whether it counts as reused in `cell`.
 
-        A call that an earlier run made for this cell belongs to the first item that asks for it now. The item that
-        asked then may fail this time.
+        A call of an earlier run belongs to the first item that asks for it now, since the item that asked then may
+        ask something else this time. A call of this run's other jobs belongs to their cells.
         """
         key = _short(prompt_sha256)
         place = self._places.get(key)
@@ -61,7 +70,8 @@ class Journal:
         with place.path.open("rb") as file:
             file.seek(place.offset)
             record = json.loads(file.readline())
-        is_own = not place.is_taken and record["owner"].startswith(f"{cell}/")
+        is_of_another_job = place.is_of_this_run and not record["owner"].startswith(f"{cell}/")
+        is_own = not place.is_taken and not is_of_another_job
         if is_own:
             self._places[key] = place._replace(is_taken=True)
         return reply_of(record), not is_own
@@ -105,8 +115,10 @@ class Journal:
                 if not in_cache and record["protocol_sha256"] != self._protocol_sha256:
                     continue
                 key, error = record["prompt_sha256"], record["answer"]["error"]
+                if in_cache and not _is_worth_reusing(record["answer"]):
+                    continue
                 if error is None:
-                    self._places[_short(key)] = _Place(path, offset, is_taken=in_cache)
+                    self._places[_short(key)] = _Place(path, offset, in_cache, path.name.startswith(self._own_prefix))
                 elif not in_cache:
                     failed = reply_of(record)
                     tries = (*failed.attempts, Attempt(error=error, latency_s=failed.latency_s))
@@ -118,6 +130,31 @@ def move_to_cache(folder: Path, cache: Path) -> None:
     for path in folder.glob("*/calls-*.jsonl"):
         (cache / path.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.move(path, cache / path.parent.name / path.name)
+
+
+def carry_over(source: Path, earlier: Protocol, target: Path, protocol: Protocol) -> None:
+    """Writes the records of `earlier` again as those of `protocol`, which has the same models with other limits."""
+    renamed = {(pin.settings_sha256, protocol.models[label].settings_sha256) for label, pin in earlier.models.items()}
+    for path in source.glob("*/calls-*.jsonl"):
+        first = next((record for _, record in whole_records(path)), None)  # a file has the calls of one model
+        for old, new in renamed:
+            if first and (first["protocol_sha256"], first["settings_sha256"]) == (earlier.sha256, old):
+                identity = {"model_digest": first["model_digest"], "settings_sha256": new, "dtype": first["dtype"]}
+                with replacing(target / _subfolder(identity) / path.name) as file:
+                    for _, record in whole_records(path):
+                        file.write(changed_line(record, protocol_sha256=protocol.sha256, settings_sha256=new))
+
+
+def _is_worth_reusing(answer: dict[str, Any]) -> bool:
+    """An empty reply from a server may be its failure. Reasoning in the text is from before it was kept apart."""
+    is_empty = not (
+        answer["reply"].strip() or answer.get("tool_calls") or answer.get("reasoning") or answer["token_ids"]
+    )
+    return not is_empty and not split_reasoning(answer["reply"])[0]
+
+
+def _subfolder(identity: dict[str, Any]) -> str:
+    return sha256_json(identity)[:16]
 
 
 def _short(sha256: str) -> bytes:

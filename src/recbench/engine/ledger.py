@@ -13,8 +13,9 @@ from recbench.core.hashing import canonical_json
 from recbench.core.item import Phase
 from recbench.core.record import require_format, uses_later_fields
 from recbench.files import parse_json, read_lines, replacing
-from recbench.formats.ledger import FIRST_FORMAT, FORMAT, Entry, Subject, subject_of
-from recbench.formats.protocol import Pairing, Protocol
+from recbench.formats.ledger import FORMATS, Entry, Subject, subject_of
+from recbench.formats.limits import design_sha256, limits_of
+from recbench.formats.protocol import Pairing, Protocol, frozen_as
 
 ANY_MODEL = "*"
 HASH_LENGTH = 12
@@ -34,15 +35,23 @@ class Ledger:
         """Records the items that a protocol is about to use. Again for the same protocol, it adds nothing."""
         event: Literal["opened", "developed"] = "opened" if protocol.phase is Phase.HOLDOUT else "developed"
         with self._lock():
-            overlaps = []
+            overlapping = []
             for entry, used in self._read():
-                if entry.event == event and entry.protocol_sha256 == protocol.sha256:
+                if entry.event in (event, "continued") and entry.protocol_sha256 == protocol.sha256:
                     return
                 if event == "developed" and entry.event == event and item_hashes[ANY_MODEL] <= _split(used[ANY_MODEL]):
                     return
                 if event == "opened" and _shares_an_item(item_hashes, used):
-                    overlaps.append(entry.protocol_sha256)
-            self._append(_entry(protocol, event, overlaps=overlaps), item_hashes)
+                    overlapping.append(entry)
+            if first := self._with_other_limits(protocol, overlapping):
+                self._append(_entry(protocol, "continued", continues=first.sha256, first_limits=limits_of(first)), {})
+            else:
+                overlaps = [entry.protocol_sha256 for entry in overlapping]
+                self._append(_entry(protocol, event, overlaps=overlaps), item_hashes)
+
+    def continues(self, protocol: Protocol) -> bool:
+        """Whether its holdout is open already, under these limits or others."""
+        return self._with_other_limits(protocol, self.entries_for(protocol)) is not None
 
     def complete(self, protocol: Protocol, claimed: Sequence[tuple[str, str]], results: Sequence[str]) -> None:
         with self._lock():
@@ -55,8 +64,18 @@ class Ledger:
         systems = {subject_of(protocol, cell).system for cell in protocol.cells}
         entries = self.entries()
         opened = [e for e in entries if e.event == "opened" and systems & {each.system for each in e.subjects}]
-        completed = [e for e in entries if e.event == "completed" and e.protocol_sha256 == protocol.sha256]
-        return (*opened, *completed[:1])
+        own = own_entries(protocol, entries)
+        continued, completed = ([e for e in own if e.event == event] for event in ("continued", "completed"))
+        return (*opened, *continued, *completed[:1])
+
+    def _with_other_limits(self, protocol: Protocol, entries: Sequence[Entry]) -> Protocol | None:
+        """The first protocol of `entries` that differs from `protocol` only in its limits and prices."""
+        for entry in entries:
+            if entry.event == "opened" and entry.name == protocol.name:
+                earlier = frozen_as(f"{entry.name}-{entry.protocol_sha256[:12]}", self._path.parent)
+                if earlier and design_sha256(earlier) == design_sha256(protocol):
+                    return earlier
+        return None
 
     def _lock(self) -> FileLock:
         return FileLock(self._path.with_suffix(".lock"))
@@ -67,7 +86,7 @@ class Ledger:
                 continue
             where = f"{self._path}, line {number},"
             value = parse_json(line, where)
-            require_format(value, [FIRST_FORMAT, FORMAT], where)
+            require_format(value, FORMATS, where)
             if not isinstance(used := value.pop("items", None), dict):
                 raise UsageError(f"{where} has lost its items.", "Restore the ledger from version control.")
             yield Entry.load(value, where), used
@@ -79,6 +98,13 @@ class Ledger:
             for line in read_lines(self._path) if self._path.exists() else ():
                 file.write(line if line.endswith(b"\n") else line + b"\n")
             file.write(canonical_json({**entry.plain(), "items": items}).encode() + b"\n")
+
+
+def own_entries(protocol: Protocol, entries: Sequence[Entry]) -> list[Entry]:
+    """Those of the protocol's holdout, under whichever limits it ran."""
+    first_of = {entry.protocol_sha256: entry.continues for entry in entries if entry.continues}
+    first = first_of.get(protocol.sha256, protocol.sha256)
+    return [entry for entry in entries if first_of.get(entry.protocol_sha256, entry.protocol_sha256) == first]
 
 
 @dataclass(frozen=True)
@@ -103,8 +129,9 @@ def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> 
     opened = [entry for entry in entries if entry.event == "opened"]
     alike = [entry for entry in opened if any(_was_tested(pair, entry) for pair in pairs)]
     # Before it is opened, a protocol stands where its entry will go.
-    own = ((k, entry.overlaps) for k, entry in enumerate(alike, 1) if entry.protocol_sha256 == protocol.sha256)
-    number, overlaps = next(own, (len(alike) + 1, ()))
+    own = own_entries(protocol, entries)
+    places = ((k, entry.overlaps) for k, entry in enumerate(alike, 1) if entry in own)
+    number, overlaps = next(places, (len(alike) + 1, ()))
     systems = {subject.system for subject in pairs[0]}
     return Standing(
         threshold=protocol.policy.threshold * 0.5 ** (number - 1),
@@ -123,17 +150,20 @@ def _was_tested(pair: set[Subject], entry: Entry) -> bool:
     return apart_from_prompts <= {each.without_prompt() for each in entry.subjects}
 
 
-def _entry(protocol: Protocol, event: str, **fields: Sequence[Any]) -> Entry:
+def _entry(protocol: Protocol, event: str, **fields: Any) -> Entry:
     subjects = dict.fromkeys(subject_of(protocol, cell) for cell in protocol.cells) if event == "opened" else ()
+    first, with_prompts, with_continuing = FORMATS
+    entry_format = with_prompts if uses_later_fields(list(subjects)) else first
     return Entry.model_validate(
         {
-            "format": FORMAT if uses_later_fields(list(subjects)) else FIRST_FORMAT,
+            "format": with_continuing if event == "continued" else entry_format,
             "event": event,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "name": protocol.name,
             "protocol_sha256": protocol.sha256,
             "subjects": tuple(subjects),
-            **{name: fields.get(name, ()) for name in ("overlaps", "claimed", "results")},
+            **dict.fromkeys(("overlaps", "claimed", "results"), ()),
+            **fields,
         }
     )
 

@@ -1,7 +1,6 @@
 """The calls of one model. A request that was answered before, or is under way, is not sent again."""
 
 from collections import deque
-from pathlib import Path
 from typing import NamedTuple
 
 from recbench.core.errors import Stopped
@@ -10,6 +9,7 @@ from recbench.core.messages import Reply, Request
 from recbench.core.tool_calls import with_checked_calls
 from recbench.engine.journal import Journal, NewCall
 from recbench.engine.work import Work
+from recbench.engine.workspace import Workspace
 from recbench.formats.protocol import Protocol
 from recbench.formats.rows import Call, reply_fields
 from recbench.formats.study import Runtime
@@ -24,11 +24,11 @@ class Answered(NamedTuple):
 
 
 class ModelQueue:
-    def __init__(self, protocol: Protocol, label: str, model: Model, journal: Path, cache: Path | None) -> None:
+    def __init__(self, protocol: Protocol, label: str, model: Model, workspace: Workspace) -> None:
         compute = model.compute()
         self.runtime = Runtime(model=label, dtype=compute.dtype, device=compute.device, engine=compute.engine)
         self._label, self._model, self._pin = label, model, protocol.models[label]
-        self._journal = Journal(journal, cache, protocol, label, compute.dtype)
+        self._journal = Journal(workspace, protocol, label, compute.dtype)
         self._backend: Backend | None = None
         self._unsent: deque[Request] = deque()
         self._waiting: dict[str, list[tuple[Work, Request]]] = {}  # everything that one call will answer
@@ -77,7 +77,7 @@ class ModelQueue:
     def _open(self) -> Backend:
         if self._backend is None:
             # On a cluster this is another machine, and anywhere it is a later moment.
-            if self._model.weights().digest != self._pin.digest:
+            if self._model.weights_for(self._pin.digest).digest != self._pin.digest:
                 raise Stopped(f"The weights of {self._pin.name} are not those in the protocol.", "Restore them.")
             self._backend = self._model.open(Weights(self._pin.digest, self._pin.details))
         return self._backend

@@ -33,12 +33,12 @@ from recbench.models.base import Model
 from recbench.systems.base import System
 
 _IDENTITIES = ("tokenizer", "models", "systems", "families")
-_PATIENCE = ("retries", "backoff_s")
+_PATIENCE = ("retries", "backoff_s", "rate_limit_wait_s")
 
 
 def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
     """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early."""
-    parts = _pin_parts(design, config, folder)
+    parts = _pin_parts(design, config, folder, {})
     ignored = {
         compared.system: _ignored_axes(design.systems[cell.system], parts["systems"][cell.system])
         for cell, compared in zip(design.cells, design.compared_cells, strict=True)
@@ -56,7 +56,7 @@ def _ignored_axes(system: System, pin: SystemPin) -> set[str]:
 
 def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protocol) -> Protocol:
     """Refuses to go on unless every identity is what `frozen` says."""
-    now = to_jsonable_python(_pin_parts(design, config, folder))
+    now = to_jsonable_python(_pin_parts(design, config, folder, frozen.models))
     stored = frozen.plain()
     drifted = differences({key: stored[key] for key in _IDENTITIES}, now)
     if drifted:
@@ -67,14 +67,14 @@ def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protoco
     return frozen
 
 
-def _pin_parts(design: Design, config: StudyConfig, folder: Path) -> dict[str, Any]:
+def _pin_parts(design: Design, config: StudyConfig, folder: Path, frozen_models: dict[str, ModelPin]) -> dict[str, Any]:
     families = {
         label: _family(family, config.phase, folder, needs_contexts=_uses_own_prompt(design, label))
         for label, family in design.families.items()
     }
     for cell in design.cells:
         design.systems[cell.system].check_budget(design.budgets[cell.budget])
-    models = {label: pin_model(model) for label, model in design.models.items()}
+    models = {label: pin_model(model, frozen_models.get(label)) for label, model in design.models.items()}
     _refuse_twins(design.models, models)
     tokens.vocabulary_folder()
     systems = {
@@ -132,8 +132,8 @@ def pin_system(system: System, name: str, models: dict[str, str]) -> SystemPin:
     )
 
 
-def pin_model(model: Model) -> ModelPin:
-    weights = model.weights()
+def pin_model(model: Model, frozen: ModelPin | None = None) -> ModelPin:
+    weights = model.weights_for(frozen.digest) if frozen else model.weights()
     return ModelPin(
         settings=model.hashed_fields(),
         code_sha256=_plugin_sha256(model),

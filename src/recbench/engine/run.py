@@ -2,7 +2,6 @@
 
 import platform
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Phase
 from recbench.engine.assembly import assemble
-from recbench.engine.cells import CellRunner, Job, Workspace
+from recbench.engine.cells import CellRunner, Job
 from recbench.engine.design import Design, remember
 from recbench.engine.environment import library_versions, processor_name
 from recbench.engine.fitness import require_fit_models
@@ -25,10 +24,14 @@ from recbench.engine.journal import move_to_cache
 from recbench.engine.ledger import Ledger
 from recbench.engine.opening import open_items
 from recbench.engine.pinning import pin, pin_again
+from recbench.engine.resuming import enter_servers, take_over_calls
+from recbench.engine.workspace import Workspace
 from recbench.files import copy_atomically
 from recbench.formats.config import StudyConfig
+from recbench.formats.limits import design_sha256
 from recbench.formats.protocol import Protocol, freeze
 from recbench.formats.study import Environment, Runtime, Study
+from recbench.scratch import remove_abandoned_folders, scratch_folder
 from recbench.verify.findings import Findings
 from recbench.verify.study import verify_study
 
@@ -60,6 +63,7 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
     started, clock = datetime.now(UTC), time.monotonic()
     with _prepared(plan) as (protocol, workspace):
         ledger = Ledger(config.paths.protocols)
+        servers = enter_servers(protocol, design, workspace, config)
         open_items(protocol, design, workspace.folder, ledger)
         remember(protocol, design.placement())
         on_frozen()
@@ -76,7 +80,7 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
             launcher=plan.launcher,
             libraries=library_versions(),
             runtimes=tuple(dict.fromkeys(runtime for runtimes in by_job for runtime in runtimes)),
-            servers=(),
+            servers=servers,
             placement={**design.placement(), "run": config.run.hashed_fields()},
             config_files=plan.config_files,
         )
@@ -93,6 +97,8 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
         if finished:
             if workspace.cache:
                 move_to_cache(workspace.journal, workspace.cache)
+            if protocol.phase is Phase.HOLDOUT:
+                workspace.keep_records_in(config.paths.finished / protocol.stem)
             shutil.rmtree(workspace.folder, ignore_errors=True)
     return Result(folder, study, findings)
 
@@ -101,8 +107,8 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
 def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
     """Freezes the protocol and holds its workspace, which one command uses at a time."""
     config, paths = plan.config, plan.config.paths
-    with tempfile.TemporaryDirectory(prefix="recbench-") as name:
-        scratch = Path(name)
+    remove_abandoned_folders()
+    with scratch_folder() as scratch:
         frozen = plan.frozen
         protocol = pin_again(plan.design, config, scratch, frozen) if frozen else pin(plan.design, config, scratch)
         require_fit_models(protocol, plan.design)
@@ -115,15 +121,15 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
         note(f"Protocol: {freeze(protocol, paths.protocols)}")
         cached = config.run.cache and protocol.phase is Phase.DEVELOPMENT
         workspace = Workspace(
-            folder=paths.outputs / ".unfinished" / protocol.stem,
+            folder=paths.unfinished / protocol.stem,
             cache=paths.outputs / ".cache" if cached else None,
             in_flight=config.run.in_flight,
         )
-        with _holding(FileLock(locks / f"{protocol.stem}.lock")):
-            if workspace.journal.exists():
-                note("Resuming from the journal of an unfinished run.")
+        with _holding(FileLock(locks / f"{protocol.name}-{design_sha256(protocol)[:12]}.lock")):
+            take_over_calls(protocol, workspace, paths)
             for source in scratch.glob("sources/*"):
                 copy_atomically(source, workspace.folder / source.relative_to(scratch))
+            shutil.rmtree(scratch)  # it holds the user's rows, and a kill would leave it there
             yield protocol, workspace
 
 

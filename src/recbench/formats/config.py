@@ -59,6 +59,14 @@ class Paths(Settings):
         return self.root / "outputs"
 
     @property
+    def unfinished(self) -> Path:
+        return self.outputs / ".unfinished"
+
+    @property
+    def finished(self) -> Path:
+        return self.outputs / ".finished"
+
+    @property
     def mlruns(self) -> Path:
         return self.root / "mlruns"
 
@@ -75,6 +83,10 @@ class Run(Settings):
     """The most calls that may be under way, and so unrecorded, at one moment in one process."""
     cache: bool = True
     """Let a development study reuse the replies of earlier ones. A holdout never does."""
+    allow_new_host: bool = False
+    """Resume against another server than the one that gave the recorded calls. The limitations then say so."""
+    not_secret: tuple[str, ...] = ()
+    """Keys, flags and variables that are named like a credential and are none. Their values are hashed and stored."""
 
 
 class Regression(Settings):

@@ -22,6 +22,11 @@ def journal_line(fields: dict[str, Any], reply: Reply) -> bytes:
     return canonical_json({**record, "sha256": sha256_json(record)}).encode() + b"\n"
 
 
+def changed_line(record: dict[str, Any], **changes: str) -> bytes:
+    changed = record | changes
+    return canonical_json(changed | {"sha256": hash_without(changed, "sha256")}).encode() + b"\n"
+
+
 def reply_of(record: dict[str, Any]) -> Reply:
     answer = upgrade_reply(record["answer"]) if record["format"] == FIRST_FORMAT else record["answer"]
     return RecordedReply.model_validate(answer).as_reply()

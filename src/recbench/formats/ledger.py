@@ -3,10 +3,11 @@
 from typing import Literal
 
 from recbench.core.record import Record, Sha256, added_later
+from recbench.formats.limits import Limits
 from recbench.formats.protocol import Cell, Protocol
 
-FIRST_FORMAT, FORMAT = "recbench.ledger.v1", "recbench.ledger.v2"
-"""Each entry has its own. One whose subjects have no prompt keeps the first."""
+FORMATS = ("recbench.ledger.v1", "recbench.ledger.v2", "recbench.ledger.v3")
+"""Each entry has the first that can hold it. The second adds a subject's prompt, the third the event `continued`."""
 
 
 class Subject(Record):
@@ -24,9 +25,9 @@ class Subject(Record):
 
 
 class Entry(Record):
-    format: Literal["recbench.ledger.v1", "recbench.ledger.v2"]
-    event: Literal["opened", "completed", "developed"]
-    """A holdout was about to run; it ran without errors; a development study used items from a file."""
+    format: Literal["recbench.ledger.v1", "recbench.ledger.v2", "recbench.ledger.v3"]
+    event: Literal["opened", "continued", "completed", "developed"]
+    """A holdout was about to run; went on with other limits; ran without errors. Development used a file's items."""
     time: str
     name: str
     protocol_sha256: Sha256
@@ -35,6 +36,10 @@ class Entry(Record):
     """Earlier protocols that had already used one of its items."""
     claimed: tuple[tuple[str, str], ...]
     results: tuple[str, ...]
+    continues: Sha256 | None = added_later(None)
+    """The protocol that opened the holdout."""
+    first_limits: Limits | None = added_later(None)
+    """That protocol's. With them, anyone can check that the two differ in nothing else."""
 
 
 def model_identity(protocol: Protocol, label: str) -> str:

@@ -225,6 +225,14 @@ def freeze(protocol: Protocol, folder: Path) -> Path:
     return path
 
 
+def frozen_as(stem: str, folder: Path) -> Protocol | None:
+    """None if its file is gone or cannot be read."""
+    try:
+        return read_protocol(folder / f"{stem}.yaml")
+    except UsageError:
+        return None
+
+
 def read_protocol(path: Path) -> Protocol:
     """Reads a protocol as plain data: no tag, alias or interpolation in it takes effect."""
     data = read_document(path, _MAX_BYTES)

@@ -12,6 +12,7 @@ from recbench.core.messages import Attempt, Reply, Request, Stop
 from recbench.core.record import added_later
 from recbench.core.settings import Component
 from recbench.core.tool_calls import with_checked_calls
+from recbench.models.reasoning import with_reasoning_apart
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,16 @@ class Model(Component):
 
     name: str = Field(min_length=1)
     """The model's name on its hub or server."""
-    temperature: NonNegativeFloat = 0.0
-    """Sampling temperature."""
-    seed: NonNegativeInt = 0
-    """The sampling seed. The `seed` group decides the items instead."""
+    temperature: NonNegativeFloat | None = 0.0
+    """Sampling temperature. `null` leaves it out of the request."""
+    seed: NonNegativeInt | None = 0
+    """The sampling seed, or `null` to leave it out. The `seed` group decides the items instead."""
     max_new_tokens: PositiveInt = 24
-    """The longest reply."""
+    """The longest reply, with its reasoning."""
     context_tokens: PositiveInt = 8192
     """A prompt and reply that would not fit are an error row. Nothing is ever cut."""
     timeout_s: PositiveFloat = 180.0
-    """The time limit of one call."""
+    """The time limit for the whole reply to one call."""
     price_input: NonNegativeFloat = 0.0
     """The price of a million prompt tokens."""
     price_cached_input: NonNegativeFloat | None = added_later(None)
@@ -66,6 +67,10 @@ class Model(Component):
     def weights(self) -> Weights:
         """Identifies the weights without loading them. Raises `UsageError` if they cannot be had."""
 
+    def weights_for(self, pinned_digest: str | None) -> Weights:
+        """`weights`, identified in the way that gave `pinned_digest`, where there has been more than one."""
+        return self.weights()
+
     @abstractmethod
     def compute(self) -> Compute: ...
 
@@ -75,6 +80,13 @@ class Model(Component):
 
     def cannot_take(self, trial: Request) -> str | None:
         """Why it cannot take a request with the roles and tools of `trial`, or None. Asked before a study opens."""
+        return None
+
+    def require_working(self, trial: Request) -> None:
+        """Raises `UsageError` if it would not answer with these settings. Asked once, before a study opens."""
+
+    def context_error(self, request: Request) -> str | None:
+        """Why `request` does not fit the context, as far as can be told without a call."""
         return None
 
     def replay(self, weights: Weights, calls: Sequence[tuple[Request, Reply]], dtype: str) -> list[str | None]:
@@ -91,6 +103,7 @@ class Model(Component):
 
 def says_the_same(again: Reply, recorded: Reply) -> bool:
     """Servers draw the id of a tool call at random, and a v1 study has no reasoning."""
+    recorded = with_reasoning_apart(recorded)  # older studies have it in the text
     if not recorded.reasoning:
         again = again.model_copy(update={"reasoning": ""})
     return (again.parts, again.text, again.tool_error) == (recorded.parts, recorded.text, recorded.tool_error)
@@ -100,10 +113,10 @@ def failed(error: str, latency_s: float = 0.0, attempts: Sequence[Attempt] = ())
     return Reply(stop=Stop.ERROR, error=error, latency_s=round(latency_s, 6), attempts=tuple(attempts))
 
 
-def over_context(prompt_tokens: int, new_tokens: int, limit: int) -> Reply | None:
+def over_context(prompt_tokens: int, new_tokens: int, limit: int) -> str | None:
     if prompt_tokens + new_tokens <= limit:
         return None
-    return failed(
+    return (
         f"the prompt has {prompt_tokens} tokens, and with {new_tokens} new ones it is over the context of "
         f"{limit}; raise model.context_tokens if the model allows it"
     )

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.messages import Message, Reply, Request, Tool, ToolCall
+from recbench.core.messages import Message, Reply, Request, Tool, ToolCall, Usage
+from recbench.models import reasoning
 from recbench.models.tool_syntax import CLOSING, OPENING, read_bare, read_tagged
+
+TEMPLATE_DATE = datetime(2024, 7, 26)
+"""A template gets it as today's date, so that its prompts stay the same. It is the one that Llama 3 falls back to."""
 
 
 def transcript(request: Request) -> str:
@@ -35,16 +40,16 @@ def quiet_transformers() -> Iterator[None]:
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, thinking: bool | None = None, stop: Sequence[str] = ()) -> None:
+        self.tokenizer, self._thinking, self._stop = tokenizer, thinking, stop
 
     @classmethod
-    def load(cls, folder: Path) -> "ChatTemplate":
+    def load(cls, folder: Path, thinking: bool | None = None, stop: Sequence[str] = ()) -> "ChatTemplate":
         import transformers
 
         try:
             with quiet_transformers():
-                return cls(transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
+                return cls(transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False), thinking, stop)
         except Exception as error:  # each tokenizer fails in its own way
             reason = str(error).strip().partition("\n")[0][:300]
             raise UsageError(
@@ -58,13 +63,37 @@ class ChatTemplate:
             raise ItemError("the model's chat template has no tools, or writes their calls in an unknown form")
         if not self.tokenizer.chat_template:
             return list(self.tokenizer.encode(transcript(request)))
-        return list(self.tokenizer.encode(self._render(request), add_special_tokens=False))  # the template has the BOS
+        text = self._render(request, self._thinking)
+        return list(self.tokenizer.encode(text, add_special_tokens=False))  # the template has the BOS
 
     def read(self, request: Request, tokens: Sequence[int]) -> Reply:
-        """The text and tool calls of `tokens`, which must not hold the end token."""
-        if not request.tools or self._read_calls is None:
-            return Reply(text=self.tokenizer.decode(tokens, skip_special_tokens=True))
-        return self._read_calls(self.tokenizer.decode([token for token in tokens if token not in self._hidden]))
+        """The reasoning, text and tool calls of `tokens`, which must not hold the end token."""
+        read_calls = self._read_calls if request.tools else None
+        kept = {reasoning.OPENING, reasoning.CLOSING, *((OPENING, CLOSING) if read_calls else ())}
+        hidden = {number for number, text in self._special_tokens.items() if text not in kept}
+        text = self.tokenizer.decode([token for token in tokens if token not in hidden])
+        text = text[: min((text.index(each) for each in self._stop if each in text), default=len(text))]
+        thoughts, answer = reasoning.split_reasoning(text, is_open=self._opens_reasoning)
+        reply = read_calls(answer) if read_calls else Reply(text=answer)
+        return reply.model_copy(update={"reasoning": thoughts})
+
+    def usage(self, prompt_tokens: int, output_tokens: int, reply: Reply) -> Usage:
+        thought = min(len(self.tokenizer.encode(reply.reasoning, add_special_tokens=False)), output_tokens)
+        return Usage(prompt_tokens=prompt_tokens, output_tokens=output_tokens, reasoning_tokens=thought)
+
+    def reached_stop(self, tokens: Sequence[int]) -> bool:
+        """Whether the last tokens of a reply spell a stop sequence."""
+        if not self._stop:
+            return False
+        longest = max(len(each.encode()) for each in self._stop)
+        text = self.tokenizer.decode(tokens[-longest - 1 :], skip_special_tokens=True)
+        return any(each in text for each in self._stop)
+
+    def ignores_thinking(self) -> bool:
+        """Off is no demand on a template that does not start any reasoning."""
+        if self._thinking is None or self._preamble(True) != self._preamble(False):
+            return False
+        return self._thinking != self._opens_reasoning
 
     def cannot_take(self, trial: Request) -> str | None:
         try:
@@ -74,13 +103,31 @@ class ChatTemplate:
         dropped = [message.role for message in trial.messages if message.content not in shown]
         return f"its chat template leaves out the {dropped[0]} message" if dropped else None
 
-    def _render(self, request: Request) -> str:
+    def _render(self, request: Request, thinking: bool | None) -> str:
         messages = [message.as_openai(parse_arguments=True) for message in request.messages]
         tools = [tool.as_openai() for tool in request.tools] or None
+        variables: dict[str, Any] = {"strftime_now": TEMPLATE_DATE.strftime}
+        if thinking is not None:
+            variables |= {"enable_thinking": thinking, "thinking": thinking}  # Qwen's name, and Granite's
         try:
-            return str(self.tokenizer.apply_chat_template(messages, tools, add_generation_prompt=True, tokenize=False))
+            return str(
+                self.tokenizer.apply_chat_template(
+                    messages, tools, add_generation_prompt=True, tokenize=False, **variables
+                )
+            )
         except Exception as error:  # a template is a program, and raises what it likes
             raise ItemError(f"the model's chat template refuses these messages: {str(error)[:200]}") from None
+
+    def _preamble(self, thinking: bool | None) -> str:
+        """What the template makes of any one message."""
+        try:
+            return self._render(Request.of("Hello."), thinking) if self.tokenizer.chat_template else ""
+        except ItemError:
+            return ""
+
+    @cached_property
+    def _opens_reasoning(self) -> bool:
+        return self._preamble(self._thinking).rstrip().endswith(reasoning.OPENING)
 
     @cached_property
     def _read_calls(self) -> Callable[[str], Reply] | None:
@@ -98,7 +145,7 @@ class ChatTemplate:
         )
         tool = Tool(name="look_up", description="Finds an entry by its key.")
         try:
-            text = "".join(self._render(Request(messages, (tool,))).split())
+            text = "".join(self._render(Request(messages, (tool,)), self._thinking).split())
         except ItemError:
             return None
         if "".join(tool.description.split()) not in text:
@@ -108,7 +155,5 @@ class ChatTemplate:
         return read_bare if '{"name":"look_up","parameters":{"key":7}}' in text else None
 
     @cached_property
-    def _hidden(self) -> set[int]:
-        """The special tokens, apart from the tags of a tool call."""
-        added = self.tokenizer.added_tokens_decoder.items()
-        return {number for number, token in added if token.special and token.content not in (OPENING, CLOSING)}
+    def _special_tokens(self) -> dict[int, str]:
+        return {number: token.content for number, token in self.tokenizer.added_tokens_decoder.items() if token.special}

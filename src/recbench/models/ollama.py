@@ -1,57 +1,72 @@
-"""An Ollama server, through the `ollama` package."""
+"""An Ollama server."""
 
 import contextlib
 import json
 import os
-from collections.abc import Iterator
-from functools import cache
-from typing import TYPE_CHECKING, Any
+import re
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
 from recbench.console import note
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.hashing import sha256_text
-from recbench.core.messages import Reply, Request, Stop, ToolCall, Usage
+from recbench.core.messages import Reply, Request
 from recbench.core.settings import Local
+from recbench.models.address import Address, parse_address
 from recbench.models.base import Backend, Weights
-from recbench.models.server import PROBE_TIMEOUT_S, ChatModel, Transient, base_address, http_failure, refusal_of_tools
-from recbench.models.tool_syntax import with_unread_calls
+from recbench.models.caller import within
+from recbench.models.hosted import Hosted, without_unset
 
 if TYPE_CHECKING:
-    import httpx
-    import ollama
+    from ollama import ListResponse
+
+_DEFAULT_PORT = 11434
+_FIRST_THAT_KEEPS_PROMPTS = (0, 12, 6)
+_last_trial: dict[str, "Ollama"] = {}
+"""For each server, the model that its trial call has left loaded."""
 
 
-class Ollama(ChatModel):
+class Ollama(Hosted):
+    OWN_FIELDS: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("messages", "tools", "stream", "truncate", "shift"), ""),
+        **{f"options.{name}": name for name in ("temperature", "seed", "stop")},
+        **{"model": "name", "options.num_ctx": "context_tokens", "options.num_predict": "max_new_tokens"},
+    }
+
     host: Local[str | None] = None
     """The server's URL. Unset, `OLLAMA_HOST` or Ollama's default port on this machine."""
     quantization: str | None = None
     """If set, a model with another quantisation is refused."""
 
-    def address(self) -> str:
-        host = self.host or os.environ.get("OLLAMA_HOST") or "127.0.0.1"
-        address = base_address(host)
-        return address if "://" in host or urlsplit(address).port else f"{address}:11434"
+    def find_address(self) -> Address:
+        """As Ollama reads its variable: perhaps quoted, with a path, and without a scheme, a name or a port."""
+        host = (self.host or os.environ.get("OLLAMA_HOST") or "").strip().strip("\"'").strip()
+        scheme, _, rest = host.rpartition("://")
+        rest = re.sub(r"^(0\.0\.0\.0|\[::\])?(?=[:/]|$)", "127.0.0.1", rest, count=1)
+        address = parse_address(f"{scheme or 'http'}://{rest}", "model.host" if self.host else "OLLAMA_HOST")
+        if scheme or urlsplit(address.origin).port:
+            return address
+        return address._replace(origin=f"{address.origin}:{_DEFAULT_PORT}")
 
-    def listed(self) -> dict[str, Any]:
-        try:
-            with _translated(PROBE_TIMEOUT_S):
-                return {str(entry.model): entry for entry in _client(self.address(), PROBE_TIMEOUT_S).list().models}
-        except ItemError as error:
-            raise UsageError(
-                f"No Ollama server answers at {self.address()}: {error}.",
-                "Run `ollama serve`, or set model.host.",
-            ) from None
+    def key_variable(self) -> str:
+        return "OLLAMA_API_KEY"
+
+    def listed(self) -> list[str]:
+        return [str(entry.model) for entry in self._models()]
+
+    def server_version(self) -> str | None:
+        version = self.probe_json(f"{self.address.path}/api/version").get("version")
+        return str(version)[:100] if version else None
 
     def weights(self) -> Weights:
-        models = {name.lower(): entry for name, entry in self.listed().items()}
+        origin, models = self.address.origin, {str(entry.model).lower(): entry for entry in self._models()}
         entry = models.get(self.name.lower()) or models.get(f"{self.name}:latest".lower())
         if entry is None:
-            raise UsageError(f"Ollama at {self.address()} has no model {self.name}.", f"Run `ollama pull {self.name}`.")
+            raise UsageError(f"Ollama at {origin} has no model {self.name}.", f"Run `ollama pull {self.name}`.")
         quantization = getattr(entry.details, "quantization_level", None) or ""
         if self.quantization and quantization.lower() != self.quantization.lower():
             raise UsageError(
-                f"{self.name} at {self.address()} is {quantization}, not {self.quantization}.",
+                f"{self.name} at {origin} is {quantization}, not {self.quantization}.",
                 f"Pull that quantisation, or pass model.quantization={quantization}.",
             )
         parameters = getattr(entry.details, "parameter_size", None) or ""
@@ -65,53 +80,81 @@ class Ollama(ChatModel):
         }
         return Weights(digest or None, details)
 
+    def require_working(self, trial: Request) -> None:
+        version = self.server_version()
+        numbers = tuple(int(number) for number in re.findall(r"\d+", version or "")[:3])
+        if not any(numbers):  # a build from source says 0.0.0
+            note("Warning: Ollama does not tell its version. Before 0.12.6, it cuts long prompts in silence.")
+        elif numbers < _FIRST_THAT_KEEPS_PROMPTS:
+            raise UsageError(
+                f"Ollama {version} at {self.address.origin} cuts long prompts in silence.",
+                "Upgrade it to 0.12.6 or later.",
+            )
+        super().require_working(trial)
+        _last_trial[self.address.origin] = self
+
     def open(self, weights: Weights) -> Backend:
-        # The first reply after loading can differ from later ones.
-        note(f"Warming {self.name}.")
-        with contextlib.suppress(ItemError):
-            self.chat(Request.of("Say hello."))
+        if _last_trial.pop(self.address.origin, None) is not self:
+            note(f"Warming {self.name}.")  # the first reply after loading can differ from later ones
+            with contextlib.suppress(ItemError):
+                within(self.timeout_s, lambda: self.chat(Request.of("Say hello.")))
         return super().open(weights)
 
-    def cannot_take(self, trial: Request) -> str | None:
-        return refusal_of_tools(self, trial)
-
-    def chat(self, request: Request) -> Reply:
-        import ollama
-
-        payload = {
+    def payload(self, request: Request) -> dict[str, Any]:
+        options = {
+            "temperature": self.temperature,
+            "seed": self.seed_for(request),
+            "num_ctx": self.context_tokens,
+            "num_predict": self.max_new_tokens,
+            "stop": list(self.stop),
+            # A Modelfile may set these, and before 0.32.10 the first is 1.1 by default.
+            "repeat_penalty": 1.0,
+            "presence_penalty": 0.0,
+            "frequency_penalty": 0.0,
+        }
+        fields = {
             "model": self.name,
             "messages": _messages(request),
+            "tools": [tool.as_openai() for tool in request.tools],
+            "think": self.thinking,
             "stream": False,
             # Without these two, Ollama cuts a long prompt and still answers 200.
             "truncate": False,
             "shift": False,
-            "options": {
-                "temperature": self.temperature,
-                "seed": self.seed + request.repeat,
-                "num_ctx": self.context_tokens,
-                "num_predict": self.max_new_tokens,
-            },
+            "options": without_unset(options),
         }
-        if request.tools:
-            payload["tools"] = [tool.as_openai() for tool in request.tools]
-        with _translated(self.timeout_s):
-            # The client's `chat` has no argument for either.
-            body = _client(self.address(), self.timeout_s)._request(
-                ollama.ChatResponse, "POST", "/api/chat", json=payload
-            )
-        if not body.done:
-            raise ItemError("Ollama did not finish its reply")
-        calls = [call.function for call in body.message.tool_calls or ()]
-        reply = Reply(
-            text=body.message.content or "",
-            tool_calls=tuple(
-                ToolCall(name=call.name, arguments=json.dumps(call.arguments, ensure_ascii=False)) for call in calls
-            ),
-            reasoning=body.message.thinking or "",
-            stop=Stop.LENGTH if body.done_reason == "length" else Stop.END,
-            usage=Usage(prompt_tokens=body.prompt_eval_count or 0, output_tokens=body.eval_count or 0),
+        return without_unset(fields)
+
+    def send(self, payload: dict[str, Any]) -> Reply:
+        """Not by the `ollama` client, whose `chat` has no argument for `truncate` or `shift`."""
+        from recbench.models.wire.errors import http_failure
+        from recbench.models.wire.ollama_reply import read_reply
+        from recbench.models.wire.transport import http_client
+
+        origin, path, _ = self.address
+        response = http_client(origin, self.timeout_s).post(
+            f"{origin}{path}/api/chat", json=payload, headers=self.headers()
         )
-        return with_unread_calls(request, reply)
+        if not response.is_success:
+            raise http_failure(response.status_code, response.text, response.headers)
+        return read_reply(response.text, response.headers)
+
+    def _models(self) -> list["ListResponse.Model"]:
+        from ollama import ListResponse
+
+        from recbench.models.wire.errors import http_failure
+
+        try:
+            response = self.probe(f"{self.address.path}/api/tags")
+            if not response.is_success:
+                raise http_failure(response.status_code, response.text, response.headers)
+            return list(ListResponse.model_validate(json.loads(response.text)).models)
+        except (ItemError, ValueError, RecursionError) as error:
+            reason = error if isinstance(error, ItemError) else "it does not list models as Ollama does"
+            raise UsageError(
+                f"No Ollama server answers at {self.address.origin}: {reason}.",
+                "Run `ollama serve`, or set model.host.",
+            ) from None
 
 
 def _messages(request: Request) -> list[dict[str, Any]]:
@@ -122,30 +165,3 @@ def _messages(request: Request) -> list[dict[str, Any]]:
         if message.get("tool_call_id") in names:
             message["tool_name"] = names[message["tool_call_id"]]
     return messages
-
-
-@cache
-def _client(address: str, timeout_s: float) -> "ollama.Client":
-    import ollama
-
-    return ollama.Client(address, timeout=timeout_s, follow_redirects=False, event_hooks={"response": [_check_status]})
-
-
-def _check_status(response: "httpx.Response") -> None:
-    """Runs before the client's own check, whose error has lost `Retry-After`."""
-    if response.status_code != 200:
-        raise http_failure(response.status_code, response.read().decode(errors="replace"), response.headers)
-
-
-@contextlib.contextmanager
-def _translated(timeout_s: float) -> Iterator[None]:
-    import httpx
-
-    try:
-        yield
-    except httpx.ReadTimeout:
-        raise ItemError(f"no reply within {timeout_s:g} s") from None
-    except (httpx.HTTPError, ConnectionError) as error:
-        raise Transient(f"the connection failed ({type(error).__name__})") from None
-    except (ValueError, TypeError, RecursionError):
-        raise ItemError("the server's body is not a reply in Ollama's format") from None

@@ -1,28 +1,37 @@
 """Any server with OpenAI's chat completions."""
 
-import contextlib
 import json
-import os
-import re
-import time
-import urllib.request
-from functools import cache
-from typing import Any, Literal
-from urllib.parse import urlsplit
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import urllib3
+from pydantic import field_validator
 
+from recbench.console import note
 from recbench.core.errors import ItemError, UsageError, nearest
-from recbench.core.messages import Reply, Request, Stop, ToolCall, Usage
+from recbench.core.messages import Reply, Request
+from recbench.core.secrets.rule import is_variable_name
 from recbench.core.settings import Local
-from recbench.models.base import Weights
-from recbench.models.server import PROBE_TIMEOUT_S, ChatModel, Transient, base_address, http_failure, refusal_of_tools
-from recbench.models.tool_syntax import with_unread_calls
+from recbench.models.address import Address, parse_address
+from recbench.models.failures import Withheld
+from recbench.models.hosted import Hosted, without_unset
+from recbench.tokens import count_tokens
 
-_MAX_BODY_BYTES = 16 * 2**20
+if TYPE_CHECKING:
+    from recbench.models.wire.openai_client import OpenAIClient
+
+# Each of these names itself as the owner of its models.
+VLLM, LLAMA_CPP, OLLAMA = "vllm", "llamacpp", "library"
+_NO_PENALTY = {VLLM: {"repetition_penalty": 1.0}, LLAMA_CPP: {"repeat_penalty": 1.0}}
+_VERSION_AT = {VLLM: ("/version", "version"), LLAMA_CPP: ("/props", "build_info"), OLLAMA: ("/api/version", "version")}
 
 
-class OpenAI(ChatModel):
+class OpenAI(Hosted):
+    OWN_FIELDS: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("messages", "tools", "stream", "n"), ""),
+        **dict.fromkeys(("max_tokens", "max_completion_tokens"), "max_new_tokens"),
+        **{"model": "name", "temperature": "temperature", "seed": "seed", "stop": "stop"},
+    }
+
     host: Local[str | None] = None
     """The server's URL. Without a path, `/v1` is added."""
     api_key_env: Local[str] = "OPENAI_API_KEY"
@@ -30,150 +39,127 @@ class OpenAI(ChatModel):
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """What the server calls the limit on new tokens."""
 
-    def address(self) -> str:
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_no_key(cls, name: str) -> str:
+        if not is_variable_name(name):  # a ValueError would be shown with the value
+            raise UsageError(
+                "model.api_key_env is not the name of a variable that is set.", "Give the name, not the key."
+            )
+        return name
+
+    def find_address(self) -> Address:
         if not self.host:
             raise UsageError("model.host is not set.", "Pass the server's URL, as in model.host=http://127.0.0.1:8000.")
-        address = base_address(self.host)
-        return address if urlsplit(address).path else f"{address}/v1"
+        address = parse_address(self.host)
+        return address._replace(path=address.path.removesuffix("/chat/completions") or "/v1")
+
+    def key_variable(self) -> str:
+        return self.api_key_env
+
+    def headers(self) -> dict[str, str]:
+        headers = super().headers()
+        if headers and self.address.query:  # Azure's dated interface has a header of its own for a key
+            headers["api-key"] = headers["Authorization"].removeprefix("Bearer ")
+        return headers
 
     def listed(self) -> list[str] | None:
-        """The server's models. None if it is alive but does not list them."""
+        origin = self.address.origin
         try:
-            status, body, _ = self._send("GET", "/models", None, PROBE_TIMEOUT_S)
+            response = self.probe(f"{self.address.path}/models")
         except ItemError as error:
-            raise UsageError(
-                f"No server answers at {self.address()}: {error}.", "Start it, or correct model.host."
-            ) from None
-        if status in (401, 403):
-            raise UsageError(
-                f"{self.address()} refuses the key (HTTP {status}).",
-                f"Put a valid one in {self.api_key_env}.",
-            )
-        if status in (502, 503, 504):
-            raise UsageError(f"The server at {self.address()} is not ready (HTTP {status}).", "Wait for it to start.")
+            raise UsageError(f"No server answers at {origin}: {error}.", "Start it, or correct model.host.") from None
+        if response.status_code in (502, 503, 504):
+            raise UsageError(f"The server at {origin} is not ready (HTTP {response.status_code}).", "Wait for it.")
         try:
-            return [
-                str(name) for entry in json.loads(body)["data"] for name in (entry["id"], *entry.get("aliases", ()))
-            ]
+            return _names(json.loads(response.text)["data"])
         except (ValueError, LookupError, TypeError, AttributeError):
             return None
 
-    def weights(self) -> Weights:
-        names = self.listed()
-        if names and self.name not in names:
-            raise UsageError(
-                f"The server at {self.address()} has no model {self.name}.",
-                nearest(self.name, names) or f"Set model.name to one of {', '.join(names[:12])}.",
-            )
-        return Weights()
+    @cached_property
+    def _models(self) -> list[dict[str, Any]]:
+        entries = self.probe_json(f"{self.address.path}/models").get("data")
+        return (
+            [each for each in entries if isinstance(each, dict) and "id" in each] if isinstance(entries, list) else []
+        )
 
-    def cannot_take(self, trial: Request) -> str | None:
-        return refusal_of_tools(self, trial, self._drops_tools)
+    @cached_property
+    def software(self) -> str | None:
+        owners = [entry.get("owned_by") for entry in self._models]
+        return next((name for name in _VERSION_AT if name in owners), None)
 
-    def _drops_tools(self) -> bool:
+    def server_version(self) -> str | None:
+        if self.software is None:
+            return None
+        path, key = _VERSION_AT[self.software]
+        version = self._beside_v1(path).get(key)
+        return str(version)[:100] if version else None
+
+    def require_working(self, trial: Request) -> None:
+        super().require_working(trial)
+        names = _names(self._models)
+        if self.software == LLAMA_CPP and self.name not in names:  # it answers to any name with the model that it has
+            raise UsageError(self.fix_for_the_name())
+        if names and self.name not in (*names, *(name.removeprefix("models/") for name in names)):
+            note(f"Notice: the server answers for {self.name}, though it does not list that model.")
+
+    def fix_for_the_name(self) -> str:
+        names = _names(self._models)
+        if not names or self.name in names:
+            return super().fix_for_the_name()
+        guess = nearest(self.name, names, prefix="model.name=") or f"Set model.name to one of {', '.join(names[:12])}."
+        return f"The server at {self.address.origin} has no model {self.name} in its list. {guess}"
+
+    def drops_tools(self) -> bool:
         """llama.cpp accepts tools for any model, and says in /props whether its template has them."""
-        with contextlib.suppress(ItemError, ValueError, LookupError, TypeError):
-            _, body, _ = self._send("GET", "/props", None, PROBE_TIMEOUT_S, beside_v1=True)
-            return json.loads(body)["chat_template_caps"]["supports_tools"] is False
-        return False
+        abilities = self._beside_v1("/props").get("chat_template_caps")
+        return isinstance(abilities, dict) and abilities.get("supports_tools") is False
 
-    def chat(self, request: Request) -> Reply:
-        payload = {
+    def payload(self, request: Request) -> dict[str, Any]:
+        fields = {
             "model": self.name,
             "messages": [message.as_openai() for message in request.messages],
+            "tools": [tool.as_openai() for tool in request.tools],
             "temperature": self.temperature,
-            "seed": self.seed + request.repeat,
+            "seed": self.seed_for(request),
             self.limit_field: self.max_new_tokens,
+            "stop": list(self.stop),
         }
-        if request.tools:
-            payload["tools"] = [tool.as_openai() for tool in request.tools]
-        status, body, headers = self._send("POST", "/chat/completions", payload, self.timeout_s)
-        if status != 200:
-            raise http_failure(status, body, headers)
-        try:
-            reply = _read_completion(json.loads(body))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise ItemError(f"the server's body is not a chat completion: {body[:200]!r}") from None
-        if (used := reply.usage.prompt_tokens) + self.max_new_tokens > self.context_tokens:
-            raise ItemError(f"the prompt has {used} tokens, which is over the context of {self.context_tokens}")
-        return with_unread_calls(request, reply)
+        return without_unset(fields) | self._thinking_field() | _NO_PENALTY.get(self.software or "", {})
 
-    def _send(
-        self, method: str, path: str, payload: Any, timeout_s: float, *, beside_v1: bool = False
-    ) -> tuple[int, str, Any]:
-        address, key = self.address(), self._key()
-        if beside_v1:
-            address = address.removesuffix("/v1")
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-        body, deadline = b"", time.monotonic() + timeout_s
-        try:
-            response = _connections(address).request(
-                method,
-                address + path,
-                body=None if payload is None else json.dumps(payload).encode(),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=min(timeout_s, PROBE_TIMEOUT_S), read=timeout_s),
-                retries=False,
-                preload_content=False,
-            )
-            while chunk := response.read1(2**16):
-                body += chunk
-                if time.monotonic() > deadline or len(body) > _MAX_BODY_BYTES:
-                    response.close()
-                    raise ItemError(f"no complete reply within {timeout_s:g} s and {_MAX_BODY_BYTES // 2**20} MB")
-            response.release_conn()
-        except urllib3.exceptions.ReadTimeoutError:
-            raise ItemError(f"no reply within {timeout_s:g} s") from None
-        except urllib3.exceptions.HTTPError as error:
-            raise Transient(f"the connection failed ({type(error).__name__})") from None
-        text = body.decode(errors="replace")
-        # Servers echo a key in their errors. A short placeholder such as EMPTY is no secret, and may be a word.
-        if key and (len(key) >= 8 or response.status != 200):
-            text = text.replace(key, "[key]").replace(json.dumps(key)[1:-1].replace("/", "\\/"), "[key]")
-        return response.status, text, response.headers
+    def send(self, payload: dict[str, Any]) -> Reply:
+        return self._client.chat(payload)
 
-    def _key(self) -> str:
-        if not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
-            raise UsageError("model.api_key_env is not the name of a variable.", "Give the name, not the key.")
-        key = os.environ.get(self.api_key_env, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"The key in {self.api_key_env} has characters that HTTP cannot send.", "Copy it again.")
-        return key
+    def chat(self, request: Request) -> Reply:
+        reply = super().chat(request)
+        if self.software == OLLAMA:
+            self._require_uncut(request, reply)
+        return reply
+
+    @cached_property
+    def _client(self) -> "OpenAIClient":
+        from recbench.models.wire.openai_client import OpenAIClient
+
+        return OpenAIClient(self.address, self.headers(), self.timeout_s)
+
+    def _thinking_field(self) -> dict[str, Any]:
+        if self.thinking is None:
+            return {}
+        if self.software in (VLLM, LLAMA_CPP):
+            return {"chat_template_kwargs": {"enable_thinking": self.thinking}}
+        return {"reasoning_effort": "medium" if self.thinking else "none"}
+
+    def _require_uncut(self, request: Request, reply: Reply) -> None:
+        """Through /v1, Ollama cannot be told to leave a long prompt whole."""
+        loaded = self._beside_v1("/api/ps").get("models") or ()
+        names = (self.name, f"{self.name}:latest")
+        limit = next((each.get("context_length") for each in loaded if each.get("name") in names), None)
+        if limit and max(count_tokens(request.text), reply.usage.prompt_tokens) + self.max_new_tokens > limit:
+            raise Withheld(f"Ollama's /v1 cuts a prompt to its own context of {limit}; use model=ollama", reply.usage)
+
+    def _beside_v1(self, path: str) -> dict[str, Any]:
+        return self.probe_json(self.address.path.removesuffix("/v1") + path)
 
 
-def _read_completion(body: Any) -> Reply:
-    choice, usage = body["choices"][0], body.get("usage") or {}
-    message, reason = choice["message"], choice.get("finish_reason")
-    if reason in ("content_filter", "error"):
-        raise ItemError(f"the server ended the reply with the reason {reason}")
-    calls = [
-        ToolCall(
-            id=call.get("id") or "", name=call["function"]["name"], arguments=call["function"]["arguments"] or "{}"
-        )
-        for call in message.get("tool_calls") or ()
-    ]
-    text = message.get("content") if calls or message.get("refusal") else message["content"]
-    stop = Stop.LENGTH if reason == "length" else Stop.END
-    if message.get("refusal"):
-        text, stop = message["refusal"], Stop.REFUSAL
-    reasoning = message.get("reasoning_content") or message.get("reasoning")
-    return Reply(
-        text="" if text is None else text,
-        tool_calls=tuple(calls),
-        reasoning=reasoning if isinstance(reasoning, str) else "",
-        stop=stop,
-        usage=Usage(
-            prompt_tokens=usage.get("prompt_tokens") or 0,
-            output_tokens=usage.get("completion_tokens") or 0,
-            cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
-            reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
-        ),
-    )
-
-
-@cache
-def _connections(address: str) -> urllib3.PoolManager:
-    parts = urlsplit(address)
-    proxy = urllib.request.getproxies().get(parts.scheme)
-    direct = parts.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(parts.netloc)
-    return urllib3.ProxyManager(proxy, maxsize=1024) if proxy and not direct else urllib3.PoolManager(maxsize=1024)
+def _names(entries: list[dict[str, Any]]) -> list[str]:
+    return [str(name) for entry in entries for name in (entry["id"], *(entry.get("aliases") or ()))]

@@ -3,17 +3,20 @@
 import json
 from collections.abc import Sequence
 from functools import partial
+from importlib import metadata
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
+from recbench.cache import cache_folder
 from recbench.console import note
 from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
 from recbench.core.messages import Reply, Request
 from recbench.core.settings import Local
 from recbench.core.tool_calls import with_checked_calls
 from recbench.models.base import Backend, Compute, Weights, says_the_same
-from recbench.models.local.weights import HubModel
+from recbench.models.local.hub_model import HubModel
 from recbench.process import undo_later
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ _SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
 class Transformers(HubModel):
-    temperature: float = Field(default=0.0, ge=0, le=0)
+    temperature: float | None = Field(default=0.0, ge=0, le=0)
     """This backend is greedy."""
     dtype: Local[Literal["auto", "float32", "bfloat16", "float16"]] = "auto"
     """`auto` is bfloat16 where the hardware has it, and float32 elsewhere."""
@@ -57,6 +60,15 @@ class Transformers(HubModel):
         tuned = self.tuned and is_supported(json.loads((self.folder() / "config.json").read_bytes()))
         return Compute(dtype, device, "tuned" if tuned else "generate")
 
+    def require_working(self, trial: Request) -> None:
+        super().require_working(trial)
+        checked = cache_folder("whole-weights") / sha256_json([self.weights().digest, metadata.version("transformers")])
+        if not checked.exists():
+            from recbench.models.local.checkpoint import load_network
+
+            load_network(self.folder(), "auto", "cpu")  # in the files' own dtype, they are only mapped into memory
+            checked.touch()
+
     def open(self, weights: Weights) -> Backend:
         from recbench.models.local.batcher import Batcher
         from recbench.models.local.fallback import PlainGenerate
@@ -82,7 +94,7 @@ class Transformers(HubModel):
             undo_later(partial(torch.set_num_threads, torch.get_num_threads()))
             torch.set_num_threads(self.threads)
         note(f"Loading {self.name} ({dtype} on {device}).")
-        return Checkpoint(self.folder(), dtype, device)
+        return Checkpoint(self, dtype, device)
 
     def _disagreement(self, checkpoint: "Checkpoint", request: Request, reply: Reply, tolerance: float) -> str | None:
         tokens = reply.token_ids or ()
@@ -91,9 +103,8 @@ class Transformers(HubModel):
         again = with_checked_calls(request, checkpoint.reply(request, 0, tokens, 0)) if known else None
         if again is None or not says_the_same(again, reply):
             return "the recorded tokens do not spell the recorded reply"
-        ends = [at for at, token in enumerate(tokens) if token in checkpoint.end_tokens]
-        whole = ends == [len(tokens) - 1] if ends else len(tokens) == self.max_new_tokens
-        if not whole or again.stop is not reply.stop:
+        is_whole = checkpoint.has_ended(tokens) or len(tokens) == self.max_new_tokens
+        if not is_whole or checkpoint.until_the_end(tokens) != tokens or again.stop is not reply.stop:
             return "the recorded reply does not stop where the model would"
         if (gap := checkpoint.largest_gap(request, tokens)) > tolerance:
             return f"a recorded token is {gap:.2f} below the model's best logit; the tolerance is {tolerance}"

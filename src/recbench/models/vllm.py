@@ -2,23 +2,25 @@
 
 import contextlib
 import importlib.util
+import multiprocessing
 import os
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from recbench.console import note
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.messages import Reply, Request, Stop, Tool, Usage
+from recbench.core.messages import Reply, Request, Stop
 from recbench.core.settings import Local
-from recbench.models.base import Backend, Compute, Weights, failed, over_context
-from recbench.models.chat_template import ChatTemplate
-from recbench.models.local.weights import HubModel
-from recbench.models.openai import OpenAI
+from recbench.guard import Guard
+from recbench.models.base import Backend, Compute, Weights, failed
+from recbench.models.hosted import without_unset
+from recbench.models.local.hub_model import HubModel
+from recbench.models.openai import VLLM, OpenAI
 
 
 class Vllm(OpenAI, HubModel):
@@ -34,6 +36,32 @@ class Vllm(OpenAI, HubModel):
     """In process: vLLM's `tensor_parallel_size`."""
     eager: Local[bool] = False
     """In process: skip compilation, which starts sooner and runs slower."""
+
+    @model_validator(mode="after")
+    def _extra_body_needs_a_server(self) -> Self:
+        if self.extra_body and not self.host:
+            raise UsageError("model.extra_body is for a server, and vLLM would run in this process.", "Set model.host.")
+        return self
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.host)
+
+    @cached_property
+    def software(self) -> str | None:
+        return VLLM
+
+    def require_working(self, trial: Request) -> None:
+        if self.host:
+            OpenAI.require_working(self, trial)
+        else:
+            HubModel.require_working(self, trial)
+
+    def context_error(self, request: Request) -> str | None:
+        return OpenAI.context_error(self, request) if self.host else HubModel.context_error(self, request)
+
+    def weights_for(self, pinned_digest: str | None) -> Weights:
+        return self.weights() if self.host else HubModel.weights_for(self, pinned_digest)
 
     def weights(self) -> Weights:
         if self.host:
@@ -61,11 +89,12 @@ class Vllm(OpenAI, HubModel):
 
 
 class _InProcess:
-    """Each `collect` is one `LLM.chat` for each set of tools among what was submitted since the last."""
+    """Each `collect` is one `LLM.generate` for all that was submitted since the last."""
 
     def __init__(self, model: Vllm) -> None:
         self._model, self._waiting = model, dict[str, Request]()
         note(f"Loading {model.name} in vLLM.")
+        others = multiprocessing.active_children()
         with _quiet():
             import vllm
 
@@ -73,7 +102,7 @@ class _InProcess:
                 self._engine: Any = vllm.LLM(
                     str(model.folder()),
                     dtype=model.dtype,
-                    seed=model.seed,
+                    seed=model.seed or 0,
                     max_model_len=model.context_tokens,
                     enable_prefix_caching=True,
                     enforce_eager=model.eager,
@@ -86,53 +115,57 @@ class _InProcess:
                     f"vLLM could not load {model.name}: {str(error)[:400]}",
                     "Its log is above. model.context_tokens and model.memory_share are the usual causes.",
                 ) from error
-        self._template = ChatTemplate(self._engine.get_tokenizer())
-        self._sampling = partial(vllm.SamplingParams, temperature=model.temperature, max_tokens=model.max_new_tokens)
+        self._guard = Guard(
+            [child.pid for child in multiprocessing.active_children() if child not in others and child.pid]
+        )
 
     def submit(self, ticket: str, request: Request) -> None:
         self._waiting[ticket] = request
 
     def collect(self) -> list[tuple[str, Reply]]:
-        replies = []
-        batches: dict[tuple[Tool, ...], dict[str, Request]] = {}
-        for ticket, request in self._waiting.items():
-            if refusal := self._refusal(request):
-                replies.append((ticket, refusal))  # in the batch, it would fail them all
-            else:
-                batches.setdefault(request.tools, {})[ticket] = request
-        self._waiting = {}
-        for tools, batch in batches.items():
-            replies += zip(batch, self._chat(list(batch.values()), tools), strict=True)
-        return replies
+        waiting, self._waiting = self._waiting, {}
+        # In the batch, a refused request would fail them all.
+        refused = {ticket: failed(error) for ticket, request in waiting.items() if (error := self._refusal(request))}
+        batch = {ticket: request for ticket, request in waiting.items() if ticket not in refused}
+        replies = self._generate(list(batch.values())) if batch else []
+        return [*refused.items(), *zip(batch, replies, strict=True)]
 
     def close(self) -> None:
         self._engine.llm_engine.engine_core.shutdown()
+        self._guard.dismiss()
 
-    def _refusal(self, request: Request) -> Reply | None:
+    def _refusal(self, request: Request) -> str | None:
         try:
-            length = len(self._template.encode(request))
+            self._model.template.encode(request)
         except ItemError as error:
-            return failed(str(error))
-        return over_context(length, self._model.max_new_tokens, self._model.context_tokens)
+            return str(error)
+        return self._model.context_error(request)
 
-    def _chat(self, requests: list[Request], tools: tuple[Tool, ...]) -> list[Reply]:
-        conversations = [[message.as_openai() for message in request.messages] for request in requests]
-        sampling = [self._sampling(seed=self._model.seed + request.repeat) for request in requests]
-        definitions = [tool.as_openai() for tool in tools] or None
+    def _generate(self, requests: list[Request]) -> list[Reply]:
+        import vllm
+
+        model = self._model
+        prompts = [{"prompt_token_ids": model.template.encode(request)} for request in requests]
+        settings = {"temperature": model.temperature, "max_tokens": model.max_new_tokens, "stop": list(model.stop)}
+        sampling = [
+            vllm.SamplingParams(seed=model.seed_for(request), **without_unset(settings)) for request in requests
+        ]
         started = time.perf_counter()
         with _quiet():
-            outputs = self._engine.chat(conversations, sampling, tools=definitions, use_tqdm=False)
+            outputs = self._engine.generate(prompts, sampling, use_tqdm=False)
         spent = (time.perf_counter() - started) / len(requests)
         return [self._reply(request, output, spent) for request, output in zip(requests, outputs, strict=True)]
 
     def _reply(self, request: Request, output: Any, spent: float) -> Reply:
         if spent > self._model.timeout_s:
             return failed(f"no reply within {self._model.timeout_s:g} s", spent)
-        [generated] = output.outputs
-        written = self._template.read(request, generated.token_ids) if request.tools else Reply(text=generated.text)
+        [generated], template = output.outputs, self._model.template
+        if generated.finish_reason not in ("stop", "length"):
+            return failed(f"vLLM ended the reply with the reason {generated.finish_reason}", spent)
+        written = template.read(request, generated.token_ids)
         facts = {
             "stop": Stop.LENGTH if generated.finish_reason == "length" else Stop.END,
-            "usage": Usage(prompt_tokens=len(output.prompt_token_ids), output_tokens=len(generated.token_ids)),
+            "usage": template.usage(len(output.prompt_token_ids), len(generated.token_ids), written),
             "latency_s": round(spent, 6),
         }
         return written.model_copy(update=facts)

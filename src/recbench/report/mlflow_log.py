@@ -23,6 +23,7 @@ from recbench.formats.reading import read_rows, read_study
 from recbench.formats.rows import Row
 from recbench.formats.study import Study, Summary
 from recbench.report.tracking import is_server, local_database, sqlite_uri, store_uri
+from recbench.scratch import scratch_folder
 
 _COLUMNS = (
     "item_id",
@@ -160,7 +161,7 @@ def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any
 
 def _log_rows(client: Any, run: str, rows: Iterator[Row]) -> None:
     """The layout of `log_table`, written as a stream."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         with (path := Path(scratch, _TABLE)).open("w", encoding="utf-8") as file:
             file.write(f'{{"columns": {json.dumps(_COLUMNS)}, "data": [')
             for index, row in enumerate(rows):

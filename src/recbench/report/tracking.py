@@ -14,7 +14,9 @@ from typing import Self
 from urllib.parse import quote
 
 from recbench.console import note
+from recbench.core.secrets.redaction import redact
 from recbench.formats.config import Paths, Tracking
+from recbench.guard import Guard
 
 UI_PORT = 5000
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "DO_NOT_TRACK": "true"}
@@ -39,31 +41,35 @@ def is_server(uri: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+    return redact(re.sub(r"(?<=://)[^/@\s]+@", "", text))
 
 
 class Tracker:
     def __init__(self, tracking: Tracking, paths: Paths) -> None:
         self._tracking, self._paths = tracking, paths
         self._child: subprocess.Popen[bytes] | None = None
+        self._guard: Guard | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._child and self._child.poll() is None:
+        if self._guard:
+            self._guard.dismiss()
+        if self._child and self._child.returncode is None:
             self._child.kill()
             self._child.communicate()
 
     def warm_up(self) -> None:
         if self._tracking.enabled and self._child is None:
+            self._guard = Guard()
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "recbench.report.mlflow_log"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env={**_IMPATIENT, **os.environ, **QUIET},
-                start_new_session=True,
+                process_group=self._guard.group,
             )
             assert self._child.stdin is not None
             self._child.stdin.write(json.dumps([self._tracking.uri, str(self._paths.root)]).encode() + b"\n")

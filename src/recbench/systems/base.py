@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from recbench.core.item import Task
@@ -17,6 +18,8 @@ from recbench.formats.rows import Excerpt, ReportedUsage
 class Trace:
     """What a system did besides asking. It outlives an episode that fails half-way."""
 
+    folder: Path | None = None
+    """Where it may keep, for this item, what a resumed run must find again. It does not exist yet at first."""
     active: str | None = None
     stored_sha256: str | None = None
     excerpts: list[Excerpt] | None = None

@@ -25,7 +25,7 @@ class Command(Isolated):
     @field_validator("command", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
-        return shlex.split(value, posix=os.name == "posix") if isinstance(value, str) else value
+        return _as_arguments(value)
 
     def worker(self) -> Worker:
         if not self.command:
@@ -42,7 +42,8 @@ class Command(Isolated):
         """Pins the version that it reports, and its arguments, with each file among them by its digest."""
         hello = self.greet("It must answer the hello request; see docs/own-system.md.")
         # An interpreter differs from machine to machine, so the program counts only when it stands alone.
-        parts = self.command[1:] or self.command
+        stored = _as_arguments(self.local_fields()["command"])  # with placeholders for credentials
+        parts = [str(part) for part in stored[1:] or stored]
         files = {part: code_sha256(Path(part)) for part in parts if os.path.isfile(part)}  # noqa: PTH113 (never raises)
         if not files and not hello.get("version"):
             raise UsageError("The command reports no version and names no file.", "Add a version to its hello reply.")
@@ -52,3 +53,7 @@ class Command(Isolated):
             self.behaviour(retrieves=bool(hello.get("retrieves"))),
             digest,
         )
+
+
+def _as_arguments(command: Any) -> Any:
+    return shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else command

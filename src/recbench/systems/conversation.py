@@ -65,6 +65,10 @@ class Conversation:
                 result = self._exchange(message, message["op"])
         return result
 
+    def count_recorded(self, request: Request) -> None:
+        """For a request that a recorded step made, so that a later step's are counted as they were then."""
+        self._asked[request.model, replace(request, repeat=0).sha256] += 1
+
     def _exchange(self, message: dict[str, Any], operation: str) -> dict[str, Any]:
         """What was reported counts, however the item ends."""
         try:

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import queue
-import signal
 import subprocess
 import threading
 import time
@@ -14,6 +13,8 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from recbench.core.errors import ItemError
+from recbench.core.secrets.redaction import redact_foreign
+from recbench.guard import Guard
 from recbench.process import undo_later
 from recbench.tokens import vocabulary_folder
 
@@ -36,7 +37,7 @@ class ReportedFailure(ItemError):
     """The worker answered with an error, and is still there."""
 
     def __init__(self, operation: str, reply: dict[str, Any]) -> None:
-        super().__init__(f"the system failed in {operation}: {str(reply['error'])[:300]}")
+        super().__init__(f"the system failed in {operation}: {redact_foreign(str(reply['error']))[:300]}")
         self.reply = reply
 
 
@@ -72,9 +73,7 @@ class Worker:
         if process := self._process:
             self._process = None
             self.process_number += 1
-            if os.name == "posix" and process.returncode is None:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)  # its children too
+            self._guard.dismiss()
             process.kill()
             process.wait()
 
@@ -84,12 +83,13 @@ class Worker:
             environment["HF_HUB_OFFLINE"] = "1"
             for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use
                 environment.pop(name, None)
-        pipe = subprocess.PIPE
+        pipe, self._guard = subprocess.PIPE, Guard()
         try:
             self._process = subprocess.Popen(
-                self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+                self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, process_group=self._guard.group
             )
         except OSError as error:
+            self._guard.dismiss()
             raise ItemError(f"{self._command[0]} could not be started: {error.strerror}") from None
         undo_later(self.stop)  # the next run may have edited its file
         self._lines, self._complaints = queue.SimpleQueue(), deque(maxlen=5)
@@ -110,7 +110,7 @@ class Worker:
             if line is None:
                 self.stop()
                 self._stderr_reader.join(1)
-                last = [text.decode(errors="replace").strip() for text in self._complaints if text]
+                last = [redact_foreign(text.decode(errors="replace").strip()) for text in self._complaints if text]
                 raise ItemError(f"the system exited during {operation}: {last[-1][:300] if last else 'no message'}")
             with contextlib.suppress(ValueError, RecursionError):  # anything else that it prints is not for us
                 reply = json.loads(line)

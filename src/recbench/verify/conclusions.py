@@ -7,6 +7,7 @@ from typing import Any
 from recbench.core.item import Phase
 from recbench.formats import wording
 from recbench.formats.ledger import Entry, Subject, subject_of
+from recbench.formats.limits import sha256_with
 from recbench.formats.protocol import Pairing
 from recbench.formats.study import FIRST_FORMAT, Claim, Comparison, Study
 from recbench.formats.v1 import upgrade as first
@@ -142,12 +143,25 @@ def _p_if_answered(endings: Counter[tuple[str, str]], *, a_leads: bool) -> float
     return sign_test(wins, losses) if wins > losses else 1.0
 
 
+def _own_entries(study: Study) -> list[Entry]:
+    """A study carries the entries `continued` of its own holdout only."""
+    protocols = {study.protocol.sha256}
+    for entry in study.ledger:
+        if entry.event == "continued":
+            protocols |= {entry.protocol_sha256, str(entry.continues)}
+    return [entry for entry in study.ledger if entry.protocol_sha256 in protocols]
+
+
 def _check_ledger(study: Study, findings: Findings) -> None:
     protocol = study.protocol
     if protocol.phase != Phase.HOLDOUT:
         findings.require(not study.ledger, "study.json", "ledger", "a development study relies on no entries")
         return
-    own = [entry for entry in study.ledger if entry.event == "opened" and entry.protocol_sha256 == protocol.sha256]
+    for entry in study.ledger:
+        if entry.event == "continued":
+            is_same = entry.first_limits and sha256_with(protocol, entry.first_limits) == entry.continues
+            findings.require(is_same, "study.json", "ledger", "continues a protocol that differs in more than limits")
+    own = [entry for entry in _own_entries(study) if entry.event == "opened"]
     subjects = {subject_of(protocol, cell) for cell in protocol.cells}
     entered = len(own) == 1 and set(own[0].subjects) == subjects
     findings.require(entered, "study.json", "ledger", "does not record the opening of this holdout exactly once")
@@ -161,9 +175,10 @@ def _history(study: Study, pairing: Pairing) -> dict[str, Any]:
         [subject_of(protocol, protocol.cell[name]) for name in side] for side in (pairing.a_cells, pairing.b_cells)
     ]
     earlier, total, passed_own = 0, 0, False
+    own = _own_entries(study)
     for entry in study.ledger:
         if entry.event == "opened":
-            passed_own |= entry.protocol_sha256 == protocol.sha256
+            passed_own |= entry in own
             same = any(_entered(a, b, entry) for a, b in zip(*sides, strict=True))
             earlier += same and not passed_own
             total += all(any(each.system == side[0].system for each in entry.subjects) for side in sides)
@@ -179,7 +194,7 @@ def _entered(a: Subject, b: Subject, entry: Entry) -> bool:
 
 
 def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[str]:
-    own = [entry for entry in study.ledger if entry.protocol_sha256 == study.protocol.sha256]
+    own = _own_entries(study)
     reasons = [] if study.protocol.phase == Phase.HOLDOUT else [wording.DEVELOPMENT]
     reasons += [wording.GATE_FAILED.format(name=name) for name in failed_gates]
     reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for entry in own for other in entry.overlaps]

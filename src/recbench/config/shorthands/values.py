@@ -14,6 +14,7 @@ from hydra.errors import HydraException
 from recbench.config.limits import MAX_CELLS
 from recbench.config.shorthands.text_keys import declared_text, loses_text, possible_text
 from recbench.core.errors import UsageError
+from recbench.core.secrets.concealing import Concealer
 from recbench.core.settings import Text
 
 _CALL = re.compile(r"(?P<function>\w+)\((?P<arguments>.*)\)", re.DOTALL)
@@ -144,6 +145,7 @@ def _by_hydra(key: str, text: str, options: Sequence[str] = ()) -> list[Value] |
 
 
 def _not_in_the_grammar(key: str, text: str) -> UsageError:
+    text = Concealer().conceal(key.rpartition(".")[2], text)
     return UsageError(f"The value of {key}={text} is not in Hydra's override grammar.", f"""Quote it: "{key}='...'".""")
 
 

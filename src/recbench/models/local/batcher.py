@@ -43,7 +43,7 @@ class Batcher:
         self._replies: list[tuple[str, Reply]] = []
 
     def submit(self, ticket: str, request: Request) -> None:
-        tokens = self._checkpoint.prompt_tokens(request, self._model)
+        tokens = self._checkpoint.prompt_tokens(request)
         if isinstance(tokens, Reply):
             self._replies.append((ticket, tokens))
             return
@@ -111,8 +111,8 @@ class Batcher:
         for token, guessed in zip(tokens, [*sequence.guess, None], strict=True):
             sequence.cached = len(sequence.tokens)
             sequence.tokens.append(token)
-            if token in self._checkpoint.end_tokens or len(sequence.tokens) == limit:
-                new = sequence.tokens[sequence.prompt_length :]
+            new = sequence.tokens[sequence.prompt_length :]
+            if self._checkpoint.has_ended(new) or len(sequence.tokens) == limit:
                 return self._checkpoint.reply(sequence.request, sequence.prompt_length, new, sequence.spent_s)
             if token != guessed:
                 break

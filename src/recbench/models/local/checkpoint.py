@@ -7,28 +7,50 @@ from typing import Any
 import torch
 
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.messages import Reply, Request, Stop, Usage
-from recbench.models.base import Model, failed, over_context
-from recbench.models.chat_template import ChatTemplate, quiet_transformers
+from recbench.core.messages import Reply, Request, Stop
+from recbench.models.base import failed, over_context
+from recbench.models.chat_template import quiet_transformers
+from recbench.models.local.hub_model import HubModel
+from recbench.models.local.weights import adapter_error
+
+
+def load_network(folder: Path, dtype: str, device: str) -> Any:
+    """Refuses weights that transformers would fill in at random, or leave unused."""
+    import transformers
+
+    try:
+        with quiet_transformers():
+            network, report = transformers.AutoModelForCausalLM.from_pretrained(
+                folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            )
+        network.to(device).eval()
+    except Exception as error:  # each architecture fails in its own way
+        reason = str(error).strip().splitlines()[0][:300]
+        raise UsageError(
+            f"The weights in {folder} could not be loaded on {device}: {reason}",
+            "The backend needs a causal language model that transformers knows without remote code.",
+        ) from error
+    missing, unexpected = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
+    if any("lora_" in key for key in unexpected):
+        raise adapter_error(folder)
+    if missing:
+        is_compiled = any("_orig_mod." in key for key in unexpected)
+        raise UsageError(
+            f"The checkpoint in {folder} lacks {len(missing)} of its weights, such as {missing[0]}, "
+            "which would be drawn at random.",
+            "It was saved through torch.compile; save `model._orig_mod` instead."
+            if is_compiled
+            else "Save the whole causal language model, with its lm_head, by save_pretrained.",
+        )
+    return network
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, dtype: str, device: str) -> None:
+    def __init__(self, model: HubModel, dtype: str, device: str) -> None:
         import transformers
 
-        self.template = ChatTemplate.load(folder)
-        try:
-            with quiet_transformers():
-                self.model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                    folder, dtype=getattr(torch, dtype), use_safetensors=True, trust_remote_code=False
-                )
-            self.model.to(device).eval()
-        except Exception as error:  # each architecture fails in its own way
-            reason = str(error).strip().splitlines()[0][:300]
-            raise UsageError(
-                f"The weights in {folder} could not be loaded on {device}: {reason}",
-                "The backend needs a causal language model that transformers knows without remote code.",
-            ) from error
+        self.template = model.template
+        self.model = load_network(model.folder(), dtype, device)
         ends = self.model.generation_config.eos_token_id
         ends = [*(ends if isinstance(ends, list) else [ends]), self.template.tokenizer.eos_token_id]
         self.end_tokens: list[int] = sorted({token for token in ends if token is not None})
@@ -36,25 +58,34 @@ class Checkpoint:
         self.model.generation_config = transformers.GenerationConfig(
             do_sample=False, eos_token_id=self.end_tokens, pad_token_id=self.end_tokens[0]
         )
-        self.max_positions: int = getattr(self.model.config, "max_position_embeddings", None) or 2**31
+        self._context = min(model.context_tokens, model.longest_context)
+        self._new_tokens = model.max_new_tokens
+
+    def has_ended(self, tokens: Sequence[int]) -> bool:
+        """Whether a reply ends by itself with the last of its `tokens`."""
+        return tokens[-1] in self.end_tokens or self.template.reached_stop(tokens)
+
+    def until_the_end(self, tokens: Sequence[int]) -> Sequence[int]:
+        return next((tokens[:count] for count in range(1, len(tokens)) if self.has_ended(tokens[:count])), tokens)
 
     def reply(self, request: Request, prompt_tokens: int, tokens: Sequence[int], latency_s: float) -> Reply:
         written = self.template.read(request, [token for token in tokens if token not in self.end_tokens])
         facts = {
-            "stop": Stop.END if tokens[-1] in self.end_tokens else Stop.LENGTH,
-            "usage": Usage(prompt_tokens=prompt_tokens, output_tokens=len(tokens)),
+            "stop": Stop.END if self.has_ended(tokens) else Stop.LENGTH,
+            "usage": self.template.usage(prompt_tokens, len(tokens), written),
             "latency_s": round(latency_s, 6),
             "token_ids": tuple(tokens),
         }
         return written.model_copy(update=facts)
 
-    def prompt_tokens(self, request: Request, model: Model) -> list[int] | Reply:
+    def prompt_tokens(self, request: Request) -> list[int] | Reply:
         """The tokens of `request`, or its failure."""
         try:
             tokens = self.template.encode(request)
         except ItemError as error:
             return failed(str(error))
-        return over_context(len(tokens), model.max_new_tokens, min(model.context_tokens, self.max_positions)) or tokens
+        error_text = over_context(len(tokens), self._new_tokens, self._context)
+        return failed(error_text) if error_text else tokens
 
     @torch.inference_mode()
     def largest_gap(self, request: Request, tokens: Sequence[int]) -> float:

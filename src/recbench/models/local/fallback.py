@@ -19,7 +19,7 @@ class PlainGenerate:
         self._refused: list[tuple[str, Reply]] = []
 
     def submit(self, ticket: str, request: Request) -> None:
-        tokens = self._checkpoint.prompt_tokens(request, self._model)
+        tokens = self._checkpoint.prompt_tokens(request)
         if isinstance(tokens, Reply):
             self._refused.append((ticket, tokens))
         else:
@@ -41,6 +41,7 @@ class PlainGenerate:
                 attention_mask=torch.ones_like(ids),
                 max_new_tokens=self._model.max_new_tokens,
                 max_time=self._model.timeout_s * len(tickets),
+                stopping_criteria=[lambda ids, *_, **__: self._have_ended(ids[:, length:])],
             )
         spent = (time.perf_counter() - started) / len(tickets)
         results = zip(tickets, requests, output[:, length:].tolist(), strict=True)
@@ -52,5 +53,7 @@ class PlainGenerate:
     def _reply(self, request: Request, length: int, tokens: list[int], spent: float) -> Reply:
         if spent > self._model.timeout_s:
             return failed(f"no reply within {self._model.timeout_s:g} s", spent)
-        ends = [at for at, token in enumerate(tokens) if token in self._checkpoint.end_tokens]
-        return self._checkpoint.reply(request, length, tokens[: ends[0] + 1] if ends else tokens, spent)
+        return self._checkpoint.reply(request, length, self._checkpoint.until_the_end(tokens), spent)
+
+    def _have_ended(self, replies: torch.Tensor) -> torch.Tensor:
+        return torch.tensor([self._checkpoint.has_ended(each) for each in replies.tolist()], device=replies.device)

@@ -3,64 +3,49 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
-
-from pydantic import model_validator
 
 from recbench.cache import cache_folder
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
-from recbench.core.messages import Request
-from recbench.core.settings import Local, UserPath
 from recbench.files import sha256_file, write_atomically
-from recbench.models.base import Model, Weights
-from recbench.models.chat_template import ChatTemplate
+from recbench.models.base import Weights
 from recbench.process import environment
 
 # Everything that shapes a reply, and no pickle or Python file.
 _SUFFIXES = (".safetensors", ".json", ".jinja", ".model", "merges.txt", "vocab.txt")
 _NOT_THE_MODEL = ("_results.json", "trainer_state.json")
+_SECOND_COPY = "consolidated*.safetensors"  # Mistral's repositories hold the weights in their own layout too
 
 
-class HubModel(Model):
-    """A model whose weights are in a local folder or on the Hugging Face hub."""
+def adapter_error(folder: Path) -> UsageError:
+    return UsageError(
+        f"{folder} holds an adapter, which this backend would ignore.",
+        "Merge it with peft's merge_and_unload(), and save_pretrained the result into an empty folder.",
+    )
 
-    revision: str = "main"
-    """The branch, tag or commit on the hub."""
-    path: Local[UserPath | None] = None
-    """A folder of weights. Giving a folder as `name` sets it."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_folders_out_of_the_name(cls, values: dict[str, Any]) -> dict[str, Any]:
-        name = str(values.get("name") or "")
-        folder = Path(name).expanduser()
-        if name and not values.get("path") and (folder.is_dir() or folder.is_absolute() or name[0] == "."):
-            return {**values, "path": folder, "name": folder.resolve().name}
-        return values
-
-    def folder(self) -> Path:
-        folder = self.path or _snapshot(self.name, self.revision)
-        if not _is_whole(folder):
-            raise UsageError(
-                f"{folder} does not hold a model: config.json, a tokenizer or *.safetensors is missing.",
-                "Set model.name to a hub name, or to a folder written by save_pretrained.",
-            )
-        return folder
-
-    def cannot_take(self, trial: Request) -> str | None:
-        return ChatTemplate.load(self.folder()).cannot_take(trial)
-
-    def weights(self) -> Weights:
-        files = sorted(
-            file
-            for file in self.folder().iterdir()
-            if file.name.endswith(_SUFFIXES) and not file.name.endswith(_NOT_THE_MODEL)
+def checked_folder(folder: Path) -> Path:
+    if (folder / "adapter_config.json").exists() or any(folder.glob("adapter_model*")):
+        raise adapter_error(folder)
+    if not _is_whole(folder):
+        raise UsageError(
+            f"{folder} does not hold a model: config.json, a tokenizer or *.safetensors is missing.",
+            "Set model.name to a hub name, or to a folder written by save_pretrained.",
         )
-        count = sum(_parameters(file) for file in files if file.suffix == ".safetensors")
-        size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M"
-        return Weights(sha256_json({file.name: _digest(file) for file in files}), {"parameters": size})
+    return folder
+
+
+def weights_in(folder: Path, *, both_copies: bool = False) -> Weights:
+    files = [
+        file for file in folder.iterdir() if file.name.endswith(_SUFFIXES) and not file.name.endswith(_NOT_THE_MODEL)
+    ]
+    one_copy = [file for file in files if not file.match(_SECOND_COPY)]
+    if not both_copies and any(file.suffix == ".safetensors" for file in one_copy):
+        files = one_copy
+    count = sum(_parameters(file) for file in files if file.suffix == ".safetensors")
+    size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M"
+    return Weights(sha256_json({file.name: _digest(file) for file in files}), {"parameters": size})
 
 
 def _is_whole(folder: Path) -> bool:
@@ -73,7 +58,7 @@ def _is_whole(folder: Path) -> bool:
     )
 
 
-def _snapshot(name: str, revision: str) -> Path:
+def snapshot(name: str, revision: str) -> Path:
     """The hub is asked only until one download has finished."""
     with environment(HF_HUB_DISABLE_TELEMETRY="1"):  # read once, at import
         from huggingface_hub import constants, snapshot_download
@@ -85,12 +70,15 @@ def _snapshot(name: str, revision: str) -> Path:
     wanted = {
         "revision": revision,
         "allow_patterns": [f"*{end}" for end in _SUFFIXES],
-        "ignore_patterns": ["*/*"],
+        "ignore_patterns": ["*/*", _SECOND_COPY],
     }
     try:
         if not constants.HF_HUB_OFFLINE:
             with disable_progress_bars():
                 listed = snapshot_download(name, dry_run=True, **wanted)
+                if not any(file.filename.endswith(".safetensors") for file in listed):  # that copy is the only one
+                    wanted["ignore_patterns"] = ["*/*"]
+                    listed = snapshot_download(name, dry_run=True, **wanted)
             if missing := [file for file in listed if file.will_download]:
                 note(f"Downloading {name} ({sum(file.file_size or 0 for file in missing) / 1e6:.0f} MB).")
         folder = Path(snapshot_download(name, **wanted))

@@ -132,7 +132,8 @@ def _described(value: Any) -> str:
         return "the reply of llm, not its .text,"
     if isinstance(value, dict):
         return f"a dict with the keys {list(value)[:8]}"
-    return "None" if value is None else f"the {type(value).__name__} {value!r:.60}"
+    shown = repr(value) if len(repr(value)) <= 60 else "value"  # a credential that was cut could not be redacted
+    return "None" if value is None else f"the {type(value).__name__} {shown}"
 
 
 def _takes_any_keyword(parameters: dict[str, inspect.Parameter]) -> bool:

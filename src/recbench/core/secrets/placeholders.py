@@ -1,0 +1,58 @@
+"""A config holds `$secret:NAME$` in place of a credential, which is in the environment variable NAME."""
+
+import os
+import re
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from recbench.core.errors import UsageError
+from recbench.core.secrets.redaction import mark_as_used
+from recbench.core.secrets.rule import credential_variables
+
+PLACEHOLDER = re.compile(r"\$secret:([\w.-]+)\$")
+_OWN_PREFIX = "RECBENCH_SECRET_"
+
+
+def placeholder(variable: str) -> str:
+    return f"$secret:{variable}$"
+
+
+def placeholder_for_typed(name: str, credential: str) -> str:
+    """For one that came without a variable. It gets one named after its key, which lasts until the run ends."""
+    for variable in credential_variables():
+        if os.environ[variable] == credential:
+            return placeholder(variable)
+    stem = _OWN_PREFIX + re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")
+    candidates = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+    variable = next(each for each in candidates if os.environ.setdefault(each, credential) == credential)
+    return placeholder(variable)
+
+
+def variables_in(value: object) -> list[str]:
+    return PLACEHOLDER.findall(repr(value))
+
+
+def typed_credentials_in(value: object) -> list[str]:
+    """The values that are credentials by their key's name alone, and so may really be settings."""
+    return [os.environ.get(name, "") for name in variables_in(value) if name.startswith(_OWN_PREFIX)]
+
+
+def reveal(value: Any, key: str) -> Any:
+    """`value` with its credentials, for the code that needs them. An error names `key`."""
+    if isinstance(value, Mapping):
+        return {name: reveal(each, f"{key}.{name}") for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [reveal(each, key) for each in value]
+    if isinstance(value, str):
+        return PLACEHOLDER.sub(lambda found: _read(found[1], key), value)
+    return value
+
+
+def _read(variable: str, key: str) -> str:
+    if variable not in os.environ:
+        raise UsageError(
+            f"{key} needs a credential, which recbench does not store.", f"Put it in the environment as {variable}."
+        )
+    mark_as_used(variable)
+    return os.environ[variable]

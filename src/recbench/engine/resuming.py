@@ -1,0 +1,94 @@
+"""Decides what a run takes over from earlier ones, before it makes a call."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.engine.design import Design
+from recbench.engine.journal import Journal, carry_over
+from recbench.engine.workspace import Workspace
+from recbench.formats.config import Paths, StudyConfig
+from recbench.formats.limits import design_sha256
+from recbench.formats.protocol import Protocol, frozen_as
+from recbench.formats.study import Server
+from recbench.formats.workspace import FORMAT, KnownServer, Notes
+from recbench.models.hosted import Hosted
+
+
+def take_over_calls(protocol: Protocol, workspace: Workspace, paths: Paths) -> None:
+    """From the runs of protocols that differ only in limits and prices."""
+    for earlier, source in _alike(protocol, paths.unfinished, paths):
+        _copy_records(earlier, source, protocol, workspace)
+        shutil.rmtree(source.folder)
+    if workspace.journal.exists():
+        note("Resuming from the journal of an unfinished run.")
+        return
+    is_replication = (paths.finished / protocol.stem).exists()
+    finished = None if is_replication else next(_alike(protocol, paths.finished, paths), None)
+    if finished:
+        _copy_records(*finished, protocol, workspace)
+
+
+def enter_servers(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> tuple[Server, ...]:
+    """Gives every server that the study's replies will have come from."""
+    notes = workspace.read_notes()
+    known: list[KnownServer] = []
+    for label, model in design.models.items():
+        if not (isinstance(model, Hosted) and model.is_remote):
+            continue
+        server = Server(model=label, host=model.address.origin, version=model.server_version())
+        now = KnownServer(server=server, address_sha256=sha256_json(model.address))
+        earlier = [each for each in notes.servers if each.server.model == label] if notes else []
+        if now not in earlier and not _has_replies(workspace, protocol, label, model.compute().dtype):
+            earlier = []
+        elif protocol.models[label].digest is None and not config.run.allow_new_host:
+            _require_known_host(now, earlier, workspace)
+        known += dict.fromkeys([*earlier, now])
+    workspace.write_notes(Notes(format=FORMAT, design_sha256=design_sha256(protocol), servers=tuple(known)))
+    return tuple(each.server for each in known)
+
+
+def _has_replies(workspace: Workspace, protocol: Protocol, model: str, dtype: str) -> bool:
+    without_the_cache = Workspace(workspace.folder)
+    return Journal(without_the_cache, protocol, model, dtype).has_replies
+
+
+def _require_known_host(now: KnownServer, earlier: list[KnownServer], workspace: Workspace) -> None:
+    label = now.server.model
+    if not earlier:
+        note(f"Warning: the journal does not say which server answered for {label}. Now {now.server.host} does.")
+    elif now.address_sha256 not in [each.address_sha256 for each in earlier]:
+        raise UsageError(
+            f"The recorded replies of {label} came from {earlier[-1].server.host}, and model.host is now another "
+            "address. No digest shows that it serves the same weights.",
+            f"Set model.host back. To mix the two, pass run.allow_new_host=true. "
+            f"To start again, delete {workspace.folder}.",
+        )
+
+
+def _alike(protocol: Protocol, parent: Path, paths: Paths) -> Iterator[tuple[Protocol, Workspace]]:
+    design = design_sha256(protocol)
+    for folder in sorted(parent.glob(f"{protocol.name}-*")):
+        source = Workspace(folder)
+        if folder.name == protocol.stem or not source.journal.exists():
+            continue
+        notes = source.read_notes()
+        if notes is None or notes.design_sha256 == design:
+            earlier = frozen_as(folder.name, paths.protocols)
+            if earlier and design_sha256(earlier) == design:
+                yield earlier, source
+
+
+def _copy_records(earlier: Protocol, source: Workspace, protocol: Protocol, workspace: Workspace) -> None:
+    """The journal comes last, since it is what shows that there is something to resume."""
+    note(f"Taking over the recorded calls of {earlier.stem}, which differs only in limits or prices.")
+    if notes := source.read_notes():
+        own = workspace.read_notes()
+        servers = tuple(dict.fromkeys([*notes.servers, *(own.servers if own else ())]))
+        workspace.write_notes(notes.model_copy(update={"servers": servers}))
+    if source.compressions.exists():
+        shutil.copytree(source.compressions, workspace.compressions, symlinks=True, dirs_exist_ok=True)
+    carry_over(source.journal, earlier, workspace.journal, protocol)

@@ -1,0 +1,213 @@
+"""What the shipped clients of servers share: the trial call, and what each kind of failure leads to."""
+
+import json
+import os
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import JsonValue, NonNegativeFloat, model_validator
+
+from recbench.console import note
+from recbench.core.errors import ItemError, Stopped, UsageError
+from recbench.core.merging import flattened, merged
+from recbench.core.messages import Reply, Request, Stop
+from recbench.core.record import added_later
+from recbench.core.secrets.redaction import mark_as_used
+from recbench.core.settings import Local
+from recbench.models.address import Address
+from recbench.models.base import Backend, Weights, over_context
+from recbench.models.caller import Caller, within
+from recbench.models.failures import BadKey, NoAccess, NoQuota, TimedOut, Transient, Unreachable
+from recbench.models.fixes import fix_for
+from recbench.models.pool import Pool
+from recbench.models.reasoning import with_reasoning_apart
+from recbench.models.server import RESUMES, ChatModel
+from recbench.models.shipped import ShippedModel
+from recbench.models.tool_syntax import with_unread_calls
+from recbench.tokens import count_tokens
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+_PROBE_TIMEOUT_S = 5
+_KEYS_OF_A_REQUEST = (
+    "model.temperature, model.seed, model.max_new_tokens, model.thinking, model.stop and model.extra_body"
+)
+
+
+class Hosted(ChatModel, ShippedModel):
+    OWN_FIELDS: ClassVar[dict[str, str]]
+    """The request's fields that `extra_body` cannot set, each with the config key that does, if any."""
+
+    extra_body: dict[str, JsonValue] = added_later({})
+    """Further fields of each request, merged over recbench's own."""
+    rate_limit_wait_s: Local[NonNegativeFloat] = 120.0
+    """How long the run waits while the server answers only 429. It then stops, and the same command resumes."""
+
+    @model_validator(mode="after")
+    def _extra_body_overrides_no_key(self) -> Self:
+        given = {*self.extra_body, *flattened(self.extra_body)}
+        for field, key in self.OWN_FIELDS.items():
+            if field in given:
+                raise UsageError(
+                    f"model.extra_body cannot set {field}.", f"Use model.{key}." if key else "Leave it out."
+                )
+        return self
+
+    @property
+    def is_remote(self) -> bool:
+        return True
+
+    @abstractmethod
+    def find_address(self) -> Address: ...
+
+    @abstractmethod
+    def key_variable(self) -> str: ...
+
+    @abstractmethod
+    def listed(self) -> list[str] | None:
+        """The server's models, or None if it does not tell. Raises `UsageError` if it is not there."""
+
+    @abstractmethod
+    def server_version(self) -> str | None: ...
+
+    @abstractmethod
+    def payload(self, request: Request) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def send(self, payload: dict[str, Any]) -> Reply: ...
+
+    @cached_property
+    def address(self) -> Address:
+        return self.find_address()
+
+    def headers(self) -> dict[str, str]:
+        variable = self.key_variable()
+        mark_as_used(variable)
+        key = os.environ.get(variable, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError(f"The key in {variable} has characters that HTTP cannot send.", "Copy it again.")
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def probe(self, path: str) -> "Response":
+        """A GET that tells something about the server. Raises `ItemError` if nothing comes back."""
+        from recbench.models.wire.transport import http_client
+
+        client, url = http_client(self.address.origin, _PROBE_TIMEOUT_S), self.address.origin + path
+        return within(_PROBE_TIMEOUT_S, partial(client.get, url, params=self.address.query, headers=self.headers()))
+
+    def probe_json(self, path: str) -> dict[str, Any]:
+        """Empty if the server has no object there."""
+        try:
+            response = self.probe(path)
+            value = json.loads(response.text) if response.is_success else None
+        except (ItemError, ValueError, RecursionError):
+            return {}
+        return value if isinstance(value, dict) else {}
+
+    def context_error(self, request: Request) -> str | None:
+        """A server's tokenizer is out of reach, so this counts in the shared one."""
+        if len(request.text.encode()) + self.max_new_tokens <= self.context_tokens:
+            return None  # no token is shorter than a byte
+        return over_context(count_tokens(request.text), self.max_new_tokens, self.context_tokens)
+
+    def chat(self, request: Request) -> Reply:
+        if error := self.context_error(request):
+            raise ItemError(error)
+        reply = self.send(merged(self.payload(request), self.extra_body))
+        if reply.stop is Stop.END and not reply.parts and not reply.usage.output_tokens and not self.stop:
+            raise Transient("the server sent an empty reply, and counted no token for it")
+        return with_unread_calls(request, with_reasoning_apart(reply))
+
+    def open(self, weights: Weights) -> Backend:
+        caller = Caller(self, self.rate_limit_wait_s)
+
+        def call(request: Request) -> Reply:
+            reply, failure = caller.call(request)
+            if isinstance(failure, NoAccess):
+                raise Stopped(f"The run stopped. {self._refusal(failure)}", f"{self._fix(failure)} {RESUMES}")
+            if weights.digest:
+                self.confirm(weights)  # a tag can be pointed at other weights at any moment
+            elif isinstance(failure, Transient | TimedOut):
+                self._require_alive()
+            return reply
+
+        return Pool(call, caller.close)
+
+    def require_working(self, trial: Request) -> None:
+        reply, failure = self._ask_once(trial)
+        if failure:
+            raise UsageError(self._refusal(failure), self._fix(failure))
+        has_reasoned = bool(reply.reasoning or reply.usage.reasoning_tokens)
+        if has_reasoned and self.thinking is False:
+            raise UsageError(
+                f"{self.name} reasoned in the trial call, so its server ignores model.thinking=false.",
+                "Put the server's own field in model.extra_body, or pass model.thinking=null and raise "
+                "model.max_new_tokens.",
+            )
+        if self.thinking and not has_reasoned:
+            note(f"Warning: {self.name} showed no reasoning in the trial call. Its server may ignore model.thinking.")
+        if reply.stop is Stop.LENGTH and (has_reasoned or not reply.parts):
+            note(
+                f"Warning: in the trial call, {self.name} used all {self.max_new_tokens} tokens before it had "
+                "answered. Raise model.max_new_tokens, or set model.thinking=false."
+            )
+
+    def cannot_take(self, trial: Request) -> str | None:
+        """Asks the server, since only it knows. Some count tokens loosely, so a low count alone refuses none."""
+        if not trial.tools:
+            return None
+        reply, failure = self._ask_once(trial)
+        if failure:
+            return f"a trial request with a tool failed ({failure})"
+        if not reply.tool_calls and 0 < reply.usage.prompt_tokens < sum(map(count_tokens, trial.parts)) / 2:
+            if self.drops_tools():
+                return "the server's chat template has no tools, and it would leave them out in silence"
+            note(f"Warning: the server counted too few prompt tokens to have shown {self.name} a trial tool.")
+        return None
+
+    def drops_tools(self) -> bool:
+        return False
+
+    def fix_for_the_name(self) -> str:
+        return "Check model.name and model.host."
+
+    def _ask_once(self, trial: Request) -> tuple[Reply, ItemError | None]:
+        self.headers()  # a bad key is the user's error, and no failure of the call
+        try:
+            return Caller(self, self.rate_limit_wait_s).call(trial)
+        except Stopped as error:
+            raise UsageError(str(error)) from None
+
+    def _require_alive(self) -> None:
+        try:
+            self.listed()
+        except UsageError as error:
+            raise Stopped(f"The run stopped. {error}", RESUMES) from None
+
+    def _refusal(self, failure: ItemError) -> str:
+        if isinstance(failure, Unreachable):
+            return f"No server answers at {self.address.origin}: {failure}."
+        return f"A call to {self.name} at {self.address.origin} failed: {failure}."
+
+    def _fix(self, failure: ItemError) -> str:
+        variable, message = self.key_variable(), str(failure)
+        if isinstance(failure, BadKey):
+            return f"Put a valid key in {variable}" + ("." if os.environ.get(variable) else ", which is not set.")
+        if isinstance(failure, NoQuota):
+            return f"Add credit, or put another key in {variable}."
+        if isinstance(failure, Unreachable):
+            return "Start it, or correct model.host."
+        if isinstance(failure, TimedOut):
+            return "Raise model.timeout_s."
+        if message.startswith("HTTP 404") or "body is not" in message:
+            return self.fix_for_the_name()
+        if fix := fix_for(message, [key.rpartition(".")[2] for key in (*flattened(self.extra_body), *self.extra_body)]):
+            return fix
+        return f"{self.fix_for_the_name()} The request is also made from {_KEYS_OF_A_REQUEST}."
+
+
+def without_unset(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None and value != []}

@@ -1,0 +1,87 @@
+"""Records a compressor's steps on one item. A resumed run then asks the model the same, though they may be random."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from recbench.core.errors import ItemError
+from recbench.core.messages import Request
+from recbench.core.record import require_format
+from recbench.files import write_atomically
+from recbench.formats.workspace import FORMAT, StepCall, StepRecord
+from recbench.systems.base import Trace
+from recbench.systems.compressing import Step
+
+Result = dict[str, Any]
+
+
+class Recording:
+    def __init__(self, folder: Path, trace: Trace, on_recorded_request: Callable[[Request], None]) -> None:
+        self._folder, self._trace, self._on_recorded_request = folder, trace, on_recorded_request
+        self.store = folder / "store"
+        """The compressor's own folder."""
+        if not self._file("compress").exists():
+            shutil.rmtree(folder, ignore_errors=True)  # of a try that did not end
+            self.store.mkdir(parents=True)
+
+    def step(self, name: str, run: Step[Result]) -> Step[Result]:
+        """The recorded result of that name, or else that of `run`."""
+        with contextlib.closing(run):
+            if self._file(name).exists():
+                return (yield from self._repeat(name))
+            result, calls = yield from _with_its_calls(run)
+        _sync_files(self.store)
+        record = StepRecord(format=FORMAT, result=result, calls=calls, reported_usage=self._trace.reported_usage)
+        write_atomically(self._file(name), record.model_dump_json().encode())
+        return result
+
+    def drop_store(self) -> None:
+        shutil.rmtree(self.store, ignore_errors=True)
+
+    def _repeat(self, name: str) -> Step[Result]:
+        """Its calls are asked again, so that the row has them. The journal answers."""
+        stored = json.loads(self._file(name).read_bytes())
+        require_format(stored, [FORMAT], self._file(name))
+        record = StepRecord.load(stored, self._file(name))
+        for call in record.calls:
+            request = Request(call.messages, call.tools, call.model, call.repeat)
+            self._on_recorded_request(request)
+            reply = yield request
+            if reply.sha256 != call.reply_sha256:
+                self.forget(f"the recorded {name} step rests on a reply that is no longer in the journal")
+        self._trace.reported_usage = record.reported_usage
+        return record.result
+
+    def forget(self, reason: str) -> None:
+        """Costs the item in this run. The next one compresses it anew."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+        raise ItemError(reason)
+
+    def _file(self, name: str) -> Path:
+        return self._folder / f"{name}.json"
+
+
+def _with_its_calls(run: Step[Result]) -> Step[tuple[Result, tuple[StepCall, ...]]]:
+    calls = []
+    try:
+        request = next(run)
+        while True:
+            reply = yield request
+            fields = {name: getattr(request, name) for name in ("messages", "tools", "model", "repeat")}
+            calls.append(StepCall(**fields, reply_sha256=reply.sha256))
+            request = run.send(reply)
+    except StopIteration as end:
+        return end.value, tuple(calls)
+
+
+def _sync_files(folder: Path) -> None:
+    """A record must not outlast its store in a power cut."""
+    for path in folder.rglob("*") if os.name == "posix" else ():
+        with contextlib.suppress(OSError):  # the compressor may still be tidying up
+            if path.is_file():
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())

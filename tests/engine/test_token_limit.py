@@ -1,0 +1,66 @@
+"""A reply that the token limit left without an answer decides no claim."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recbench.stats import mcnemar
+from recbench.verify.conclusions import _p_if_answered
+from tests.scripted import completion
+from tests.support import forge, load, own_items, recbench, run
+
+THINKING = completion(None, "length", reasoning_content="Let me see")
+
+
+def holdout(server, rival_reply, *more):
+    """The first model is right on all 20 items. `rival_reply` is given an item's number."""
+    server.reply = lambda _: "yes"
+    server.by_model["rival"] = lambda prompt: rival_reply(int(prompt.partition("pump ")[2][:2]))
+    items = own_items(*(f"All is well.,Is pump {number:02} well?,yes" for number in range(20)))
+    return run(*server.model(), f"model.name={server.name},rival", *items, "phase=holdout", *more)
+
+
+def test_a_model_that_reasons_past_its_limit_is_not_declared_worse(server):
+    outcome = holdout(server, lambda _: THINKING)
+    [comparison] = outcome.study["comparisons"]
+    assert (comparison["a_only"], comparison["p_if_answered"], outcome.study["claims"]) == (20, 1, [])
+    assert "could have decided it; raise model.max_new_tokens" in outcome.out
+    for file in recbench("report", outcome.folder, "--output", "out").expect(0).out.split():
+        assert file.endswith(".csv") or "Warning: Replies ended at the token limit" in Path(file).read_text()
+
+
+@pytest.mark.parametrize(("wrong", "claims"), [(5, 0), (6, 1)])
+def test_a_claim_stands_only_if_it_would_with_those_replies_right(server, wrong, claims):
+    outcome = holdout(server, lambda number: "no" if number < wrong else THINKING)
+    assert outcome.study["comparisons"][0]["p_if_answered"] == pytest.approx(mcnemar(wrong, 0))
+    assert len(outcome.study["claims"]) == claims
+
+
+def test_steps_that_never_reach_their_answer_line_count_too(server):
+    outcome = holdout(server, lambda _: completion("First, we look at", "length"), "prompt=step_by_step")
+    assert (outcome.study["summary"][1]["causes"]["token_limit"], outcome.study["claims"]) == (20, [])
+
+
+def test_the_verifier_refuses_a_study_that_hides_the_cause(server):
+    folder = holdout(server, lambda _: THINKING).folder
+    study, rows = load(folder)
+    forge(folder, study, [row | {"cause": "bad_format"} if row["cause"] else row for row in rows])
+    assert "should be 'token_limit'" in recbench("verify", folder).expect(1).out
+
+
+ENDINGS = st.sampled_from(["right", "wrong", "cut off"])
+
+
+@given(st.lists(st.tuples(ENDINGS, ENDINGS), max_size=12), st.randoms())
+def test_no_way_of_answering_the_cut_off_items_gives_a_larger_p(pairs, rng):
+    pairs = [("right", "wrong")] * 6 + pairs
+
+    def p_of_a_win(outcomes):
+        wins, losses = outcomes.count((True, False)), outcomes.count((False, True))
+        return mcnemar(wins, losses) if wins > losses else 1
+
+    answered = [tuple(each == "right" or (each == "cut off" and rng.random() < 0.5) for each in pair) for pair in pairs]
+    assert p_of_a_win(answered) <= _p_if_answered(Counter(pairs), a_leads=True) + 1e-12

@@ -1,0 +1,246 @@
+"""What each body that a server may send leads to."""
+
+import gzip
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.scripted import Raw, completion, error
+from tests.support import is_sealed, journaled, own_items, run
+
+CASES = {
+    case["kind"]: Raw(case["status"], json.dumps(case["body"]))
+    for case in map(json.loads, Path(__file__).with_name("server_replies.jsonl").read_text().splitlines())
+}
+BACKENDS = pytest.mark.parametrize("kind", ["openai", "ollama"])
+
+
+@pytest.fixture
+def ask(server):
+    """Runs one item, whose answer is K4, against a server that gives the responses in turn and then the last."""
+
+    def asked(*responses, code=0, kind="openai", more=()):
+        server.reply = lambda _: responses[min(len(server.requests), len(responses)) - 1]
+        return run(*server.model(kind), *own_items("The sign says K4.,Which pier?,K4"), *more, code=code)
+
+    return asked
+
+
+def ollama(content, **fields):
+    return Raw(200, json.dumps({"message": {"role": "assistant", "content": content}, "done": True, **fields}))
+
+
+def test_every_case_has_a_test_here():
+    source = Path(__file__).read_text()
+    assert [kind for kind in CASES if f'CASES["{kind}"]' not in source] == []
+
+
+@pytest.mark.parametrize(
+    ("response", "reasoning"),
+    [
+        (CASES["content is a list of parts"], "look at the sign"),
+        (CASES["reasoning beside the answer"], "K7 or K4? The sign says K4."),
+        (completion("K4", reasoning="K7?"), "K7?"),
+        (completion("<think>\nK7?\n</think>\n\nK4"), "K7?"),
+        (completion("K7?\n</think>\n\nK4"), "K7?"),
+        (completion("<think>\n\n</think>\n\nK4"), ""),
+        (completion("K4", finish_reason=None), ""),
+        (completion("K4", finish_reason="eos_token"), ""),
+    ],
+)
+def test_reasoning_is_kept_and_only_the_answer_is_judged(ask, response, reasoning):
+    [row] = ask(response).rows
+    assert (row["reply"], row["correct"], row["calls"][0]["reasoning"]) == ("K4", True, reasoning)
+
+
+def test_a_tag_within_an_answer_stays_there(ask):
+    assert ask(completion("It ends in </think> and <think>.")).rows[0]["reply"] == "It ends in </think> and <think>."
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        CASES["reasoning used the whole limit"],
+        completion("<think>The sign says K4", "length"),
+        completion("K", "length", reasoning_content="The sign."),
+        completion("", "length", {"completion_tokens": 24, "completion_tokens_details": {"reasoning_tokens": 24}}),
+        Raw(200, '{"choices": [{"finish_reason": "length"}]}'),
+    ],
+)
+def test_no_answer_at_the_limit_is_said_first_with_the_fix(ask, response):
+    outcome = ask(response)
+    assert outcome.rows[0]["cause"] == "token_limit"
+    for part in ("token limit", "1 of 1 items", "model.max_new_tokens", "model.thinking"):
+        assert part in outcome.out.splitlines()[0]
+
+
+def test_a_wordy_reply_at_the_limit_is_the_models_own_miss(ask):
+    outcome = ask(completion("Well, the pier that you ask about", "length"))
+    assert outcome.rows[0]["cause"] == "bad_format"
+    assert "Warning" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    "response",
+    [CASES["content filter"], completion("K4", "content_filter: RECITATION"), completion("K4", "a new reason")],
+)
+def test_a_filtered_reply_is_an_error_and_is_not_tried_again(ask, server, response):
+    [row] = ask(response, code=1).rows
+    assert (row["cause"], len(server.requests)) == ("execution_error", 1)
+
+
+def test_a_filtered_reply_still_costs_what_the_server_billed(ask):
+    outcome = ask(completion(None, "content_filter", {"prompt_tokens": 500}), code=1, more=["model.price_input=2"])
+    assert outcome.summary["raw"]["cost"] == pytest.approx(0.001)
+
+
+@pytest.mark.parametrize(
+    ("response", "text"),
+    [
+        (CASES["refusal"], "I will not answer that."),
+        (completion(None, refusal="K4"), "K4"),
+        (completion([{"type": "refusal", "refusal": "No."}]), "No."),
+    ],
+)
+def test_a_refusal_is_a_wrong_answer_whose_text_is_kept(ask, response, text):
+    [row] = ask(response).rows
+    assert (row["reply"], row["correct"], row["cause"], row["calls"][0]["stop"]) == (text, False, "refusal", "refusal")
+
+
+@pytest.mark.parametrize(
+    ("kind", "response", "reason"),
+    [
+        ("openai", CASES["error inside a choice"], "upstream closed"),
+        ("openai", error(200, "the provider is down"), "the provider is down"),
+        ("openai", completion("K", "abort"), "abort"),
+        ("openai", completion(""), "empty reply"),
+        ("openai", error(408, "too slow"), "HTTP 408: too slow"),
+        ("openai", error(409, "conflict"), "HTTP 409: conflict"),
+        ("ollama", Raw(200, '{"error": "the runner crashed"}'), "the runner crashed"),
+        ("ollama", ollama("", done_reason="stop"), "empty reply"),
+        ("ollama", ollama("K", done_reason=""), "did not finish"),
+        ("ollama", ollama("", done_reason="load"), "did not finish"),
+    ],
+)
+def test_a_failure_that_may_pass_is_tried_again_and_then_an_error(ask, server, kind, response, reason):
+    [row] = ask(response, kind=kind, code=1).rows
+    assert reason in row["error"]
+    assert (len(server.requests), len(row["calls"][0]["attempts"])) == (4, 3)  # the SDK adds no tries of its own
+
+
+def test_a_rate_limit_inside_a_200_is_waited_out(ask):
+    [row] = ask(*[CASES["rate limit inside a 200"]] * 6, completion("K4")).rows
+    assert row["correct"]
+    assert [each["error"] for each in row["calls"][0]["attempts"]] == ["the server reported an error: slow down"] * 6
+
+
+@pytest.mark.parametrize(
+    ("response", "message"),
+    [
+        (CASES["no quota"], "no credit left"),
+        (error(402, "Insufficient credits"), "Add credit"),
+        (error(400, "Your credit balance is too low"), "Add credit"),
+        (error(401, "key revoked"), "Put a valid key in OPENAI_API_KEY"),
+        (Raw(400, '[{"error": {"message": "API key expired. Please renew it."}}]'), "HTTP 400: API key expired"),
+    ],
+)
+def test_no_quota_or_a_bad_key_stops_the_run_at_once_and_it_resumes(server, response, message):
+    server.reply = lambda _: "1" if len(server.requests) <= 20 else response
+    command = [*server.model(), "family=arithmetic", "family.n=100"]
+    assert message in run(*command, code=1).err
+    assert len(server.requests) <= 20 + 8
+    kept = [record["answer"]["error"] for record in journaled()]
+    assert set(kept) == {None}
+    assert len(kept) >= 20 - 7  # a reply is chosen a moment after its request is counted
+    server.requests, server.reply = [], lambda _: "1"
+    run(*command)
+    assert len(server.requests) == 100 - len(kept)
+
+
+@pytest.mark.parametrize("response", [error(403, "Your input was flagged"), error(429, "Request too large for gpt")])
+def test_what_is_about_one_prompt_costs_that_item_alone(ask, server, response):
+    assert ask(response, code=1).rows[0]["cause"] == "execution_error"
+    assert len(server.requests) == 1
+
+
+def test_a_refused_temperature_exits_2_with_the_holdout_sealed(server):
+    server.trial_reply = lambda body: CASES["temperature refused"] if "temperature" in body else "A desk."
+    command = [*server.model(), "system=raw,truncate", "phase=holdout", "family.n=8", "budget=100"]
+    message = run(*command, code=2).err
+    assert "only the default temperature is supported" in message
+    assert "model.temperature=null" in message
+    assert is_sealed()
+    assert server.requests == []
+    assert run(*command, "model.temperature=null").study["claims"]
+
+
+def test_cached_and_reasoning_tokens_are_recorded_and_priced(ask):
+    usage = {
+        **{"prompt_tokens": 1000, "completion_tokens": 50},
+        "prompt_tokens_details": {"cached_tokens": 800},
+        "completion_tokens_details": {"reasoning_tokens": 48},
+    }
+    prices = ["model.price_input=10", "model.price_output=100"]
+    entry = ask(completion("K4", usage=usage), more=[*prices, "model.price_cached_input=1"]).summary["raw"]
+    assert (entry["cached_tokens"], entry["reasoning_tokens"]) == (800, 48)
+    assert entry["cost"] == pytest.approx((200 * 10 + 800 * 1 + 50 * 100) / 1e6)
+    assert ask(completion("K4", usage=usage), more=prices).summary["raw"]["cost"] == pytest.approx(0.015)
+
+
+def test_reasoning_that_only_the_total_counts_is_billed_as_output(ask):
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 112}
+    entry = ask(completion("K4", usage=usage)).summary["raw"]
+    assert (entry["output_tokens"], entry["reasoning_tokens"]) == (102, 100)
+
+
+def test_a_paid_reply_is_kept_though_the_server_counts_more_tokens_than_the_context(ask):
+    assert ask(completion("K4", usage={"prompt_tokens": 9000})).rows[0]["correct"]
+
+
+@BACKENDS
+def test_a_reply_that_drips_ends_at_the_deadline(ask, kind):
+    started = time.monotonic()
+    [row] = ask(Raw(200, " " * 4000, seconds_a_byte=0.05), kind=kind, code=1, more=["model.timeout_s=1"]).rows
+    assert row["error"] == "no reply within 1 s"
+    assert time.monotonic() - started < 100  # half of what the whole reply takes
+
+
+@BACKENDS
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_huge_reply_is_an_error(ask, kind, is_packed):
+    body = b" " * 17 * 2**20
+    response = Raw(200, gzip.compress(body), {"Content-Encoding": "gzip"}) if is_packed else Raw(200, body)
+    assert ask(response, kind=kind, code=1).rows[0]["error"] == "the reply is larger than the limit of 16 MB"
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"), [("time.sleep(30)", "no reply within 1 s"), ("return Reply(text='x' * 2**24)", "16 MB")]
+)
+def test_a_plugin_has_the_deadline_and_the_size_limit_and_no_trial_call(statement, reason):
+    Path("conf/model").mkdir(parents=True)
+    Path("conf/model/mine.yaml").write_text("kind: plugin\nplugin: mine.py\nname: mine\ntimeout_s: 1\n")
+    Path("mine.py").write_text(
+        "import time\nfrom recbench.plugins import ChatModel, Reply\nclass Mine(ChatModel):\n"
+        f"    def chat(self, request):\n        print(1, file=open('calls', 'a'), flush=True)\n        {statement}\n"
+    )
+    assert reason in run("model=mine", "family.n=1", code=1).rows[0]["error"]
+    assert Path("calls").read_text() == "1\n"
+
+
+def test_an_empty_reply_is_never_taken_from_the_cache(ask, server):
+    assert ask(ollama("", done_reason="stop", eval_count=1), kind="ollama").rows[0]["cause"] == "bad_format"
+    assert ask(ollama("K4"), kind="ollama").rows[0]["correct"]
+    assert ask(ollama("K7"), kind="ollama").rows[0]["correct"]
+
+
+def test_each_distinct_reason_is_printed_with_its_count(server):
+    def reply(_):
+        number = len(server.requests)
+        return error(400, "no tea") if number <= 2 else error(422, f"request r{number}x was lost")
+
+    server.reply = reply
+    lines = run(*server.model(), "family=arithmetic", "family.n=20", "run.in_flight=1", code=1).err.splitlines()
+    reasons = [line.strip().partition(" (first in raw, ")[0] for line in lines if "×" in line]
+    assert reasons == ["18 × HTTP 422: request r3x was lost", "2 × HTTP 400: no tea"]
