@@ -90,6 +90,7 @@ def test_a_secret_planted_by_each_route_arrives_and_is_nowhere_else(server, laun
     own_system("mine", FUNCTION, f"options: {json.dumps(options)}")
     Path("command.py").write_text(COMMAND)
     arguments = ["--api-key", SECRET["flag"], f"--password={SECRET['assignment']}", "-a", "${oc.env:CMD_TOKEN}"]
+    arguments.append("${shared_token}")
     write_config("system/theirs", f"kind: command\ncommand: {json.dumps([sys.executable, 'command.py', *arguments])}")
     host = f"{server.host}/{SECRET['host']}/${{oc.env:GATEWAY_KEY}}/v1"
     write_config(

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from tests.config.support import refusal, write_config
-from tests.scripted import ScriptedServer
 from tests.support import recbench, run
 
 
@@ -60,14 +59,6 @@ def test_the_comparisons_that_remain_are_the_only_ones(server):
     outcome = run(declared, *server.model(), "system=raw,truncate", "budget=50,60", "family.n=1")
     assert "swept away the comparison of bm25 against raw" in outcome.err
     assert [each["a"] for each in outcome.study["comparisons"]] == ["truncate budget=50", "truncate budget=60"]
-
-
-@pytest.fixture
-def other_server(server):
-    other = ScriptedServer()
-    other.name = server.name
-    yield other
-    other.stop()
 
 
 @pytest.mark.parametrize("kind", ["openai", "ollama"])

@@ -1,5 +1,6 @@
 """What a stopped run leaves behind."""
 
+import json
 import os
 import signal
 import subprocess
@@ -101,6 +102,6 @@ def test_a_row_that_would_be_too_long_is_an_error_in_a_study_that_verifies(serve
 
 
 def test_an_item_too_long_for_any_row_is_refused_before_a_call(server):
-    Path("items.jsonl").write_text('{"context": "c", "answer": "a", "question": "%s"}' % ("why " * 2**22))
+    Path("items.jsonl").write_text(json.dumps({"context": "c", "answer": "a", "question": "?\x01" * 2**22}))
     assert "over the limit of 16 MB" in run(*server.model(), "family=records", "family.path=items.jsonl", code=2).err
     assert server.requests == []

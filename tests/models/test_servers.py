@@ -6,9 +6,30 @@ from pathlib import Path
 import pytest
 
 from recbench.models.transformers import Transformers
-from tests.support import REPOSITORY, Outcome, free_port, program, recbench, run, serving, wait_until
+from tests.support import (
+    REPOSITORY,
+    Outcome,
+    free_port,
+    is_sealed,
+    own_items,
+    program,
+    recbench,
+    run,
+    serving,
+    wait_until,
+)
 
 SMALL = ["family=arithmetic,logic", "family.n=2", "model.max_new_tokens=8", "model.context_tokens=512"]
+THINKING_TEMPLATE = """\
+{%- for message in messages %}<|im_start|>{{ message.role }}
+{% if message.reasoning_content %}<think>
+{{ message.reasoning_content }}
+</think>
+
+{% endif %}{{ message.content }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% if enable_thinking is not false %}<think>
+{% endif %}{% endif %}"""
 PLUGIN = """
 from recbench.plugins import Served, answered
 
@@ -30,6 +51,7 @@ def ollama(tmp_path_factory, weights):
     """A real server with imported weights: its address, and the GGUF file that it made."""
     home, port = tmp_path_factory.mktemp("ollama"), free_port()
     environment = {**os.environ, "HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    environment["OLLAMA_CONTEXT_LENGTH"] = "1024"
     (home / "weights").mkdir()
     for file in weights.iterdir():  # Ollama does not follow the hub cache's links
         (home / "weights" / file.name).write_bytes(file.read_bytes())
@@ -53,22 +75,73 @@ def test_a_study_on_real_ollama(ollama):
     pin = outcome.study["protocol"]["models"]["smol"]
     assert len(pin["digest"]) == 64
     assert pin["details"]["quantization"] in ("F16", "BF16")
-    [row] = run(*model, "model.context_tokens=512", "family.n=1", code=1).rows
+    assert outcome.study["environment"]["servers"][0]["version"].startswith("0.24")
+    # This model has a token for each digit, so only Ollama can tell that the prompt is too long.
+    [row] = run(*model, "model.context_tokens=512", *own_items(f"{'123' * 300},q,a"), code=1).rows
     assert "HTTP 400" in row["error"]
     assert (
         "ollama pull qwen2.5:1.5b" in run("+experiment=holdout_v7", "model=qwen2_5_1_5b_ollama", model[2], code=2).err
     )
 
 
+def assert_refused_and_then_completed(model, refused, corrected, *messages):
+    holdout = [*model, *SMALL, "phase=holdout"]
+    refusal = run(*holdout, refused, code=2).err
+    print(refusal)
+    assert [message for message in messages if message not in refusal] == []
+    assert is_sealed()
+    outcome = run(*holdout, corrected)
+    assert_answered(outcome)
+    assert [(entry["event"], entry["overlaps"]) for entry in outcome.study["ledger"]] == [("opened", [])]
+
+
 @pytest.mark.real
-def test_a_study_on_real_llama_cpp(ollama):
-    port = free_port()
-    options = ["--model", ollama[1], "--alias", "smol", "--chat-template", "chatml", "--threads", 1, "--ctx-size", 2048]
+def test_real_ollama_refuses_thinking_with_the_holdout_sealed(ollama):
+    model = ["model=ollama", "model.name=smol", f"model.host={ollama[0]}"]
+    messages = ("does not support thinking", "model.thinking=null")
+    assert_refused_and_then_completed(model, "model.thinking=true", "model.thinking=false", *messages)
+
+
+@pytest.mark.real
+def test_a_prompt_that_real_ollama_cuts_behind_v1_is_an_error(ollama):
+    model = ["model=openai", "model.name=smol", f"model.host={ollama[0]}", "model.max_new_tokens=2"]
+    short, long = run(*model, *own_items("short,q,a", f"{'long ' * 1200},q,a"), code=1).rows
+    assert short["error"] is None
+    assert "cuts a prompt to its own context of 1024" in long["error"]
+
+
+@pytest.fixture(scope="module")
+def llama_cpp(ollama, tmp_path_factory):
+    """Its chat template starts the reply with a tag for reasoning, unless that is turned off."""
+    port, template = free_port(), tmp_path_factory.mktemp("llama") / "template.jinja"
+    template.write_text(THINKING_TEMPLATE)
+    options = ["--model", ollama[1], "--alias", "smol", "--threads", 1, "--ctx-size", 2048]
+    options += ["--jinja", "--chat-template-file", template]
     with serving([program("llama-server"), *options, "--host", "127.0.0.1", "--port", port], port) as host:
         model = ["model=openai", "model.name=smol", f"model.host={host}"]
         wait_until(lambda: "has smol" in recbench("doctor", model[2]).out)
-        assert_answered(outcome := run(*model, *SMALL))
+        yield model
+
+
+@pytest.mark.real
+def test_a_study_on_real_llama_cpp(llama_cpp):
+    assert_answered(outcome := run(*llama_cpp, *SMALL, "model.thinking=false"))
     assert "no weights digest" in outcome.out
+    assert outcome.study["environment"]["servers"][0]["version"]
+    assert "model.name to one of smol" in run(*llama_cpp, *SMALL, "model.name=other", code=2).err
+
+
+@pytest.mark.real
+def test_reasoning_on_real_llama_cpp_is_told_from_a_wrong_answer(llama_cpp):
+    rows = run(*llama_cpp, *SMALL, "model.max_new_tokens=2").rows
+    assert {row["cause"] for row in rows} == {"token_limit"}
+
+
+@pytest.mark.real
+def test_real_llama_cpp_refuses_a_field_with_the_holdout_sealed(llama_cpp):
+    refused, corrected = "model.extra_body.tool_choice=sometimes", "model.extra_body.tool_choice=auto"
+    messages = ("Invalid tool_choice", "tool_choice in model.extra_body")
+    assert_refused_and_then_completed([*llama_cpp, "model.thinking=false"], refused, corrected, *messages)
 
 
 @pytest.mark.real

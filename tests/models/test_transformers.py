@@ -3,17 +3,20 @@ import random
 import shutil
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from recbench.core.hashing import sha256_text
+from recbench.core.hashing import sha256_json, sha256_text
 from recbench.core.item import Split
 from recbench.core.messages import Request
 from recbench.core.prompt import Prompt
 from recbench.families.extraction import Extraction
 from recbench.families.memory import Memory
+from recbench.files import sha256_file
+from recbench.models.local.weights import snapshot
 from recbench.models.transformers import Transformers
-from tests.support import finish, journaled, recbench, replies, run, start, wait_until
+from tests.support import finish, is_sealed, journaled, own_items, recbench, replies, run, start, wait_until
 
 pytestmark = pytest.mark.real
 SMOL, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-350m"
@@ -153,3 +156,114 @@ def test_smoke_runs_the_default_model_and_both_compressors():
     assert [call["reply"] for call in entroly["calls"]] == ["RETRIEVE", entroly["expected"]]
     assert headroom["expected"] in headroom["compression"]["active"]
     assert "Compare the cells" in outcome.out
+
+
+def rewrite_weights(folder, change):
+    from safetensors.torch import load_file, save_file
+
+    file = folder / "model.safetensors"
+    save_file(change(load_file(file)), file, {"format": "pt"})
+
+
+def with_template(folder, template):
+    (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weights: {f"_orig_mod.{key}": value for key, value in weights.items()}, "torch.compile"),
+        (lambda weights: {key: value for key, value in weights.items() if "lm_head" not in key}, "lm_head.weight"),
+        (lambda weights: weights | {"model.norm.lora_A.weight": weights["model.norm.weight"] + 1}, "merge_and_unload"),
+    ],
+    ids=["compiled", "headless", "unmerged"],
+)
+def test_weights_that_would_be_random_or_unused_are_refused_with_the_holdout_sealed(tiny_qwen2, change, message):
+    rewrite_weights(tiny_qwen2, change)
+    assert message in run(f"model.name={tiny_qwen2}", "phase=holdout", "family=logic", code=2).err
+    assert is_sealed()
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+def test_an_adapter_is_refused(tiny_qwen2, has_base):
+    (tiny_qwen2 / "adapter_config.json").write_text("{}")
+    if not has_base:
+        (tiny_qwen2 / "config.json").unlink()
+    assert "holds an adapter" in run(f"model.name={tiny_qwen2}", code=2).err
+
+
+def test_a_chat_template_gets_a_fixed_date(tiny_qwen2):
+    with_template(
+        tiny_qwen2,
+        "{% if strftime_now is defined %}{{ strftime_now('%d %b %Y') }}{% endif %}: {{ messages[0].content }}",
+    )
+    template = Transformers(kind="transformers", name=str(tiny_qwen2)).template
+    assert template.tokenizer.decode(template.encode(Request.of("Hi"))) == "26 Jul 2024: Hi"
+
+
+def test_a_second_copy_of_the_weights_is_not_counted_and_an_old_protocol_still_knows_it(tiny_qwen2):
+    model = Transformers(kind="transformers", name=str(tiny_qwen2))
+    alone = model.weights()
+    shutil.copyfile(tiny_qwen2 / "model.safetensors", tiny_qwen2 / "consolidated.safetensors")
+    assert model.weights() == alone
+    of_every_file = sha256_json({file.name: sha256_file(file) for file in tiny_qwen2.iterdir()})
+    assert model.weights_for(of_every_file).digest == of_every_file
+
+
+@pytest.mark.parametrize(
+    ("files", "fetched"),
+    [
+        (["consolidated.safetensors", "model-1.safetensors", "config.json"], ["model-1.safetensors", "config.json"]),
+        (["consolidated.safetensors", "config.json"], ["consolidated.safetensors", "config.json"]),
+    ],
+)
+def test_one_copy_of_the_weights_is_downloaded(monkeypatch, files, fetched):
+    from huggingface_hub.utils import filter_repo_objects
+
+    downloaded = []
+
+    def snapshot_download(name, revision, dry_run=False, **patterns):
+        chosen = list(filter_repo_objects(files, **patterns))
+        if dry_run:
+            return [SimpleNamespace(filename=each, will_download=True, file_size=1) for each in chosen]
+        downloaded.extend(chosen)
+        return "."
+
+    monkeypatch.setenv("RECBENCH_CACHE", "cache")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    snapshot("maker/model", "main")
+    assert downloaded == fetched
+
+
+def test_a_multimodal_config_gives_its_context_length(tiny_qwen2):
+    import transformers
+
+    transformers.Gemma3Config(text_config={"max_position_embeddings": 64}).save_pretrained(tiny_qwen2)
+    model = Transformers(kind="transformers", name=str(tiny_qwen2))
+    assert "over the context of 64" in model.context_error(Request.of("long " * 64))
+
+
+@pytest.mark.parametrize("tuned", ["true", "false"])
+def test_a_reply_ends_at_a_stop_sequence_and_replays(tuned):
+    command = [*FAST, "model.max_new_tokens=20", f"model.tuned={tuned}", *own_items("1 2 3 4,Count on to 20.,5")]
+    [whole] = run(*command).rows
+    stop = whole["reply"].split()[2]
+    outcome = run(*command, f"model.stop=['{stop}']")
+    [call] = outcome.rows[0]["calls"]
+    assert (call["reply"], call["stop"]) == (whole["reply"].partition(stop)[0], "end")
+    assert len(call["token_ids"]) < len(whole["calls"][0]["token_ids"])
+    recbench("verify", outcome.folder, "--replay", "all").expect(0)
+
+
+def test_thinking_reaches_the_chat_template_and_reasoning_stays_apart(tiny_qwen2):
+    command = [f"model.name={tiny_qwen2}", "family=logic", "family.n=1", "model.max_new_tokens=4"]
+    assert "cannot turn reasoning on" in run(*command, "model.thinking=true", code=2).err
+    with_template(tiny_qwen2, "{{ messages[0].content }}{% if enable_thinking is not false %}<think>{% endif %}")
+    thinking, direct = run(*command), run(*command, "model.thinking=false")
+    [call] = thinking.rows[0]["calls"]
+    assert (call["reply"], thinking.rows[0]["cause"]) == ("", "token_limit")
+    assert call["reasoning"]
+    assert call["usage"]["reasoning_tokens"] > 0
+    assert direct.rows[0]["reply"]
+    recbench("verify", thinking.folder, "--replay", "all").expect(0)

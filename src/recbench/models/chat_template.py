@@ -12,8 +12,15 @@ from recbench.core.messages import Message, Reply, Request, Tool, ToolCall, Usag
 from recbench.models import reasoning
 from recbench.models.tool_syntax import CLOSING, OPENING, read_bare, read_tagged
 
-TEMPLATE_DATE = datetime(2024, 7, 26)
+_FIXED_DAY = datetime(2024, 7, 26)
 """A template gets it as today's date, so that its prompts stay the same. It is the one that Llama 3 falls back to."""
+# transformers passes a template no function, so a macro takes the place of its own.
+_FIXED_CLOCK = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format.replace('%-', '%')) %}"
+    "{% for code, part in date_parts.items() %}{% set date.text = date.text.replace(code, part) %}{% endfor %}"
+    "{{ date.text }}{% endmacro %}"
+)
+_DATE_PARTS = {f"%{code}": _FIXED_DAY.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTwxXyYzZ"}
 
 
 def transcript(request: Request) -> str:
@@ -106,15 +113,14 @@ class ChatTemplate:
     def _render(self, request: Request, thinking: bool | None) -> str:
         messages = [message.as_openai(parse_arguments=True) for message in request.messages]
         tools = [tool.as_openai() for tool in request.tools] or None
-        variables: dict[str, Any] = {"strftime_now": TEMPLATE_DATE.strftime}
+        options: dict[str, Any] = {"add_generation_prompt": True, "tokenize": False}
         if thinking is not None:
-            variables |= {"enable_thinking": thinking, "thinking": thinking}  # Qwen's name, and Granite's
+            options |= {"enable_thinking": thinking, "thinking": thinking}  # Qwen's name, and Granite's
         try:
-            return str(
-                self.tokenizer.apply_chat_template(
-                    messages, tools, add_generation_prompt=True, tokenize=False, **variables
-                )
-            )
+            source = self.tokenizer.get_chat_template(tools=tools)
+            if "strftime_now" in source:
+                options |= {"chat_template": f"{_FIXED_CLOCK}\n{source}", "date_parts": _DATE_PARTS}
+            return str(self.tokenizer.apply_chat_template(messages, tools, **options))
         except Exception as error:  # a template is a program, and raises what it likes
             raise ItemError(f"the model's chat template refuses these messages: {str(error)[:200]}") from None
 
