@@ -164,4 +164,12 @@ def test_the_sdk_sends_nothing_of_its_own(server, monkeypatch):
     write_config("model/local", f"kind: vllm\nname: {server.name}\nhost: {server.host}\n")
     run("model=local", "family.n=1")
     [(_, headers)] = server.requests
-    assert sorted(headers) == ["Accept", "Content-Length", "Content-Type", "Host", "User-Agent", "path"]
+    assert sorted(headers) == [
+        "Accept",
+        "Accept-Encoding",
+        "Content-Length",
+        "Content-Type",
+        "Host",
+        "User-Agent",
+        "path",
+    ]

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from urllib.parse import urlencode
 
 from pydantic import JsonValue, NonNegativeFloat, model_validator
 
@@ -17,19 +18,20 @@ from recbench.core.record import added_later
 from recbench.core.secrets.redaction import mark_as_used
 from recbench.core.settings import Local
 from recbench.models.address import Address
-from recbench.models.base import Backend, Weights, over_context
+from recbench.models.base import Backend, Weights, failed, over_context
 from recbench.models.caller import Caller, within
+from recbench.models.event_loop import in_a_thread, wait_for
 from recbench.models.failures import BadKey, NoAccess, NoQuota, TimedOut, Transient, Unreachable
 from recbench.models.fixes import fix_for
 from recbench.models.pool import Pool
 from recbench.models.reasoning import with_reasoning_apart
-from recbench.models.server import RESUMES, ChatModel
+from recbench.models.retrying import RESUMES, Retrying
 from recbench.models.shipped import ShippedModel
 from recbench.models.tool_syntax import with_unread_calls
 from recbench.tokens import count_tokens
 
 if TYPE_CHECKING:
-    from httpx2 import Response
+    from recbench.models.wire.transport import Response
 
 _PROBE_TIMEOUT_S = 5
 _KEYS_OF_A_REQUEST = (
@@ -37,7 +39,7 @@ _KEYS_OF_A_REQUEST = (
 )
 
 
-class Hosted(ChatModel, ShippedModel):
+class Hosted(Retrying, ShippedModel):
     OWN_FIELDS: ClassVar[dict[str, str]]
     """The request's fields that `extra_body` cannot set, each with the config key that does, if any."""
 
@@ -77,7 +79,11 @@ class Hosted(ChatModel, ShippedModel):
     def payload(self, request: Request) -> dict[str, Any]: ...
 
     @abstractmethod
-    def send(self, payload: dict[str, Any]) -> Reply: ...
+    async def send(self, payload: dict[str, Any]) -> Reply: ...
+
+    def prepare(self) -> None:
+        """Does what `payload` and `send` need and would block on, so that it counts against no deadline."""
+        self.headers()
 
     @cached_property
     def address(self) -> Address:
@@ -93,16 +99,17 @@ class Hosted(ChatModel, ShippedModel):
 
     def probe(self, path: str) -> "Response":
         """A GET that tells something about the server. Raises `ItemError` if nothing comes back."""
-        from recbench.models.wire.transport import http_client
+        from recbench.models.wire.transport import exchange
 
-        client, url = http_client(self.address.origin, _PROBE_TIMEOUT_S), self.address.origin + path
-        return within(_PROBE_TIMEOUT_S, partial(client.get, url, params=self.address.query, headers=self.headers()))
+        origin, _, query = self.address
+        url = f"{origin}{path}?{urlencode(query)}" if query else origin + path
+        return wait_for(within(_PROBE_TIMEOUT_S, exchange("GET", url, self.headers())))
 
     def probe_json(self, path: str) -> dict[str, Any]:
         """Empty if the server has no object there."""
         try:
             response = self.probe(path)
-            value = json.loads(response.text) if response.is_success else None
+            value = json.loads(response.text) if response.status == 200 else None
         except (ItemError, ValueError, RecursionError):
             return {}
         return value if isinstance(value, dict) else {}
@@ -113,28 +120,27 @@ class Hosted(ChatModel, ShippedModel):
             return None  # no token is shorter than a byte
         return over_context(count_tokens(request.text), self.max_new_tokens, self.context_tokens)
 
-    def chat(self, request: Request) -> Reply:
-        if error := self.context_error(request):
-            raise ItemError(error)
-        reply = self.send(merged(self.payload(request), self.extra_body))
+    async def chat(self, request: Request) -> Reply:
+        reply = await self.send(merged(self.payload(request), self.extra_body))
         if reply.stop is Stop.END and not reply.parts and not reply.usage.output_tokens and not self.stop:
             raise Transient("the server sent an empty reply, and counted no token for it")
         return with_unread_calls(request, with_reasoning_apart(reply))
 
     def open(self, weights: Weights) -> Backend:
-        caller = Caller(self, self.rate_limit_wait_s)
+        self.prepare()
+        caller = Caller(self, self.chat, self.rate_limit_wait_s)
 
-        def call(request: Request) -> Reply:
-            reply, failure = caller.call(request)
+        async def call(request: Request) -> Reply:
+            reply, failure = await caller.call(request)
             if isinstance(failure, NoAccess):
                 raise Stopped(f"The run stopped. {self._refusal(failure)}", f"{self._fix(failure)} {RESUMES}")
             if weights.digest:
-                self.confirm(weights)  # a tag can be pointed at other weights at any moment
+                await in_a_thread(partial(self.confirm, weights))  # a tag can be pointed at other weights at any moment
             elif isinstance(failure, Transient | TimedOut):
-                self._require_alive()
+                await in_a_thread(self._require_alive)
             return reply
 
-        return Pool(call, caller.close)
+        return Pool(self, call, caller.close)
 
     def require_working(self, trial: Request) -> None:
         reply, failure = self._ask_once(trial)
@@ -175,9 +181,11 @@ class Hosted(ChatModel, ShippedModel):
         return "Check model.name and model.host."
 
     def _ask_once(self, trial: Request) -> tuple[Reply, ItemError | None]:
-        self.headers()  # a bad key is the user's error, and no failure of the call
+        if too_long := self.context_error(trial):
+            return failed(too_long), ItemError(too_long)
+        self.prepare()
         try:
-            return Caller(self, self.rate_limit_wait_s).call(trial)
+            return wait_for(Caller(self, self.chat, self.rate_limit_wait_s).call(trial))
         except Stopped as error:
             raise UsageError(str(error)) from None
 

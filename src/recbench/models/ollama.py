@@ -15,7 +15,9 @@ from recbench.core.settings import Local
 from recbench.models.address import Address, parse_address
 from recbench.models.base import Backend, Weights
 from recbench.models.caller import within
+from recbench.models.event_loop import wait_for
 from recbench.models.hosted import Hosted, without_unset
+from recbench.models.wire.errors import http_failure
 
 if TYPE_CHECKING:
     from ollama import ListResponse
@@ -97,7 +99,7 @@ class Ollama(Hosted):
         if _last_trial.pop(self.address.origin, None) is not self:
             note(f"Warming {self.name}.")  # the first reply after loading can differ from later ones
             with contextlib.suppress(ItemError):
-                within(self.timeout_s, lambda: self.chat(Request.of("Say hello.")))
+                wait_for(within(self.timeout_s, self.chat(Request.of("Say hello."))))
         return super().open(weights)
 
     def payload(self, request: Request) -> dict[str, Any]:
@@ -125,29 +127,24 @@ class Ollama(Hosted):
         }
         return without_unset(fields)
 
-    def send(self, payload: dict[str, Any]) -> Reply:
+    async def send(self, payload: dict[str, Any]) -> Reply:
         """Not by the `ollama` client, whose `chat` has no argument for `truncate` or `shift`."""
-        from recbench.models.wire.errors import http_failure
         from recbench.models.wire.ollama_reply import read_reply
-        from recbench.models.wire.transport import http_client
+        from recbench.models.wire.transport import exchange
 
-        origin, path, _ = self.address
-        response = http_client(origin, self.timeout_s).post(
-            f"{origin}{path}/api/chat", json=payload, headers=self.headers()
-        )
-        if not response.is_success:
-            raise http_failure(response.status_code, response.text, response.headers)
+        url, headers = f"{self.address.origin}{self.address.path}/api/chat", {"Content-Type": "application/json"}
+        response = await exchange("POST", url, headers | self.headers(), json.dumps(payload).encode())
+        if response.status != 200:
+            raise http_failure(response.status, response.text, response.headers)
         return read_reply(response.text, response.headers)
 
     def _models(self) -> list["ListResponse.Model"]:
         from ollama import ListResponse
 
-        from recbench.models.wire.errors import http_failure
-
         try:
             response = self.probe(f"{self.address.path}/api/tags")
-            if not response.is_success:
-                raise http_failure(response.status_code, response.text, response.headers)
+            if response.status != 200:
+                raise http_failure(response.status, response.text, response.headers)
             return list(ListResponse.model_validate(json.loads(response.text)).models)
         except (ItemError, ValueError, RecursionError) as error:
             reason = error if isinstance(error, ItemError) else "it does not list models as Ollama does"

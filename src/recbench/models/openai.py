@@ -12,6 +12,7 @@ from recbench.core.messages import Reply, Request
 from recbench.core.secrets.rule import is_variable_name
 from recbench.core.settings import Local
 from recbench.models.address import Address, parse_address
+from recbench.models.event_loop import in_a_thread
 from recbench.models.failures import Withheld
 from recbench.models.hosted import Hosted, without_unset
 from recbench.tokens import count_tokens
@@ -69,8 +70,8 @@ class OpenAI(Hosted):
             response = self.probe(f"{self.address.path}/models")
         except ItemError as error:
             raise UsageError(f"No server answers at {origin}: {error}.", "Start it, or correct model.host.") from None
-        if response.status_code in (502, 503, 504):
-            raise UsageError(f"The server at {origin} is not ready (HTTP {response.status_code}).", "Wait for it.")
+        if response.status in (502, 503, 504):
+            raise UsageError(f"The server at {origin} is not ready (HTTP {response.status}).", "Wait for it.")
         try:
             return _names(json.loads(response.text)["data"])
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -127,20 +128,23 @@ class OpenAI(Hosted):
         }
         return without_unset(fields) | self._thinking_field() | _NO_PENALTY.get(self.software or "", {})
 
-    def send(self, payload: dict[str, Any]) -> Reply:
-        return self._client.chat(payload)
+    def prepare(self) -> None:
+        _ = self._client, self.software
 
-    def chat(self, request: Request) -> Reply:
-        reply = super().chat(request)
+    async def send(self, payload: dict[str, Any]) -> Reply:
+        return await self._client.chat(payload)
+
+    async def chat(self, request: Request) -> Reply:
+        reply = await super().chat(request)
         if self.software == OLLAMA:
-            self._require_uncut(request, reply)
+            await in_a_thread(lambda: self._require_uncut(request, reply))
         return reply
 
     @cached_property
     def _client(self) -> "OpenAIClient":
         from recbench.models.wire.openai_client import OpenAIClient
 
-        return OpenAIClient(self.address, self.headers(), self.timeout_s)
+        return OpenAIClient(self.address, self.headers())
 
     def _thinking_field(self) -> dict[str, Any]:
         if self.thinking is None:

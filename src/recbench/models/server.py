@@ -1,64 +1,37 @@
-"""Backends that answer one request at a time, as a server's client or a user's plugin does."""
+"""The backends that a user's plugin builds on."""
 
 from abc import abstractmethod
-
-from pydantic import Field, NonNegativeFloat
+from functools import partial
 
 from recbench.console import note
-from recbench.core.errors import ItemError, Stopped, UsageError
+from recbench.core.errors import ItemError, UsageError
 from recbench.core.messages import Reply, Request
-from recbench.core.settings import Local
 from recbench.formats.v1.answer import Answer
-from recbench.models.base import Backend, Compute, Model, Weights
+from recbench.models.base import Backend, Weights
 from recbench.models.caller import Caller
 from recbench.models.chat_template import transcript
+from recbench.models.event_loop import in_a_thread
 from recbench.models.pool import Pool
+from recbench.models.retrying import Retrying
 
-RESUMES = "Recorded calls are kept, and the same command resumes."
 
-
-class Threaded(Model):
+class Threaded(Retrying):
     """A backend that answers one request at a time, from any thread."""
-
-    retries: Local[int] = Field(default=3, ge=0, le=20)
-    """Further tries after a connection error, 408, 409 or 5xx. With 0, a 429 stops the run."""
-    backoff_s: Local[NonNegativeFloat] = 0.5
-    """The first wait before another try. It doubles each time; `Retry-After` can lengthen it."""
 
     @abstractmethod
     def serve_request(self, request: Request) -> Reply:
         """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
 
-    def weights(self) -> Weights:
-        """Also serves as the check that the server is alive."""
-        return Weights()
-
-    def compute(self) -> Compute:
-        return Compute("server", "server", self.kind)
-
     def open(self, weights: Weights) -> Backend:
-        caller = Caller(self, rate_limit_wait_s=0)
+        caller = Caller(self, lambda request: in_a_thread(partial(self.serve_request, request)))
 
-        def call(request: Request) -> Reply:
-            reply, failure = caller.call(request)
+        async def call(request: Request) -> Reply:
+            reply, failure = await caller.call(request)
             if failure or weights.digest:
-                self.confirm(weights)
+                await in_a_thread(partial(self.confirm, weights))
             return reply
 
-        return Pool(call, caller.close)
-
-    def confirm(self, weights: Weights) -> None:
-        """Stops the run, resumably, unless the server is still there with the same weights."""
-        try:
-            now = self.weights()
-        except UsageError as error:
-            raise Stopped(f"The run stopped. {error}", RESUMES) from None
-        if now.digest != weights.digest:
-            raise Stopped(
-                f"The digest of {self.name} changed during the run, "
-                f"from {str(weights.digest)[:12]} to {str(now.digest)[:12]}.",
-                "Restore the model, and the same command resumes.",
-            )
+        return Pool(self, call, caller.close)
 
 
 class ChatModel(Threaded):

@@ -1,1 +1,1 @@
-"""What goes over HTTP. It is imported at the first call, so that other commands start without its libraries."""
+"""What goes over HTTP. Modules that need an HTTP library are imported at the first call, to keep start-up short."""
