@@ -13,6 +13,7 @@ from recbench import tokens
 from recbench.core.errors import Damaged
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Item, Phase
+from recbench.core.messages import Stop
 from recbench.core.record import Record, first_problem, require_format
 from recbench.files import parse_json, read_json, read_lines, require_file
 from recbench.formats.older import NotItsFormat
@@ -73,6 +74,7 @@ class _Verification:
         self._rows_file = folder / ROWS_FILE
         self._items = Items(study.protocol, folder, code, findings)
         self._rows_digest = hashlib.sha256()
+        self._unanswered = 0
         self._made: set[int] = set()
         self._reused: dict[int, str] = {}
 
@@ -99,6 +101,11 @@ class _Verification:
         for call, where in self._reused.items():
             findings.require(call in self._made, where, "reused", "no identical call was made in this holdout")
         check_conclusions(self._raw, self._study, totals, findings)
+        if self._study.is_before_third_format and self._study.claims and self._unanswered:
+            findings.notes.append(
+                f"Warning: {self._unanswered} replies ended at the token limit with no answer. This study's format did "
+                "not test whether they decided its claims."
+            )
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         for number, line in enumerate(read_lines(self._rows_file), 1):
@@ -124,6 +131,7 @@ class _Verification:
         if upgraded is None:
             return None
         raw, row = upgraded
+        self._unanswered += any(call.stop == Stop.LENGTH and not call.reply.strip() for call in row.calls)
         check.alone(where, stored, raw, row)
         if item and (family := self._items.families[cell.family]):
             if self._study.format == FIRST_FORMAT:
