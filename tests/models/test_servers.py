@@ -165,7 +165,8 @@ def test_a_study_on_a_real_vllm_server(vllm_python, weights):
     with serving([*command, "--host", "127.0.0.1", "--port", port], port, env=environment) as host:
         model = ["model=vllm", "model.name=smol", f"model.host={host}"]
         wait_until(lambda: "has smol" in recbench("doctor", model[2]).out, 400)
-        assert_answered(run(*model, *SMALL))
+        assert_answered(outcome := run(*model, *SMALL, "model.thinking=false", "model.stop=[END]"))
+    assert outcome.study["environment"]["servers"][0]["version"]
 
 
 def test_a_digest_that_changes_in_mid_run_stops_it(server):

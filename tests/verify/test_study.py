@@ -20,6 +20,7 @@ UNCHECKED = re.compile(
     .*\.latency_s$                                  # timing
     | study\.environment\..*
     | .*\.usage\..*
+    | .*\.attempts\..*
     | study\.ledger\..*
     | .*\.token_ids\..*                             # replay
     | rows\.\d+\.tool$                              # replay
