@@ -2,12 +2,16 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
 
+from recbench.core.secrets.concealing import Concealer
+from recbench.core.secrets.placeholders import reveal
 from recbench.core.secrets.rule import is_credential
+from recbench.process import environment
 from recbench.tokens import vocabulary_folder
 from tests.config.support import write_config
 from tests.scripted import error
@@ -75,9 +79,9 @@ def test_a_secret_planted_by_each_route_arrives_and_is_nowhere_else(server, laun
         **{"GATEWAY_KEY": "host_variable", "OPENAI_API_KEY": "bearer", "PROXY_SECRET": "extra_body"},
         **{"SERVICE_TOKEN": "read_by_code", "PLUGINS_OWN": "plugin_default"},
     }
-    environment = {**os.environ, **{name: SECRET[route] for name, route in variables.items()}}
-    environment["RECBENCH_CACHE"] = str(tmp_path / "cache")
-    environment["TIKTOKEN_CACHE_DIR"] = str(vocabulary_folder())
+    child_environment = {**os.environ, **{name: SECRET[route] for name, route in variables.items()}}
+    child_environment["RECBENCH_CACHE"] = str(tmp_path / "cache")
+    child_environment["TIKTOKEN_CACHE_DIR"] = str(vocabulary_folder())
     options = {
         "api_key": "${oc.env:MY_KEY}",
         "clientSecret": SECRET["typed"],
@@ -107,12 +111,12 @@ def test_a_secret_planted_by_each_route_arrives_and_is_nowhere_else(server, laun
         f"hydra/launcher={launcher}",
         *([f"+hydra.job.env_set.JOB_KEY={SECRET['job_variable']}"] if launcher != "basic" else []),
     ]
-    outcome = finish(start(*command, env=environment)).expect(1)
+    outcome = finish(start(*command, env=child_environment)).expect(1)
     assert "Verified: intact" in outcome.out
     assert "Compare the cells" in outcome.out
-    shown = finish(start(*command, "--cfg", "all", env=environment)).expect(0)
+    shown = finish(start(*command, "--cfg", "all", env=child_environment)).expect(0)
     uri = f"tracking.uri=http://me:{SECRET['tracking']}@127.0.0.1:{server.port}"
-    unlogged = finish(start("log", outcome.folder, uri, env=environment)).expect(1)
+    unlogged = finish(start("log", outcome.folder, uri, env=child_environment)).expect(1)
 
     arrived = Path("seen").read_text() + json.dumps(server.requests)
     unused = {"tracking", *(["job_variable"] if launcher == "basic" else [])}
@@ -190,6 +194,61 @@ def test_a_setting_that_is_named_like_a_credential_can_be_declared(server):
         "token_budget": 5,
     }
     assert not [name for name in os.environ if name.startswith("RECBENCH_SECRET")]
+
+
+def test_a_number_from_the_environment_stays_a_hashed_number(server, monkeypatch):
+    monkeypatch.setenv("LIMIT", "300")
+    code = "def compress(text, question, budget, token_budget):\n    return repr(token_budget)"
+    system = own_system("mine", code, "options:\n  token_budget: ${oc.decode:${oc.env:LIMIT}}")
+    outcome = run(*server.model(), f"system={system}", "family.n=1")
+    assert outcome.rows[0]["compression"]["active"] == "300"
+    assert outcome.study["protocol"]["systems"]["mine"]["settings"]["options"] == {"token_budget": 300}
+
+
+@pytest.mark.parametrize("variable", ["ORDER", "SORT_KEY"])
+def test_another_value_of_such_a_setting_gets_no_recorded_compression(server, monkeypatch, variable):
+    code = "def compress(text, question, budget, sort_key):\n    return sort_key"
+    system = own_system("mine", code, f"options:\n  sort_key: ${{oc.env:{variable}}}")
+    server.reply = lambda _: error(400, "no")
+    for order in ("size", "time"):
+        monkeypatch.setenv(variable, order)
+        outcome = run(*server.model(), f"system={system}", "family.n=1", code=1)
+        assert outcome.rows[0]["compression"]["active"] == order
+        assert "run.not_secret" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("command", 'run --password "AAA AAA"'),
+        ("command", "run api_key=AAA --secret=-AAA"),
+        ("command", ["run", "--header", "X-Api-Key: AAA", "--header=Api-Key: AAA", '{"a": 1, "api_key":"AAA"}']),
+        ("command", ["sh", "-c", "HF_TOKEN=AAA run --token 'AAA' https://me:AAA@db/?key=AAA"]),
+        ("api_key", {"value": "AAA", "others": ["AAA"]}),
+        ("dsn", "host=db password=AAA user=me"),
+        ("host", "https://box/sk-aaa/token/aaa/v1"),
+    ],
+)
+def test_a_value_is_concealed_and_comes_back_whole(name, value):
+    with environment():
+        concealed = Concealer().conceal(name, value)
+        assert "aaa" not in repr(concealed).lower()
+        is_line = name == "command" and isinstance(value, str)
+        assert reveal(concealed, name) == (shlex.split(value) if is_line else value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("command", "run  --max-tokens 5 --token-budget 300 --keyword 'a b'"),
+        ("token_filter", {"mode": "fast"}),
+        ("template", "key=value"),
+        ("host", "https://box/compatible-mode/v1"),
+        ("host", "https://box/openai/deployments/gpt-4o?api-version=2024-10-21"),
+    ],
+)
+def test_any_other_value_is_left_as_it_is(name, value):
+    assert Concealer().conceal(name, value) == value
 
 
 def test_a_strangers_protocol_cannot_send_a_variable_to_the_model(server, monkeypatch):

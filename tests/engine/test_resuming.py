@@ -9,7 +9,7 @@ import pytest
 
 from tests.formats.samples import SAMPLES, copy_project
 from tests.scripted import Raw, careful_reader, error
-from tests.support import forge, load, own_items, own_pipeline, own_system, recbench, run
+from tests.support import forge, journaled, load, own_items, own_pipeline, own_system, recbench, run
 
 HOLDOUT = ["system=raw,truncate", "phase=holdout", "family.n=8", "budget=100", "run.in_flight=1"]
 RANDOM = """
@@ -109,6 +109,16 @@ def test_without_a_digest_another_host_is_refused_or_declared(server, other_serv
     assert len(other_server.requests) == 1
     assert [each["host"] for each in study["environment"]["servers"]] == [server.host, other_server.host]
     assert f"The replies of {server.name} come from 2 servers or versions of one." in study["limitations"]
+
+
+def test_a_finished_holdout_gives_no_calls_to_another_host(server, other_server):
+    run(*server.model(), *HOLDOUT)
+    corrected = [*other_server.model(), *HOLDOUT, "model.price_input=2"]
+    named = run(*corrected, code=2).err.rpartition("delete ")[2].strip().removesuffix(".")
+    assert journaled() == []
+    shutil.rmtree(named)
+    run(*corrected)
+    assert len(other_server.requests) == 16
 
 
 def test_a_host_that_gave_no_reply_does_not_count(server, other_server):

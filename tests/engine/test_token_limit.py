@@ -44,6 +44,16 @@ def test_steps_that_never_reach_their_answer_line_count_too(server):
     assert (outcome.study["summary"][1]["causes"]["token_limit"], outcome.study["claims"]) == (20, [])
 
 
+@pytest.mark.parametrize(("wordy", "is_withheld"), [(10, False), (15, True)])
+def test_reasoning_without_a_tag_counts_where_most_replies_end_at_the_limit(server, wordy, is_withheld):
+    def reply(number):
+        return completion("Okay, so the user wants", "length") if number < wordy else "yes"
+
+    outcome = holdout(server, reply)
+    assert {row["cause"] for row in outcome.rows} == {None, "bad_format"}
+    assert outcome.out.startswith("Warning: Replies ended") == is_withheld == (not outcome.study["claims"])
+
+
 def test_the_verifier_refuses_a_study_that_hides_the_cause(server):
     folder = holdout(server, lambda _: THINKING).folder
     study, rows = load(folder)

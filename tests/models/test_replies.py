@@ -76,12 +76,6 @@ def test_no_answer_at_the_limit_is_said_first_with_the_fix(ask, response):
         assert part in outcome.out.splitlines()[0]
 
 
-def test_a_wordy_reply_at_the_limit_is_the_models_own_miss(ask):
-    outcome = ask(completion("Well, the pier that you ask about", "length"))
-    assert outcome.rows[0]["cause"] == "bad_format"
-    assert "Warning" not in outcome.out
-
-
 @pytest.mark.parametrize(
     "response",
     [CASES["content filter"], completion("K4", "content_filter: RECITATION"), completion("K4", "a new reason")],
@@ -116,6 +110,7 @@ def test_a_refusal_is_a_wrong_answer_whose_text_is_kept(ask, response, text):
         ("openai", error(200, "the provider is down"), "the provider is down"),
         ("openai", completion("K", "abort"), "abort"),
         ("openai", completion(""), "empty reply"),
+        ("openai", completion(None, None, {"completion_tokens": 24}), "no reason why it ended"),
         ("openai", error(408, "too slow"), "HTTP 408: too slow"),
         ("openai", error(409, "conflict"), "HTTP 409: conflict"),
         ("ollama", Raw(200, '{"error": "the runner crashed"}'), "the runner crashed"),
@@ -142,12 +137,13 @@ def test_a_rate_limit_inside_a_200_is_waited_out(ask):
         (CASES["no quota"], "no credit left"),
         (error(402, "Insufficient credits"), "Add credit"),
         (error(400, "Your credit balance is too low"), "Add credit"),
+        (error(403, "key disabled"), "Put a valid key"),
         (error(401, "key revoked"), "Put a valid key in OPENAI_API_KEY"),
         (Raw(400, '[{"error": {"message": "API key expired. Please renew it."}}]'), "HTTP 400: API key expired"),
     ],
 )
 def test_no_quota_or_a_bad_key_stops_the_run_at_once_and_it_resumes(server, response, message):
-    server.reply = lambda _: "1" if len(server.requests) <= 20 else response
+    server.reply = server.trial_reply = lambda _: "1" if len(server.requests) <= 20 else response
     command = [*server.model(), "family=arithmetic", "family.n=100"]
     assert message in run(*command, code=1).err
     assert len(server.requests) <= 20 + 8
@@ -159,7 +155,14 @@ def test_no_quota_or_a_bad_key_stops_the_run_at_once_and_it_resumes(server, resp
     assert len(server.requests) == 100 - len(kept)
 
 
-@pytest.mark.parametrize("response", [error(403, "Your input was flagged"), error(429, "Request too large for gpt")])
+@pytest.mark.parametrize(
+    "response",
+    [
+        error(403, "Blocked by the firewall"),
+        error(400, "Bad text: invalid_api_key"),
+        error(429, "Request too large for gpt"),
+    ],
+)
 def test_what_is_about_one_prompt_costs_that_item_alone(ask, server, response):
     assert ask(response, code=1).rows[0]["cause"] == "execution_error"
     assert len(server.requests) == 1
@@ -227,6 +230,11 @@ def test_a_plugin_has_the_deadline_and_the_size_limit_and_no_trial_call(statemen
     )
     assert reason in run("model=mine", "family.n=1", code=1).rows[0]["error"]
     assert Path("calls").read_text() == "1\n"
+
+
+def test_a_stop_sequence_does_not_excuse_the_empty_reply_of_a_failing_server(ask):
+    assert "empty reply" in ask(completion(""), code=1, more=["model.stop=END"]).rows[0]["error"]
+    assert ask(completion("", usage={"prompt_tokens": 9}), more=["model.stop=END"]).rows[0]["cause"] == "bad_format"
 
 
 def test_an_empty_reply_is_never_taken_from_the_cache(ask, server):

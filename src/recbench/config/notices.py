@@ -8,7 +8,7 @@ from recbench.console import note
 from recbench.core import AXES
 from recbench.core.errors import UsageError
 from recbench.core.merging import flattened
-from recbench.core.secrets.placeholders import typed_credentials_in
+from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.design import Design
 
 
@@ -38,11 +38,11 @@ def note_typed_credentials(design: Design) -> None:
     keys = set()
     for part in (*design.models.values(), *design.systems.values(), *design.families.values()):
         fields = {**part.hashed_fields(), "command": part.local_fields().get("command")}
-        keys |= {f"{part.GROUP}.{key}" for key, value in flattened(fields).items() if typed_credentials_in(value)}
+        keys |= {f"{part.GROUP}.{key}" for key, value in flattened(fields).items() if possible_settings_in(value)}
     for key in sorted(keys):
         note(
             f"Notice: {key} has a value that is named like a credential, so the protocol does not record it. "
-            "If it is a setting, put its key or flag in run.not_secret."
+            "If it is a setting, put its key, flag or variable in run.not_secret."
         )
 
 

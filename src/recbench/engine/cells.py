@@ -9,7 +9,7 @@ from typing import Any
 
 from recbench.core.errors import Stopped
 from recbench.core.hashing import canonical_json, sha256_json
-from recbench.core.secrets.placeholders import typed_credentials_in
+from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.design import Design, Placement, design_from_protocol
 from recbench.engine.dispatch import Dispatcher
 from recbench.engine.model_queue import ModelQueue
@@ -132,9 +132,9 @@ class CellRunner:
         models: dict[str | None, str] = {None: model}
         models.update(protocol.systems[cell.system].models.items())
         self._queue(model)  # the study records how the model would run, though no item may ask it
-        # The protocol does not tell two typed credentials apart, and they may be settings that shape a compression.
-        typed = sha256_json(typed_credentials_in([system.hashed_fields(), system.local_fields()]))[:8]
-        records = self._workspace.compressions / f"{self._index[cell.name]}-{typed}"
+        # A setting that was taken for a credential is not in the protocol. Four digits give no password away.
+        unhashed = sha256_json(possible_settings_in([system.hashed_fields(), system.local_fields()]))[:4]
+        records = self._workspace.compressions / f"{self._index[cell.name]}-{unhashed}"
         items = cell_items(family, protocol, cell, self._workspace.folder, calibration=calibration)
         for number, item in enumerate(items):
             trace = Trace(folder=records / str(number))

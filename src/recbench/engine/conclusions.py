@@ -36,7 +36,7 @@ class PairCounts(NamedTuple):
     groups: int
     token_ratio: float | None
     p_if_answered: float = 0.0
-    """The exact p if the loser had been right wherever it reached the token limit."""
+    """The exact p if the loser had been right wherever it was cut off."""
 
 
 def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
@@ -47,6 +47,7 @@ def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
     leads_if_a_answered: Counter[int] = Counter()
     leads_if_b_answered: Counter[int] = Counter()
     a_tokens = b_tokens = 0
+    a_cut_off, b_cut_off = _cut_off(pairing.a_cells, tallies), _cut_off(pairing.b_cells, tallies)
     for a_name, b_name in zip(pairing.a_cells, pairing.b_cells, strict=True):
         a, b = tallies[a_name], tallies[b_name]
         for row, item in enumerate(a.items):
@@ -54,8 +55,8 @@ def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
                 items.add(item)
                 groups.add(a.groups[row])
                 leads[a.correct[row] - b.correct[row]] += 1
-                leads_if_a_answered[(a.correct[row] or a.cut_off[row]) - b.correct[row]] += 1
-                leads_if_b_answered[a.correct[row] - (b.correct[row] or b.cut_off[row])] += 1
+                leads_if_a_answered[(a.correct[row] or a_cut_off[a_name][row]) - b.correct[row]] += 1
+                leads_if_b_answered[a.correct[row] - (b.correct[row] or b_cut_off[b_name][row])] += 1
                 a_tokens += a.total_tokens[row]
                 b_tokens += b.total_tokens[row]
     if leads[1] > leads[-1]:
@@ -65,6 +66,18 @@ def count_pairs(pairing: Pairing, tallies: Mapping[str, Tally]) -> PairCounts:
     p_if_answered = mcnemar(wins, losses) if wins > losses else 1.0
     token_ratio = a_tokens / b_tokens if b_tokens else None
     return PairCounts(len(items), leads[1], leads[-1], len(groups), token_ratio, p_if_answered)
+
+
+def _cut_off(cells: Sequence[str], tallies: Mapping[str, Tally]) -> dict[str, bytearray]:
+    """The rows of one side that a larger limit might have made right.
+
+    Reasoning without a tag looks like a wordy answer. So where most items end so, every such miss counts.
+    """
+    side = {name: tallies[name] for name in cells}
+    is_most = 2 * sum(sum(each.missed_at_limit) for each in side.values()) > sum(
+        len(each.correct) for each in side.values()
+    )
+    return {name: each.missed_at_limit if is_most else each.unanswered for name, each in side.items()}
 
 
 def compare(

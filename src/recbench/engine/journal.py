@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from recbench.core.hashing import sha256_json
 from recbench.core.messages import Attempt, Reply
-from recbench.core.secrets.placeholders import typed_credentials_in
+from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.workspace import Workspace
 from recbench.files import replacing, sync_folder
 from recbench.formats.journal import changed_line, journal_line, reply_of, whole_records
@@ -48,8 +48,9 @@ class Journal:
         self._file: IO[bytes] | None = None
         self._places: dict[bytes, _Place] = {}
         self._failures: dict[str, tuple[Attempt, ...]] = {}
-        # Without a digest, a name may mean other weights tomorrow. A typed credential may be a setting.
-        if cache and pin.digest and not typed_credentials_in(pin.settings):
+        # Without a digest, a name may mean other weights tomorrow.
+        # A setting that was taken for a credential is not in the pin, and may have changed.
+        if cache and pin.digest and not possible_settings_in(pin.settings):
             self._index(cache / subfolder, in_cache=True)
         self._index(folder / subfolder, in_cache=False)
 

@@ -50,7 +50,7 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
         ledger.open(protocol, item_hashes)
     for entry in own_entries(protocol, ledger.entries_for(protocol)):
         if entry.event == "completed":
-            note(f"This holdout first ran to its end on {entry.time[:10]}, so this run is a replication.")
+            note(f"This holdout first ran to its end on {entry.time[:10]}, so this run counts as a replication.")
         for other in entry.overlaps:
             note(f"Warning: this study can make no claim: {wording.ALREADY_OPENED.format(protocol=other[:12])}.")
 

@@ -13,6 +13,7 @@ from recbench.core.errors import UsageError
 from recbench.core.item import Phase
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.record import uses_later_fields
+from recbench.core.secrets.placeholders import variables_in
 from recbench.core.settings import Component
 from recbench.engine.design import Design
 from recbench.engine.pairing import pair_cells
@@ -60,9 +61,12 @@ def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protoco
     stored = frozen.plain()
     drifted = differences({key: stored[key] for key in _IDENTITIES}, now)
     if drifted:
+        fix = "\nRestore them, or run the experiment anew, which freezes another protocol."
+        if any(variables_in(system.local_fields().get("command")) for system in design.systems.values()):
+            fix += " If the protocol hashed a flag that is named like a credential, pass run.not_secret=[FLAG]."
         raise UsageError(
             "The protocol cannot run as it was frozen. These identities drifted:\n  " + "\n  ".join(map(str, drifted)),
-            "\nRestore them, or run the experiment anew, which freezes another protocol.",
+            fix,
         )
     return frozen
 

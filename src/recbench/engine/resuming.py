@@ -18,8 +18,9 @@ from recbench.formats.workspace import FORMAT, KnownServer, Notes
 from recbench.models.hosted import Hosted
 
 
-def take_over_calls(protocol: Protocol, workspace: Workspace, paths: Paths) -> None:
+def take_over_calls(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> None:
     """From the runs of protocols that differ only in limits and prices."""
+    paths = config.paths
     for earlier, source in _alike(protocol, paths.unfinished, paths):
         _copy_records(earlier, source, protocol, workspace)
         shutil.rmtree(source.folder)
@@ -29,11 +30,19 @@ def take_over_calls(protocol: Protocol, workspace: Workspace, paths: Paths) -> N
     is_replication = (paths.finished / protocol.stem).exists()
     finished = None if is_replication else next(_alike(protocol, paths.finished, paths), None)
     if finished:
-        _copy_records(*finished, protocol, workspace)
+        earlier, source = finished
+        _servers(earlier, design, source, config)  # another host is refused before anything is copied
+        _copy_records(earlier, source, protocol, workspace)
 
 
 def enter_servers(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> tuple[Server, ...]:
     """Gives every server that the study's replies will have come from."""
+    known = _servers(protocol, design, workspace, config)
+    workspace.write_notes(Notes(format=FORMAT, design_sha256=design_sha256(protocol), servers=known))
+    return tuple(each.server for each in known)
+
+
+def _servers(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> tuple[KnownServer, ...]:
     notes = workspace.read_notes()
     known: list[KnownServer] = []
     for label, model in design.models.items():
@@ -47,8 +56,7 @@ def enter_servers(protocol: Protocol, design: Design, workspace: Workspace, conf
         elif protocol.models[label].digest is None and not config.run.allow_new_host:
             _require_known_host(now, earlier, workspace)
         known += dict.fromkeys([*earlier, now])
-    workspace.write_notes(Notes(format=FORMAT, design_sha256=design_sha256(protocol), servers=tuple(known)))
-    return tuple(each.server for each in known)
+    return tuple(known)
 
 
 def _has_replies(workspace: Workspace, protocol: Protocol, model: str, dtype: str) -> bool:

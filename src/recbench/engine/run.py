@@ -126,7 +126,7 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
             in_flight=config.run.in_flight,
         )
         with _holding(FileLock(locks / f"{protocol.name}-{design_sha256(protocol)[:12]}.lock")):
-            take_over_calls(protocol, workspace, paths)
+            take_over_calls(protocol, plan.design, workspace, config)
             for source in scratch.glob("sources/*"):
                 copy_atomically(source, workspace.folder / source.relative_to(scratch))
             shutil.rmtree(scratch)  # it holds the user's rows, and a kill would leave it there

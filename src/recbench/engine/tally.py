@@ -27,7 +27,7 @@ class Tally:
         self.recovery = RecoveryTally(protocol, cell)
         # Each of these has an entry for each row, in order. Items and groups are the starts of hashes.
         self.items, self.groups, self.total_tokens = array("Q"), array("Q"), array("Q")
-        self.correct, self.cut_off = bytearray(), bytearray()
+        self.correct, self.unanswered, self.missed_at_limit = bytearray(), bytearray(), bytearray()
         self.counts: Counter[str] = Counter()
         self._score = self._cost = 0.0
         self._latencies = array("d")
@@ -37,7 +37,8 @@ class Tally:
         self.groups.append(int(sha256_text(row.group)[:16], 16))
         self.total_tokens.append(row.total_tokens)
         self.correct.append(row.correct)
-        self.cut_off.append(row.cause is Cause.TOKEN_LIMIT)
+        self.unanswered.append(row.cause is Cause.TOKEN_LIMIT)
+        self.missed_at_limit.append(not row.correct and any(call.stop is Stop.LENGTH for call in row.calls))
         self.recovery.add(row)
         facts = {
             "format_exact": row.format_exact,
@@ -79,6 +80,7 @@ class Tally:
             wilson_low=low,
             wilson_high=high,
             causes={cause: counts[cause] for cause in Cause},
+            misses_at_limit=sum(self.missed_at_limit),
             billed_tokens=counts["billed_tokens"] / n,
             total_tokens=sum(self.total_tokens) / n,
             completion_rate=counts["completed"] / n,

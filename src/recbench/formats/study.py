@@ -79,6 +79,8 @@ class Summary(Record):
     malformed_tool_calls: int
     errors: int
     causes: dict[Cause, int]
+    misses_at_limit: int | None
+    """The wrong items with a reply that ended at the token limit, whatever it had said by then."""
     unchanged: int
     over_budget: int
     active_ratio: float
@@ -116,7 +118,7 @@ class Comparison(Record):
     p_exact: float
     p_adjusted: float
     p_if_answered: float | None
-    """`p_adjusted` if the loser had been right wherever it reached the token limit. 1 if it would then not lose."""
+    """`p_adjusted` if the loser had been right wherever it was cut off. 1 if it would then not lose."""
     difference: float
     low: float
     high: float

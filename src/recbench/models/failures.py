@@ -43,6 +43,11 @@ class Withheld(ItemError):
 class NoAccess(ItemError):
     """Every further call would fail too, until the user acts."""
 
+    def __init__(self, message: str, *, is_sure: bool) -> None:
+        """It is not sure where a firewall or a moderator may have refused this prompt alone."""
+        super().__init__(message)
+        self.is_sure = is_sure
+
 
 class BadKey(NoAccess):
     pass

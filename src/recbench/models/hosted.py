@@ -33,6 +33,7 @@ from recbench.tokens import count_tokens
 if TYPE_CHECKING:
     from recbench.models.wire.transport import Response
 
+NEUTRAL = Request.of("Say hello.")
 _PROBE_TIMEOUT_S = 5
 _KEYS_OF_A_REQUEST = (
     "model.temperature, model.seed, model.max_new_tokens, model.thinking, model.stop and model.extra_body"
@@ -122,7 +123,9 @@ class Hosted(Retrying, ShippedModel):
 
     async def chat(self, request: Request) -> Reply:
         reply = await self.send(merged(self.payload(request), self.extra_body))
-        if reply.stop is Stop.END and not reply.parts and not reply.usage.output_tokens and not self.stop:
+        # A reply that starts with a stop sequence may count no token of its own.
+        has_worked = reply.usage.output_tokens or (self.stop and reply.usage.prompt_tokens)
+        if reply.stop is Stop.END and not reply.parts and not has_worked:
             raise Transient("the server sent an empty reply, and counted no token for it")
         return with_unread_calls(request, with_reasoning_apart(reply))
 
@@ -130,9 +133,12 @@ class Hosted(Retrying, ShippedModel):
         self.prepare()
         caller = Caller(self, self.chat, self.rate_limit_wait_s)
 
+        async def refuses_any_prompt() -> bool:
+            return isinstance((await caller.call(NEUTRAL)).failure, NoAccess)
+
         async def call(request: Request) -> Reply:
             reply, failure = await caller.call(request)
-            if isinstance(failure, NoAccess):
+            if isinstance(failure, NoAccess) and (failure.is_sure or await refuses_any_prompt()):
                 raise Stopped(f"The run stopped. {self._refusal(failure)}", f"{self._fix(failure)} {RESUMES}")
             if weights.digest:
                 await in_a_thread(partial(self.confirm, weights))  # a tag can be pointed at other weights at any moment

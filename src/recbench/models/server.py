@@ -12,6 +12,7 @@ from recbench.models.caller import Caller
 from recbench.models.chat_template import transcript
 from recbench.models.event_loop import in_a_thread
 from recbench.models.pool import Pool
+from recbench.models.reasoning import with_reasoning_apart
 from recbench.models.retrying import Retrying
 
 
@@ -23,7 +24,7 @@ class Threaded(Retrying):
         """Raises `Transient` to be tried again, and `ItemError` for a call that cannot succeed."""
 
     def open(self, weights: Weights) -> Backend:
-        caller = Caller(self, lambda request: in_a_thread(partial(self.serve_request, request)))
+        caller = Caller(self, lambda request: in_a_thread(lambda: with_reasoning_apart(self.serve_request(request))))
 
         async def call(request: Request) -> Reply:
             reply, failure = await caller.call(request)

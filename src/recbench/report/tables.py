@@ -71,18 +71,20 @@ def gate_lines(study: Study) -> list[str]:
 
 
 def token_limit_warning(study: Study) -> str | None:
-    counts = [
-        f"{count} of {entry.n} items in {entry.cell}"
-        for entry in study.summary
-        if (count := entry.causes[Cause.TOKEN_LIMIT])
-    ]
+    counts = [f"{count} of {entry.n} items in {entry.cell}" for entry in study.summary if (count := _cut_off(entry))]
     if not counts:
         return None
     where = ", ".join(counts[:3]) + (f" and others in {len(counts) - 3} more cells" if counts[3:] else "")
     return (
-        f"Replies ended at the token limit with no answer, on {where}. They count as wrong. "
+        f"Replies ended at the token limit with no answer that counts, on {where}. They are scored as wrong. "
         "Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
     )
+
+
+def _cut_off(entry: Summary) -> int:
+    """A few wordy misses are the model's own. Where most replies end so, they may be reasoning without a tag."""
+    at_limit = entry.misses_at_limit or 0
+    return at_limit if 2 * at_limit > entry.n else entry.causes[Cause.TOKEN_LIMIT]
 
 
 def flag_lines(study: Study) -> list[str]:

@@ -96,6 +96,9 @@ def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any
     seen, groups = set(), set()
     wins = losses = a_tokens = b_tokens = 0
     endings: Counter[tuple[str, str]] = Counter()
+    a_runs_out, b_runs_out = (
+        _mostly_runs_out([totals[name] for name in side]) for side in (pairing.a_cells, pairing.b_cells)
+    )
     for a_cell, b_cell in zip(pairing.a_cells, pairing.b_cells, strict=True):
         for a, b in zip(totals[a_cell].outcomes(), totals[b_cell].outcomes(), strict=False):
             if a.item == b.item and a.item not in seen:
@@ -103,7 +106,7 @@ def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any
                 groups.add(a.group)
                 wins += a.right > b.right
                 losses += a.right < b.right
-                endings[_ending(a), _ending(b)] += 1
+                endings[_ending(a, a_runs_out), _ending(b, b_runs_out)] += 1
                 a_tokens += a.tokens
                 b_tokens += b.tokens
     low, high = paired_interval(wins, losses, max(len(seen), 1))
@@ -128,10 +131,14 @@ def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any
     }
 
 
-def _ending(outcome: Outcome) -> str:
+def _mostly_runs_out(side: list[Totals]) -> bool:
+    return bool(sum(each.sums["misses_at_limit"] for each in side) > sum(each.n for each in side) / 2)
+
+
+def _ending(outcome: Outcome, mostly_runs_out: bool) -> str:
     if outcome.right:
         return "right"
-    return "cut off" if outcome.cut_off else "wrong"
+    return "cut off" if outcome.unanswered or (mostly_runs_out and outcome.missed_at_limit) else "wrong"
 
 
 def _p_if_answered(endings: Counter[tuple[str, str]], *, a_leads: bool) -> float:

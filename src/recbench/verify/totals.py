@@ -17,7 +17,7 @@ _COUNTED = (
     *("correct", "format_exact", "first_pass_correct", "retrievals", "recoveries", "inventions", "tool_answers"),
     *("malformed_tool_calls", "errors", "unchanged", "over_budget", "self_reported"),
     *("calls", "reused_calls", "failed_attempts", "prompt_tokens", "output_tokens"),
-    *("cached_tokens", "reasoning_tokens"),
+    *("cached_tokens", "reasoning_tokens", "misses_at_limit"),
 )
 
 
@@ -26,7 +26,8 @@ class Outcome(NamedTuple):
     group: int
     right: int
     tokens: int
-    cut_off: int
+    unanswered: int
+    missed_at_limit: int
 
 
 class Totals:
@@ -43,8 +44,15 @@ class Totals:
     def add(self, row: Row) -> None:
         sums = self.sums
         self.n += 1
+        missed_at_limit = not row.correct and "length" in [call.stop.value for call in row.calls]
+        sums["misses_at_limit"] += missed_at_limit
         outcome = Outcome(
-            hash(row.item_sha256), hash(row.group), row.correct, row.total_tokens, row.cause == "token_limit"
+            hash(row.item_sha256),
+            hash(row.group),
+            row.correct,
+            row.total_tokens,
+            row.cause == "token_limit",
+            missed_at_limit,
         )
         for column, value in zip(self._columns, outcome, strict=True):
             column.append(value)

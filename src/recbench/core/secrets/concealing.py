@@ -2,23 +2,30 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from recbench.core.secrets.placeholders import PLACEHOLDER, placeholder_for_typed
-from recbench.core.secrets.rule import is_credential
+from recbench.core.secrets.rule import is_credential, names_a_credential_itself
 
 _FROM_THE_ENVIRONMENT = re.compile(r"\$\{\s*oc\.env:\s*([\w.-]+)")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://\S+")
 _PASSWORD_IN_URL = re.compile(r"(?P<before>://[^/:@]*:)(?P<value>[^/]+)(?=@)")
 _QUERY_PARAMETER = re.compile(r"(?P<before>[?&](?P<name>[\w.-]+)=)(?P<value>[^&#]+)")
 _FLAG = re.compile(r"--?[\w.-]+")
-_WHOLE_ASSIGNMENT = re.compile(r"\A(?P<before>-{0,2}(?P<name>[\w.-]+)=)(?P<value>.+)", re.DOTALL)
-_ASSIGNMENT_IN_A_LINE = re.compile(
-    r"""(?<![^\s'"])(?P<before>(?P<name>--?[\w.-]+(?=[= ])|[A-Z]\w*(?==))(?:=| +)['"]?)(?P<value>[^\s'"-][^\s'"]*)"""
+_PASSWORD_IN_TEXT = re.compile(r"(?P<before>\b(?P<name>password)=)(?P<value>[^\s;]+)", re.IGNORECASE)
+_PARTS_OF_AN_ARGUMENT = (
+    re.compile(r"\A(?P<before>-{0,2}(?P<name>[\w.-]+)=)(?P<value>.+)", re.DOTALL),  # --flag=VALUE or name=VALUE
+    re.compile(r"(?P<before>(?:\A|=)(?P<name>[\w-]+): +)(?P<value>.+)"),  # a header
+    re.compile(r"""(?P<before>"(?P<name>[\w.-]+)": *")(?P<value>[^"]+)"""),  # JSON
+    # A whole command, as for `sh -c`.
+    re.compile(
+        r"""(?P<before>(?<!\S)(?P<name>--?[\w.-]+(?=[= ])|[A-Z]\w*(?==))(?:=| +)['"]?)(?P<value>[^\s'"-][^\s'"]*)"""
+    ),
 )
 _HOST = re.compile(r"(?P<origin>(?:\w+://)?[^/?]*)(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
-_PLAIN_SEGMENT = re.compile(r"|[a-z]{1,12}|v\d[a-z\d]{0,6}")
+_PLAIN_SEGMENT = re.compile(r"|(?!sk-)[a-z]{1,12}([-.][a-z]{1,12})?|v\d[a-z\d]{0,6}")
 
 
 class Concealer:
@@ -35,7 +42,8 @@ class Concealer:
     def conceal(self, name: str, value: Any) -> Any:
         """`value`, which stands under the key `name`."""
         if isinstance(value, Mapping):
-            return {key: self.conceal(str(key), each) for key, each in value.items()}
+            is_inherited = names_a_credential_itself(name) and name not in self._not_secret
+            return {key: self.conceal(name if is_inherited else str(key), each) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return self._command(value) if name == "command" else [self.conceal(name, each) for each in value]
         if self.is_credential(name, value):
@@ -43,10 +51,10 @@ class Concealer:
         if not isinstance(value, str):
             return value
         if name == "command":
-            return self._named_parts(_ASSIGNMENT_IN_A_LINE, _URL.sub(lambda found: self._url(found[0]), value))
+            return self._command_line(value)
         if name == "host":
             return self._host(value)
-        return self._url(value) if _URL.fullmatch(value) else value
+        return self._url(value) if _URL.fullmatch(value) else self._named_parts(_PASSWORD_IN_TEXT, value)
 
     def _is_interpolation(self, text: str) -> bool:
         """Such a value is concealed once it is resolved."""
@@ -55,11 +63,27 @@ class Concealer:
     def _hidden(self, name: str, value: Any) -> Any:
         text = str(value)
         if self._is_interpolation(text):
-            self.variables.update(_FROM_THE_ENVIRONMENT.findall(text))
+            read = _FROM_THE_ENVIRONMENT.findall(text)
+            self.variables.update(each for each in read if self.is_credential(name, os.environ.get(each)))
             return value
         if PLACEHOLDER.search(text):
             return value
         return placeholder_for_typed(name, text)
+
+    def _command_line(self, line: str) -> str | list[Any]:
+        """One with a credential becomes the list of its arguments, which means the same."""
+        try:
+            arguments = shlex.split(line, posix=os.name == "posix")
+        except ValueError:
+            return line  # the command's own validation says why
+        concealed = self._command(arguments)
+        return line if concealed == arguments or self._is_interpolation(line) else concealed
+
+    def _argument(self, text: str) -> str:
+        text = _URL.sub(lambda found: self._url(found[0]), text)
+        for pattern in _PARTS_OF_AN_ARGUMENT:
+            text = self._named_parts(pattern, text)
+        return text
 
     def _command(self, arguments: Sequence[Any]) -> list[Any]:
         concealed = []
@@ -69,7 +93,7 @@ class Concealer:
             if follows_a_flag and self._is_credential_argument(previous, text):
                 concealed.append(self._hidden(previous, argument))
             elif isinstance(argument, str):
-                concealed.append(self.conceal("command", self._named_parts(_WHOLE_ASSIGNMENT, argument)))
+                concealed.append(self._argument(argument))
             else:
                 concealed.append(argument)
         return concealed
@@ -101,7 +125,7 @@ class Concealer:
         segments = parts["path"].split("/")
         concealed = []
         for previous, segment in zip(["", *segments], segments, strict=False):
-            is_named = _PLAIN_SEGMENT.fullmatch(previous) and is_credential(previous, segment)
+            is_named = is_credential(segment, segment) or (previous.isalpha() and is_credential(previous, segment))
             is_plain = _PLAIN_SEGMENT.fullmatch(segment) or previous == "deployments"
             is_kept = (is_plain and not is_named) or "host" in self._not_secret
             concealed.append(

@@ -8,9 +8,10 @@ from typing import Any
 
 from recbench.core.errors import UsageError
 from recbench.core.secrets.redaction import mark_as_used
-from recbench.core.secrets.rule import credential_variables
+from recbench.core.secrets.rule import credential_variables, is_credential
 
 PLACEHOLDER = re.compile(r"\$secret:([\w.-]+)\$")
+_LIKE_A_KEY = re.compile(r"(?=.*\d)\S{16,}")
 _OWN_PREFIX = "RECBENCH_SECRET_"
 
 
@@ -33,9 +34,14 @@ def variables_in(value: object) -> list[str]:
     return PLACEHOLDER.findall(repr(value))
 
 
-def typed_credentials_in(value: object) -> list[str]:
-    """The values that are credentials by their key's name alone, and so may really be settings."""
-    return [os.environ.get(name, "") for name in variables_in(value) if name.startswith(_OWN_PREFIX)]
+def possible_settings_in(value: object) -> list[str]:
+    """The credentials that may really be settings: all but those that look like a key and are in a variable for one."""
+    found = {name: os.environ.get(name, "") for name in variables_in(value)}
+    return [
+        text
+        for name, text in found.items()
+        if name.startswith(_OWN_PREFIX) or not is_credential(name, text) or not _LIKE_A_KEY.fullmatch(text.strip())
+    ]
 
 
 def reveal(value: Any, key: str) -> Any:
@@ -51,8 +57,9 @@ def reveal(value: Any, key: str) -> Any:
 
 def _read(variable: str, key: str) -> str:
     if variable not in os.environ:
-        raise UsageError(
-            f"{key} needs a credential, which recbench does not store.", f"Put it in the environment as {variable}."
-        )
+        fix = f"Put it in the environment as {variable}."
+        if key in ("model.host", "system.command") and variable.startswith(_OWN_PREFIX):
+            fix = f"Pass {key} again."
+        raise UsageError(f"{key} needs a credential, which recbench does not store.", fix)
     mark_as_used(variable)
     return os.environ[variable]

@@ -2,7 +2,7 @@
 
 from recbench.formats.older import Json, checked, with_keys
 
-NOT_RECORDED = ("cached_tokens", "reasoning_tokens", "p_if_answered")
+NOT_RECORDED = ("cached_tokens", "reasoning_tokens", "misses_at_limit", "p_if_answered")
 """The figures of summaries and comparisons that only a pass over the rows could give."""
 
 
@@ -17,4 +17,4 @@ def upgrade(study: Json) -> Json:
 
 def _summary(entry: Json) -> Json:
     causes = with_keys(entry["causes"], token_limit=0, refusal=0)
-    return with_keys(entry | {"causes": causes}, cached_tokens=None, reasoning_tokens=None)
+    return with_keys(entry | {"causes": causes}, cached_tokens=None, reasoning_tokens=None, misses_at_limit=None)

@@ -40,6 +40,8 @@ def _read(completion: Any, headers: Mapping[str, str]) -> Reply:
     # Gemini leaves the message out when reasoning has used the whole limit.
     message = (choice.get("message") or {}) if stop is Stop.LENGTH else choice["message"]
     text, reasoning, refusal = _texts(message)
+    if not (reason or text or refusal or message.get("tool_calls")):
+        raise Transient("the server sent no answer, and no reason why it ended")
     return Reply(
         text=refusal or text,
         tool_calls=tuple(map(_tool_call, message.get("tool_calls") or ())),

@@ -16,7 +16,6 @@ _LONGEST_MESSAGE = 500
 # Anthropic sends the second with a 400, and Gemini does the same for a bad key.
 _NO_QUOTA = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit|billing_not_active", re.I)
 _BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid|expired)|invalid_api_key|pass a valid API key", re.I)
-_MODERATED = re.compile(r"flagged|moderation|guardrail", re.I)  # OpenRouter's 403 for one prompt
 _NEVER_FITS = re.compile(r"request too large", re.I)  # OpenAI's 429 for a prompt above the limit of a minute
 
 
@@ -45,9 +44,9 @@ def not_a_reply(body: str, what: str) -> ItemError:
 
 def _failure(status: int, message: str, body: str, wait_s: float | None) -> ItemError:
     if status == 402 or _NO_QUOTA.search(body):
-        return NoQuota(message)
-    if status == 401 or (status == 403 and not _MODERATED.search(body)) or _BAD_KEY.search(body):
-        return BadKey(message)
+        return NoQuota(message, is_sure=status in (402, 429))
+    if status in (401, 403) or _BAD_KEY.search(body):
+        return BadKey(message, is_sure=status == 401)
     if status == 429 and not _NEVER_FITS.search(body):
         return RateLimited(message, wait_s)
     if status in (408, 409) or status >= 500:
