@@ -243,6 +243,7 @@ def test_a_value_is_concealed_and_comes_back_whole(name, value):
         ("command", "run  --max-tokens 5 --token-budget 300 --keyword 'a b'"),
         ("token_filter", {"mode": "fast"}),
         ("template", "key=value"),
+        ("family", {"prompt": "Is password={context} weak? {question}"}),
         ("host", "https://box/compatible-mode/v1"),
         ("host", "https://box/openai/deployments/gpt-4o?api-version=2024-10-21"),
     ],

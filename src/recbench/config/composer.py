@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from recbench.config.catalog import SHIPPED, Catalog
-from recbench.config.credentials import concealed_config, concealer_of, placeholders_in_the_environment
+from recbench.config.credentials import concealer_of, placeholders_in_the_environment
 from recbench.config.shorthands.files import on_the_search_path
 from recbench.console import note
 from recbench.core.errors import RecbenchError, UsageError
@@ -125,7 +125,7 @@ def resolved(config: DictConfig) -> dict[str, Any]:
     OmegaConf.set_readonly(config.hydra, None)  # Hydra has just locked it
     written = unresolved(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
     concealer = concealer_of(written, is_resolved=False)
-    job = OmegaConf.create(concealed_config(written, concealer))
+    job = OmegaConf.create(concealer.conceal("config", written))
     OmegaConf.copy_cache(config, job)
     for key in _HYDRA_INTERPOLATION.findall(repr(written)):
         if OmegaConf.select(config.hydra, key) is None:  # Hydra's resolver would give None, and so the folder "None"
@@ -144,4 +144,4 @@ def resolved(config: DictConfig) -> dict[str, Any]:
             "Correct the interpolation, or write \\${ for a literal ${.",
         ) from None
     OmegaConf.copy_cache(job, config)
-    return concealed_config({str(key): value for key, value in tree.items()}, concealer_of(written))
+    return {str(key): value for key, value in concealer_of(written).conceal("config", tree).items()}

@@ -16,11 +16,6 @@ def concealer_of(config: Mapping[str, Any], *, is_resolved: bool = True) -> Conc
     return Concealer([str(name) for name in names] if isinstance(names, list) else (), is_resolved=is_resolved)
 
 
-def concealed_config(config: Mapping[str, Any], concealer: Concealer) -> dict[str, Any]:
-    """A prompt is text for the model, whatever it looks like."""
-    return {key: value if key == "prompt" else concealer.conceal(key, value) for key, value in config.items()}
-
-
 @contextmanager
 def placeholders_in_the_environment(concealer: Concealer) -> Iterator[None]:
     """Within the block, `${oc.env:NAME}` resolves to a placeholder for each variable that holds a credential."""

@@ -95,7 +95,10 @@ class Sweep:
         chosen = {"prompt": DEFAULT_PROMPT, **written["hydra"]["runtime"]["choices"]}
         choices = {axis: str(chosen.get(axis)) for axis in AXES}
         concealer = concealer_of(tree, is_resolved=False)
-        swept = {key: concealer.conceal(key.rpartition(".")[2], value) for key, value in swept.items()}
+        swept = {
+            key: value if key.startswith("prompt") else concealer.conceal(key.rpartition(".")[2], value)
+            for key, value in swept.items()
+        }
         return Point(cell, swept, choices, written, tree)
 
 

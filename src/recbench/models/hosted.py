@@ -21,7 +21,7 @@ from recbench.models.address import Address
 from recbench.models.base import Backend, Weights, failed, over_context
 from recbench.models.caller import Caller, within
 from recbench.models.event_loop import in_a_thread, wait_for
-from recbench.models.failures import BadKey, NoAccess, NoQuota, TimedOut, Transient, Unreachable
+from recbench.models.failures import NoAccess, TimedOut, Transient, Unreachable
 from recbench.models.fixes import fix_for
 from recbench.models.pool import Pool
 from recbench.models.reasoning import with_reasoning_apart
@@ -35,9 +35,6 @@ if TYPE_CHECKING:
 
 NEUTRAL = Request.of("Say hello.")
 _PROBE_TIMEOUT_S = 5
-_KEYS_OF_A_REQUEST = (
-    "model.temperature, model.seed, model.max_new_tokens, model.thinking, model.stop and model.extra_body"
-)
 
 
 class Hosted(Retrying, ShippedModel):
@@ -207,20 +204,8 @@ class Hosted(Retrying, ShippedModel):
         return f"A call to {self.name} at {self.address.origin} failed: {failure}."
 
     def _fix(self, failure: ItemError) -> str:
-        variable, message = self.key_variable(), str(failure)
-        if isinstance(failure, BadKey):
-            return f"Put a valid key in {variable}" + ("." if os.environ.get(variable) else ", which is not set.")
-        if isinstance(failure, NoQuota):
-            return f"Add credit, or put another key in {variable}."
-        if isinstance(failure, Unreachable):
-            return "Start it, or correct model.host."
-        if isinstance(failure, TimedOut):
-            return "Raise model.timeout_s."
-        if message.startswith("HTTP 404") or "body is not" in message:
-            return self.fix_for_the_name()
-        if fix := fix_for(message, [key.rpartition(".")[2] for key in (*flattened(self.extra_body), *self.extra_body)]):
-            return fix
-        return f"{self.fix_for_the_name()} The request is also made from {_KEYS_OF_A_REQUEST}."
+        extra_keys = [key.rpartition(".")[2] for key in (*flattened(self.extra_body), *self.extra_body)]
+        return fix_for(failure, self.key_variable(), extra_keys, self.fix_for_the_name())
 
 
 def without_unset(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,8 @@ class Concealer:
 
     def conceal(self, name: str, value: Any) -> Any:
         """`value`, which stands under the key `name`."""
+        if name == "prompt":  # text for the model, whatever it looks like
+            return value
         if isinstance(value, Mapping):
             is_inherited = names_a_credential_itself(name) and name not in self._not_secret
             return {key: self.conceal(name if is_inherited else str(key), each) for key, each in value.items()}
