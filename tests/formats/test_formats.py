@@ -11,6 +11,7 @@ from recbench.core.hashing import sha256_json
 from recbench.core.item import Split
 from recbench.engine.journal import Journal
 from recbench.engine.ledger import Ledger
+from recbench.engine.workspace import Workspace
 from recbench.families.base import Family
 from recbench.formats.protocol import read_protocol
 from recbench.formats.reading import read_rows, read_study
@@ -32,7 +33,7 @@ def test_a_v1_protocol_keeps_its_hash():
 
 def test_a_v1_journal_gives_back_its_calls():
     protocol = read_study(V1 / "recovery").protocol
-    journal = Journal(V1 / "journal", None, protocol, "granite_4_350m", "float32")
+    journal = Journal(Workspace(V1), protocol, "granite_4_350m", "float32")
     calls = [call for row in read_rows(V1 / "recovery") for call in row.calls]
     assert [journal.find(call.prompt_sha256, "")[0].text for call in calls] == [call.reply for call in calls]
 

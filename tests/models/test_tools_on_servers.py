@@ -47,7 +47,8 @@ def ollama(tmp_path_factory):
 def test_real_ollama(ollama, loop):
     model = ["model=ollama", f"model.host={ollama[0]}"]
     assert_round_trip(run(*model, "model.name=granite", *loop).rows)
-    assert "does not support tools" in run(*model, "model.name=toolless", *loop, code=2).err
+    toolless = ["model.name=toolless", "model.max_new_tokens=4"]  # without a template, it soon repeats itself
+    assert "does not support tools" in run(*model, *loop, *toolless, code=2).err
 
 
 @pytest.mark.parametrize("has_tools", [True, False])

@@ -29,5 +29,5 @@ def read_reply(body: str, headers: Mapping[str, str]) -> Reply:
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise not_a_reply(body, "a reply in Ollama's format") from None
     if not response.done or response.done_reason not in (None, "stop", "length"):
-        raise Transient("Ollama did not finish its reply")
+        raise Transient("Ollama did not finish its reply, as when its runner fails or the model repeats one token")
     return reply
