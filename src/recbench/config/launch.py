@@ -131,10 +131,12 @@ def _task(job: Job, parent: int | None, config: Any) -> object:
     """`parent` is the process that waits for this job, if it is on this machine."""
     if parent and parent != os.getpid():
         end_with(parent)
+    variables = HydraConfig.get().job.env_set
+    if variables:
+        stop_warm_workers()  # one that this process started earlier has the environment of that time
     try:
-        for name in HydraConfig.get().job.env_set:
+        for name in variables:
             os.environ[name] = reveal(os.environ[name], f"hydra.job.env_set.{name}")
-            stop_warm_workers()  # one that this process started earlier has the environment of that time
         return [runtime.plain() for runtime in job(config.job)]
     except (RecbenchError, OSError) as error:
         return error

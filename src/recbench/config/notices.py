@@ -33,7 +33,7 @@ def note_brought_settings(design: Design) -> None:
             note(f"Notice: another choice changes the {axis} to {label} in: {'; '.join(names[:10])}.")
 
 
-def note_typed_credentials(design: Design) -> None:
+def note_possible_settings(design: Design) -> None:
     """A setting such as `sort_key` is taken for a credential, and then drops out of the protocol's hash."""
     keys = set()
     for part in (*design.models.values(), *design.systems.values(), *design.families.values()):

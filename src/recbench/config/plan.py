@@ -8,7 +8,7 @@ from recbench.config.cells import build_cells
 from recbench.config.comparisons import check_comparisons
 from recbench.config.launch import launcher_of
 from recbench.config.limits import require_few_comparisons
-from recbench.config.notices import note_brought_settings, note_idle_overrides, note_typed_credentials
+from recbench.config.notices import note_brought_settings, note_idle_overrides, note_possible_settings
 from recbench.config.prompt_notices import check_prompts
 from recbench.config.sweep import Point, Sweep
 from recbench.console import note
@@ -43,7 +43,7 @@ def plan_study(sweep: Sweep) -> Plan:
     check_comparisons(config.comparisons, design, sweep)
     note_idle_overrides(sweep, composed)
     note_brought_settings(design)
-    note_typed_credentials(design)
+    note_possible_settings(design)
     check_prompts(design, sweep, points)
     name, launch = launcher_of(sweep.composer, sweep.first_config)
     return Plan(_with_superseded_hash(config), design, name, launch, sweep.user_files(composed))

@@ -89,6 +89,7 @@ class CellRunner:
                 for work in dispatcher.run(chain(*streams)):
                     calibration.setdefault((work.cell.name, model), []).append(self._row(work, None))
         routings = {}
+        routed_cells = sum(map(self._is_routed, self._protocol.cells))
         for cell in cells:
             rows = {model: calibration.get((cell.name, model), []) for model in cell.candidates}
             scores = {model: sum(row.correct for row in own) for model, own in rows.items()}
@@ -100,7 +101,7 @@ class CellRunner:
             }
             routing["sha256"] = hash_without(routing, "sha256")
             data = canonical_json(routing).encode()
-            require_small_calibration(len(data), sum(self._is_routed(each) for each in self._protocol.cells))
+            require_small_calibration(len(data), routed_cells)
             write_atomically(self._workspace.routing(self._index[cell.name]), data)
             routings[cell.name] = Routing.model_validate(routing)
         return routings

@@ -16,7 +16,7 @@ from recbench.core.messages import Attempt, Reply
 from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.workspace import Workspace
 from recbench.files import replacing, sync_folder
-from recbench.formats.journal import changed_line, journal_line, reply_of, whole_records
+from recbench.formats.journal import journal_line, reply_of, sealed_line, whole_records
 from recbench.formats.protocol import Protocol
 from recbench.models.reasoning import split_reasoning
 
@@ -143,7 +143,7 @@ def carry_over(source: Path, earlier: Protocol, target: Path, protocol: Protocol
                 identity = {"model_digest": first["model_digest"], "settings_sha256": new, "dtype": first["dtype"]}
                 with replacing(target / _subfolder(identity) / path.name) as file:
                     for _, record in whole_records(path):
-                        file.write(changed_line(record, protocol_sha256=protocol.sha256, settings_sha256=new))
+                        file.write(sealed_line(record | {"protocol_sha256": protocol.sha256, "settings_sha256": new}))
 
 
 def _is_worth_reusing(answer: dict[str, Any]) -> bool:

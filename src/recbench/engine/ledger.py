@@ -70,10 +70,11 @@ class Ledger:
 
     def _with_other_limits(self, protocol: Protocol, entries: Sequence[Entry]) -> Protocol | None:
         """The first protocol of `entries` that differs from `protocol` only in its limits and prices."""
+        design = design_sha256(protocol)
         for entry in entries:
             if entry.event == "opened" and entry.name == protocol.name:
                 earlier = frozen_as(f"{entry.name}-{entry.protocol_sha256[:12]}", self._path.parent)
-                if earlier and design_sha256(earlier) == design_sha256(protocol):
+                if earlier and design_sha256(earlier) == design:
                     return earlier
         return None
 

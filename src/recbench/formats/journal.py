@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from recbench.core.hashing import canonical_json, sha256_json
+from recbench.core.hashing import canonical_json
 from recbench.core.messages import Reply
 from recbench.core.record import require_format
 from recbench.files import read_lines
@@ -18,13 +18,12 @@ FIRST_FORMAT, FORMAT = "recbench.journal.v1", "recbench.journal.v2"
 
 def journal_line(fields: dict[str, Any], reply: Reply) -> bytes:
     answer = RecordedReply(**reply_fields(reply)).plain()
-    record = {"format": FORMAT, **fields, "reply_sha256": reply.sha256, "answer": answer}
-    return canonical_json({**record, "sha256": sha256_json(record)}).encode() + b"\n"
+    return sealed_line({"format": FORMAT, **fields, "reply_sha256": reply.sha256, "answer": answer})
 
 
-def changed_line(record: dict[str, Any], **changes: str) -> bytes:
-    changed = record | changes
-    return canonical_json(changed | {"sha256": hash_without(changed, "sha256")}).encode() + b"\n"
+def sealed_line(record: dict[str, Any]) -> bytes:
+    """With the record's own hash, in place of any that it had."""
+    return canonical_json(record | {"sha256": hash_without(record, "sha256")}).encode() + b"\n"
 
 
 def reply_of(record: dict[str, Any]) -> Reply:

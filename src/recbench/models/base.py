@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from recbench.core.messages import Attempt, Reply, Request, Stop
+from recbench.core.messages import Reply, Request, Stop
 from recbench.core.record import added_later
 from recbench.core.settings import Component
 from recbench.core.tool_calls import with_checked_calls
@@ -109,8 +109,8 @@ def says_the_same(again: Reply, recorded: Reply) -> bool:
     return (again.parts, again.text, again.tool_error) == (recorded.parts, recorded.text, recorded.tool_error)
 
 
-def failed(error: str, latency_s: float = 0.0, attempts: Sequence[Attempt] = ()) -> Reply:
-    return Reply(stop=Stop.ERROR, error=error, latency_s=round(latency_s, 6), attempts=tuple(attempts))
+def failed(error: str, latency_s: float = 0.0) -> Reply:
+    return Reply(stop=Stop.ERROR, error=error, latency_s=round(latency_s, 6))
 
 
 def over_context(prompt_tokens: int, new_tokens: int, limit: int) -> str | None:

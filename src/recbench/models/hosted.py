@@ -25,7 +25,7 @@ from recbench.models.failures import NoAccess, TimedOut, Transient, Unreachable
 from recbench.models.fixes import fix_for
 from recbench.models.pool import Pool
 from recbench.models.reasoning import with_reasoning_apart
-from recbench.models.retrying import RESUMES, Retrying
+from recbench.models.retrying import RESUMES, Retrying, asked_in_mid_run
 from recbench.models.shipped import ShippedModel
 from recbench.models.tool_syntax import with_unread_calls
 from recbench.tokens import count_tokens
@@ -140,7 +140,7 @@ class Hosted(Retrying, ShippedModel):
             if weights.digest:
                 await in_a_thread(partial(self.confirm, weights))  # a tag can be pointed at other weights at any moment
             elif isinstance(failure, Transient | TimedOut):
-                await in_a_thread(self._require_alive)
+                await in_a_thread(partial(asked_in_mid_run, self.listed))
             return reply
 
         return Pool(self, call, caller.close)
@@ -191,12 +191,6 @@ class Hosted(Retrying, ShippedModel):
             return wait_for(Caller(self, self.chat, self.rate_limit_wait_s).call(trial))
         except Stopped as error:
             raise UsageError(str(error)) from None
-
-    def _require_alive(self) -> None:
-        try:
-            self.listed()
-        except UsageError as error:
-            raise Stopped(f"The run stopped. {error}", RESUMES) from None
 
     def _refusal(self, failure: ItemError) -> str:
         if isinstance(failure, Unreachable):

@@ -1,11 +1,15 @@
 """What every backend behind a server has, whether it is shipped or a user's plugin."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from pydantic import Field, NonNegativeFloat
 
 from recbench.core.errors import Stopped, UsageError
 from recbench.core.settings import Local
 from recbench.models.base import Compute, Model, Weights
 
+T = TypeVar("T")
 RESUMES = "Recorded calls are kept, and the same command resumes."
 
 
@@ -24,13 +28,18 @@ class Retrying(Model):
 
     def confirm(self, weights: Weights) -> None:
         """Stops the run, resumably, unless the server is still there with the same weights."""
-        try:
-            now = self.weights()
-        except UsageError as error:
-            raise Stopped(f"The run stopped. {error}", RESUMES) from None
+        now = asked_in_mid_run(self.weights)
         if now.digest != weights.digest:
             raise Stopped(
                 f"The digest of {self.name} changed during the run, "
                 f"from {str(weights.digest)[:12]} to {str(now.digest)[:12]}.",
                 "Restore the model, and the same command resumes.",
             )
+
+
+def asked_in_mid_run(ask: Callable[[], T]) -> T:
+    """A server that is not there is the user's error before a run, and a resumable stop during one."""
+    try:
+        return ask()
+    except UsageError as error:
+        raise Stopped(f"The run stopped. {error}", RESUMES) from None

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from recbench.console import note
-from recbench.core.errors import ItemError, UsageError
+from recbench.core.errors import UsageError
 from recbench.core.messages import Reply, Request, Stop
 from recbench.core.settings import Local
 from recbench.guard import Guard
@@ -124,28 +124,22 @@ class _InProcess:
 
     def collect(self) -> list[tuple[str, Reply]]:
         waiting, self._waiting = self._waiting, {}
+        prompts = {ticket: self._model.prompt_tokens(request) for ticket, request in waiting.items()}
         # In the batch, a refused request would fail them all.
-        refused = {ticket: failed(error) for ticket, request in waiting.items() if (error := self._refusal(request))}
-        batch = {ticket: request for ticket, request in waiting.items() if ticket not in refused}
-        replies = self._generate(list(batch.values())) if batch else []
-        return [*refused.items(), *zip(batch, replies, strict=True)]
+        refused = [(ticket, each) for ticket, each in prompts.items() if isinstance(each, Reply)]
+        batch = {ticket: each for ticket, each in prompts.items() if not isinstance(each, Reply)}
+        replies = self._generate([waiting[ticket] for ticket in batch], list(batch.values())) if batch else []
+        return [*refused, *zip(batch, replies, strict=True)]
 
     def close(self) -> None:
         self._engine.llm_engine.engine_core.shutdown()
         self._guard.dismiss()
 
-    def _refusal(self, request: Request) -> str | None:
-        try:
-            self._model.template.encode(request)
-        except ItemError as error:
-            return str(error)
-        return self._model.context_error(request)
-
-    def _generate(self, requests: list[Request]) -> list[Reply]:
+    def _generate(self, requests: list[Request], tokens: list[list[int]]) -> list[Reply]:
         import vllm
 
         model = self._model
-        prompts = [{"prompt_token_ids": model.template.encode(request)} for request in requests]
+        prompts = [{"prompt_token_ids": each} for each in tokens]
         settings = {"temperature": model.temperature, "max_tokens": model.max_new_tokens, "stop": list(model.stop)}
         sampling = [
             vllm.SamplingParams(seed=model.seed_for(request), **without_unset(settings)) for request in requests

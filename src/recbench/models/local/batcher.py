@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from recbench.core.messages import Reply, Request
-from recbench.models.base import Model, failed
+from recbench.models.base import failed
 from recbench.models.local.checkpoint import Checkpoint
+from recbench.models.local.hub_model import HubModel
 from recbench.models.local.network import Network, Piece
 
 _KEPT_BYTES = 400 * 2**20
@@ -34,7 +35,7 @@ class _Sequence:
 
 
 class Batcher:
-    def __init__(self, checkpoint: Checkpoint, model: Model, batch_tokens: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, model: HubModel, batch_tokens: int) -> None:
         self._checkpoint, self._model, self._batch_tokens = checkpoint, model, batch_tokens
         self._network = Network(checkpoint.model)
         self._waiting: list[_Sequence] = []
@@ -43,7 +44,7 @@ class Batcher:
         self._replies: list[tuple[str, Reply]] = []
 
     def submit(self, ticket: str, request: Request) -> None:
-        tokens = self._checkpoint.prompt_tokens(request)
+        tokens = self._model.prompt_tokens(request)
         if isinstance(tokens, Reply):
             self._replies.append((ticket, tokens))
             return

@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from recbench.core.errors import ItemError, UsageError
+from recbench.core.errors import UsageError
 from recbench.core.messages import Reply, Request, Stop
-from recbench.models.base import failed, over_context
 from recbench.models.chat_template import quiet_transformers
 from recbench.models.local.hub_model import HubModel
 from recbench.models.local.weights import adapter_error
@@ -58,8 +57,6 @@ class Checkpoint:
         self.model.generation_config = transformers.GenerationConfig(
             do_sample=False, eos_token_id=self.end_tokens, pad_token_id=self.end_tokens[0]
         )
-        self._context = min(model.context_tokens, model.longest_context)
-        self._new_tokens = model.max_new_tokens
 
     def has_ended(self, tokens: Sequence[int]) -> bool:
         """Whether a reply ends by itself with the last of its `tokens`."""
@@ -77,15 +74,6 @@ class Checkpoint:
             "token_ids": tuple(tokens),
         }
         return written.model_copy(update=facts)
-
-    def prompt_tokens(self, request: Request) -> list[int] | Reply:
-        """The tokens of `request`, or its failure."""
-        try:
-            tokens = self.template.encode(request)
-        except ItemError as error:
-            return failed(str(error))
-        error_text = over_context(len(tokens), self._new_tokens, self._context)
-        return failed(error_text) if error_text else tokens
 
     @torch.inference_mode()
     def largest_gap(self, request: Request, tokens: Sequence[int]) -> float:

@@ -5,21 +5,22 @@ import time
 import torch
 
 from recbench.core.messages import Reply, Request
-from recbench.models.base import Model, failed
+from recbench.models.base import failed
 from recbench.models.chat_template import quiet_transformers
 from recbench.models.local.checkpoint import Checkpoint
+from recbench.models.local.hub_model import HubModel
 
 
 class PlainGenerate:
     """Batches only prompts of equal length, because padding can change a greedy reply."""
 
-    def __init__(self, checkpoint: Checkpoint, model: Model, batch_tokens: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, model: HubModel, batch_tokens: int) -> None:
         self._checkpoint, self._model, self._batch_tokens = checkpoint, model, batch_tokens
         self._waiting: dict[str, tuple[Request, list[int]]] = {}
         self._refused: list[tuple[str, Reply]] = []
 
     def submit(self, ticket: str, request: Request) -> None:
-        tokens = self._checkpoint.prompt_tokens(request)
+        tokens = self._model.prompt_tokens(request)
         if isinstance(tokens, Reply):
             self._refused.append((ticket, tokens))
         else:

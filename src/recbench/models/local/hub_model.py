@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import model_validator
 
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.messages import Request
+from recbench.core.messages import Reply, Request
 from recbench.core.settings import Local, UserPath
-from recbench.models.base import Weights, over_context
+from recbench.models.base import Weights, failed, over_context
 from recbench.models.chat_template import ChatTemplate, quiet_transformers
 from recbench.models.local.weights import checked_folder, snapshot, weights_in
 from recbench.models.shipped import ShippedModel
@@ -47,12 +47,23 @@ class HubModel(ShippedModel):
     def cannot_take(self, trial: Request) -> str | None:
         return self.template.cannot_take(trial)
 
+    def prompt_tokens(self, request: Request) -> list[int] | Reply:
+        """The tokens of `request`, or its failure."""
+        try:
+            tokens = self.template.encode(request)
+        except ItemError as error:
+            return failed(str(error))
+        too_long = self._over_context(tokens)
+        return failed(too_long) if too_long else tokens
+
     def context_error(self, request: Request) -> str | None:
         try:
-            length = len(self.template.encode(request))
+            return self._over_context(self.template.encode(request))
         except ItemError:
             return None  # the call itself gives that reason
-        return over_context(length, self.max_new_tokens, min(self.context_tokens, self.longest_context))
+
+    def _over_context(self, tokens: list[int]) -> str | None:
+        return over_context(len(tokens), self.max_new_tokens, min(self.context_tokens, self.longest_context))
 
     def weights(self) -> Weights:
         return weights_in(self.folder())
