@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from recbench.results import Study
 
 __version__ = "0.1.0"
-__all__ = ["RecbenchError", "RegressionError", "Study", "UsageError", "__version__", "check", "load", "run"]
+__all__ = ["RecbenchError", "RegressionError", "Study", "UsageError", "__version__", "check", "load", "run", "score"]
 
 
 def __getattr__(name: str) -> Any:
@@ -24,8 +24,13 @@ def __dir__() -> list[str]:
 
 
 def check(checker: str, reply: str, expected: str) -> bool:
-    """Whether `reply` is right under the named checker: `exact`, `number`, `cve` or `arxiv_id`."""
+    """Whether `reply` is right under the named checker, which means a score of 1."""
+    return score(checker, reply, expected) == 1
+
+
+def score(checker: str, reply: str, expected: str) -> float:
+    """From 0 to 1, under the newest version of a checker that `family.checker` can name."""
     from recbench.checkers import make_checker, require_named
 
     require_named(checker)
-    return make_checker(checker)(reply, expected).correct
+    return float(make_checker(checker)(reply, expected).score)

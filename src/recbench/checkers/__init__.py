@@ -5,22 +5,28 @@ from typing import Any
 
 from recbench.checkers import v1
 from recbench.checkers.base import Checker
+from recbench.checkers.v2 import choice, literal, names, number, squad, users_file
 from recbench.core.errors import UsageError, nearest
 from recbench.core.versions import choose_version
 
-NAMED = ("exact", "number", "cve", "arxiv_id")
+NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "regex", "cve", "arxiv_id")
 """The kinds that need no options, so that a user can choose them by name."""
 USERS_FILE = "file"
 
 VERSIONS: dict[str, dict[str, Callable[..., Checker]]] = {
-    "exact": {"1": v1.exact},
-    "number": {"1": v1.number},
-    "cve": {"1": v1.cve},
-    "arxiv_id": {"1": v1.arxiv_id},
-    "one_of": {"1": v1.one_of},
-    "symbol": {"1": v1.symbol},
-    "sequence_of": {"1": v1.sequence_of},
-    USERS_FILE: {"1": v1.from_function},
+    "exact": {"1": v1.exact, "2": literal.exact},
+    "contains": {"1": literal.contains},
+    "number": {"1": v1.number, "2": number.number},
+    "choice": {"1": choice.choice},
+    "squad": {"1": squad.exact_match},
+    "f1": {"1": squad.f1},
+    "regex": {"1": literal.matches},
+    "cve": {"1": v1.cve, "2": names.cve},
+    "arxiv_id": {"1": v1.arxiv_id, "2": names.arxiv_id},
+    "one_of": {"1": v1.one_of, "2": names.one_of},
+    "symbol": {"1": v1.symbol, "2": names.symbol},
+    "sequence_of": {"1": v1.sequence_of, "2": names.sequence_of},
+    USERS_FILE: {"1": v1.from_function, "2": users_file.from_function},
 }
 """What makes each checker from its options. A changed verdict is a new version, and no version is removed."""
 

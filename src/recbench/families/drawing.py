@@ -34,6 +34,9 @@ class _Drawn(Family):
     def judge(self, item: Item, reply: str) -> Verdict:
         # An echo of the context that the token limit cuts off may happen to show only the right candidate.
         is_echo = "\n" in reply.strip() and item.task.context.startswith(reply.strip())
+        if self.used_checker_version() != "1":  # these judge the last statement alone
+            shown, said = (" ".join(text.split()) for text in (f"{item.task.context} {item.task.question}", reply))
+            is_echo = is_echo or (". " in said and shown.startswith(said)) or said == shown
         return WRONG if is_echo else super().judge(item, reply)
 
 

@@ -1,0 +1,140 @@
+"""The second step of a verdict: whether the statement with the final answer commits to it."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from recbench.checkers.reading.markup import BOX_CLOSE, BOX_OPEN
+from recbench.checkers.reading.statements import Mention, Statement
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.IGNORECASE)
+
+
+_DRESS = rf"[\s*_$€£¥₹\"'`()\[\]{{}}{BOX_OPEN}{BOX_CLOSE}]"
+_WORD = r"[^\W\d_]+"
+_UNIT = rf"{_DRESS}*(?P<unit>%|{_WORD}(?: {_WORD})??)??{_DRESS}*"
+_CLAUSE_STARTS = _pattern(r"\b(?:so|therefore|thus|hence|but|which means)\b|;")
+_REASON = _pattern(r"\b(?:because|since|as there)\b")
+_QUOTATION = re.compile(r'"[^"]{20,}"|“[^”]{20,}”')
+_DOUBT = _pattern(
+    r"\b(?:maybe|perhaps|possibly|probably|might|(?:could|may)(?: also)? be|not sure|unsure|guess)\b|可能|也许|或许"
+)
+_NO_ANSWER = _pattern(
+    r"\b(?:cannot|can't|can not|unable to|impossible to) (?:be )?(?:tell|say|know|answer|determine|sure|confirm)"
+    r"|\b(?:don't|do not) know\b|\bnot enough information\b"
+    r"|\banswer is \W*(?:unknown|unclear|none|neither)\b"
+)
+_TAKEN_BACK = _pattern(r"\b(?:that|this|which)(?:'s| is| was)(?: wrong| incorrect|(?: not|n't) (?:right|correct))\W*$")
+_DENIED_BEFORE = _pattern(
+    r"(?:(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bneither|\bnor|\binstead of|\brather than|≠|!=|不是)"
+    r"(?: (?:think|believe|it|it's|that|be|is|the|a|an|answer|option|equal|to|in|at|exactly))*"
+    rf"|(?:\bno|(?:\bnot|n't|\bcannot) (?:find|see|contain|mention|include|show|list))(?: (?!is\b|are\b){_WORD}){{0,2}})"
+    rf"{_DRESS}*$"
+)
+_DENIED_AFTER = _pattern(
+    rf"{_UNIT}(?:is|are|was|would be|seems) (?:wrong|incorrect|false|not (?:correct|right|the (?:\w+ )?answer))\b"
+    rf"|{_DRESS}*(?:(?:is|was)(?: not|n't)\b|does(?: not|n't) (?:exist|appear|apply|match|fit|work)|can(?:not|'t) be)"
+)
+_BOUND_BEFORE = _pattern(
+    r"(?:\b(?:(?:more|less|fewer|greater|smaller|larger|bigger|higher|lower) than(?: or equal to)?|at (?:least|most)"
+    r"|up to(?<!adds up to)(?<!add up to)(?<!rounds up to)(?<!round up to)(?<!rounded up to)(?<!sums up to)"
+    r"|(?<!left )over|under|above|below|exceeds?|in excess of)|(?<![-=<>])[<>]=?|[≤≥⩽⩾]|超过|大于|小于|至少)"
+    rf"{_DRESS}*$"
+)
+_BOUND_AFTER = _pattern(
+    rf"{_UNIT}(?:or (?:so|more|less|fewer|higher|lower|greater|above|below)\b|at (?:least|most)\W*$|以上|以下)"
+    r"|\+(?! *[\d($])"
+)
+_OR = _pattern(
+    rf"{_UNIT},? ?(?:\bor\b|或者?|\boder\b|\bou\b)"
+    rf"(?:{_DRESS}|[,=]|\b(?:else|it|is|it's|about|even|option|in|[a-z])\b)*"
+)
+_OR_BEFORE = _pattern(rf"(?:\beither|(?<!, )\bor|\balternatively,?){_DRESS}*$")
+_OR_AFTER = _pattern(rf"{_DRESS}*,? ?or\b")
+_LIST_GLUE = _pattern(rf"(?:{_DRESS}|[,;/&|•~、，-]|\b(?:and|to)\b|\b[a-e\d][.)] )*")
+_BULLET = re.compile(r"[\s*•-]*(?:\(?(?:[A-Za-z]|\d{1,2})[.):] +)?")
+
+
+def is_ruled_out(statement: Statement, mention: Mention) -> bool:
+    """The statement names it to deny it, or as a bound."""
+    before, after = statement.before(mention)[-60:], statement.after(mention)
+    is_denied = _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after)
+    return bool(is_denied or _BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after))
+
+
+def gives_a_reason(statement: Statement, first: Mention, second: Mention) -> bool:
+    """Whether `second` is part of the reason for `first`."""
+    return bool(_REASON.search(statement.between(first, second)))
+
+
+def has_doubts(text: str) -> bool:
+    return bool(_DOUBT.search(text) or _NO_ANSWER.search(text) or text.endswith("?"))
+
+
+def is_hedged(statements: Sequence[Statement], index: int, answer: Mention) -> bool:
+    """The reply doubts its answer, takes it back, or offers another beside it."""
+    statement = statements[index]
+    before = _CLAUSE_STARTS.split(_QUOTATION.sub("", statement.before(answer)))[-1]
+    after = _REASON.split(_QUOTATION.sub("", statement.after(answer)))[0]
+    if statement.is_question or has_doubts(f"{before} {after}") or _TAKEN_BACK.search(after):
+        return True
+    for later in statements[index + 1 :]:
+        if later.mentions:
+            break
+        if _TAKEN_BACK.search(later.text) or _NO_ANSWER.search(later.text):
+            return True
+    return _has_a_rival(statement, answer) or _is_in_a_list(statements, index)
+
+
+def _has_a_rival(statement: Statement, answer: Mention) -> bool:
+    """As in "41 or 42", "41, 42" and "41 to 42". "2 hours, or 120 minutes" says one thing twice."""
+    at = statement.mentions.index(answer)
+    neighbours = statement.mentions[max(at - 1, 0) : at + 2]
+    is_restated = False
+    for first, second in pairwise(neighbours):
+        gap = statement.between(first, second)
+        if joined := _OR.fullmatch(gap):
+            if not _says_the_same(statement, first, second, joined["unit"]):
+                return True
+            is_restated = True
+        differ = None not in (first.value, second.value) and first.value != second.value
+        if differ and _LIST_GLUE.fullmatch(gap) and not _ends_a_calculation(statement, first, gap):
+            return True
+    return not is_restated and bool(
+        _OR_BEFORE.search(statement.before(answer)) or _OR_AFTER.match(statement.after(answer))
+    )
+
+
+def _says_the_same(statement: Statement, first: Mention, second: Mention, unit: str | None) -> bool:
+    if first.value == second.value:
+        return statement.spelling(first) != statement.spelling(second)
+    other_unit = re.match(rf"{_DRESS}*(%|{_WORD})", statement.after(second))
+    if "%" in (unit, other_unit and other_unit[1]):
+        return unit != (other_unit and other_unit[1])
+    return bool(unit and other_unit and unit[:3].lower() != other_unit[1][:3].lower())
+
+
+def _ends_a_calculation(statement: Statement, first: Mention, gap: str) -> bool:
+    """As the 12 of "5 + 7 = 12, 36 in all"."""
+    return "," in gap and statement.before(first).rstrip(" $").endswith("=")
+
+
+def _is_in_a_list(statements: Sequence[Statement], index: int) -> bool:
+    """The statement above or below differs from this one in nothing but its answer."""
+    own = statements[index]
+    for other in statements[max(index - 1, 0) : index + 2]:
+        if len(own.mentions) == len(other.mentions) == 1 and own.mentions[0].value != other.mentions[0].value:
+            (own_start, own_end), (other_start, other_end) = _words_around(own), _words_around(other)
+            # A list of names or options may describe each. Steps of a calculation may all start with a number.
+            is_described = isinstance(own.mentions[0].value, str) and not own_start
+            if own_start == other_start and (own_end == other_end or is_described):
+                return True
+    return False
+
+
+def _words_around(statement: Statement) -> tuple[list[str], list[str]]:
+    [mention] = statement.mentions
+    before = _BULLET.sub("", statement.before(mention), count=1)
+    return re.findall(_WORD, before.lower()), re.findall(_WORD, statement.after(mention).lower())

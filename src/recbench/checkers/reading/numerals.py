@@ -1,0 +1,109 @@
+"""Finds the numbers in a text, however they are written, as exact fractions."""
+
+import re
+import unicodedata
+from fractions import Fraction
+
+from recbench.checkers.reading.markup import BOX_CLOSE
+from recbench.checkers.reading.statements import Mention
+
+SCALES = {
+    **{"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
+    **{"lakh": 10**5, "crore": 10**7, "millionen": 10**6, "mio": 10**6, "mn": 10**6, "bn": 10**9},
+    **{
+        "k": 10**3,
+        "m": 10**6,
+        "b": 10**9,
+        "千": 10**3,
+        "万": 10**4,
+        "萬": 10**4,
+        "만": 10**4,
+        "亿": 10**8,
+        "億": 10**8,
+    },
+}
+_MAX_DIGITS = 1000
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_SEPARATORS = str.maketrans("．٫٬⁄", "..,/")
+_CURRENCY = r"(?:[$£¥¢\u20a0-\u20bf]|(?:US|[AC])\$|(?:USD|EUR|GBP|CHF|INR|Rs\.?) ?)"
+_DIGITS = (
+    r"(?P<english>[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d|,\d)(?:\.\d+)?)"
+    r"|(?P<german>[1-9]\d{0,2}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}))"
+    r"|(?P<spaced>[1-9]\d{0,2}(?:[ ']\d{3})+(?!\d|/\d)(?:[.,]\d+)?)"
+    r"|(?<!\d,)\d+,\d+(?!\d|[.,]\d)|\d+(?:\.\d+)?|(?<![\w.])\.\d+"
+)
+_POWER = r"\^[{(]?(?P<%s>-?\d{1,3})(?![\d.]\d)[})]?"
+_SCALE_WORDS = "|".join(word for word in SCALES if word.isascii() and len(word) > 1)
+_NUMBER = re.compile(
+    r"(?<![A-Za-z\d])(?<!\d\.)(?<![A-Za-z\d]_)"
+    r"(?P<sign>(?<![)%}])-|(?i:minus|negative) |[负負])?"
+    rf"(?P<currency>{_CURRENCY}{{1,2}} ?)?(?P<late_sign>-)?"
+    r"(?:(?:(?P<whole>\d+)(?: and | ?(?=\{)| ))?(?P<fraction>\{-?[\d.,]+\}/\{-?[\d.,]+\}|\d+/\d+(?![\d/]|[.,]\d))"
+    rf"|(?P<digits>{_DIGITS})(?!\d|\.\d)"
+    rf"(?:[eE](?P<exponent>[-+]?\d{{1,3}})(?!\d)| ?[×x*·⋅] ?10{_POWER % 'tens'}|{_POWER % 'power'})?)"
+    rf"(?P<scales>(?:[ *{BOX_CLOSE}-]*(?i:{_SCALE_WORDS})\b)+|[kKM]\b|(?(currency)[mbB]\b|(?!))|[千万萬만亿億]+)?"
+)
+_OPERATOR = r"(?:[+×÷·⋅±]|(?<!\*)\*(?!\*)|\b(?:plus|minus|times|divided by|multiplied by)\b)"
+_OPENING, _CLOSING = r"[\s({$*]*", r"[\s)}%]*"
+_OPERAND_BEFORE = re.compile(
+    rf"(?:\d(?: ?[A-Za-z]+){{0,2}}|[)}}%π]|\b[a-z]){_CLOSING}(?:[+×÷·⋅^±]|\*(?= |$)|plus|minus|times|d by){_OPENING}$"
+    rf"|(?:[\d)}}%]|\b[a-z]) *(?:/|[-x](?= )|-$){_OPENING}$|\d[x:万萬亿億]$"
+    rf"|(?:[√∛±]|\b(?:log|ln|sqrt|sin|cos|tan|square root of)){_OPENING}$|\}}\{{$"
+)
+_OPERAND_AFTER = re.compile(
+    rf"(?: ?[A-Za-z]+){{0,2}}{_CLOSING}{_OPERATOR}{_OPENING}[-\d√π]"
+    rf"|{_CLOSING}(?:[-/x]{_OPENING}[\d√π]|[-+] *[a-z]\b|[√π^]|/\{{)|:\d|\.\d*\^"
+)
+_NOT_A_VALUE = re.compile(r"(?:[A-Za-z}.] ?\^[{(]?|_\{|(?i:\bstep) )$")
+_ENUMERATOR = re.compile(r"^[ #*]*(\d{1,2})[.)] +\S", re.MULTILINE)
+
+
+def with_ascii_numbers(text: str) -> str:
+    """Digits of any script as 0 to 9, `½` as `1/2` and `²` as `^2`."""
+    if text.isascii():
+        return text
+    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), text)
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
+    text = re.sub("[¼-¾⅐-⅞]", lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    text = re.sub(r"\d", lambda found: str(unicodedata.decimal(found[0])), text)
+    return re.sub(r"(?<=\d)，(?=\d{3}(?!\d))", ",", text.translate(_SEPARATORS))
+
+
+def find_numbers(text: str, unscaled: frozenset[str] = frozenset()) -> list[Mention]:
+    """`text` is from `with_ascii_numbers`. A scale word in `unscaled` counts as a unit."""
+    enumerators = {found.start(1) for found in _ENUMERATOR.finditer(text)}
+    mentions = []
+    for found in _NUMBER.finditer(text):
+        before, after = text[max(found.start() - 40, 0) : found.start()], text[found.end() : found.end() + 40]
+        before, after = before.rpartition("\n")[2], after.partition("\n")[0]
+        if _NOT_A_VALUE.search(before) or (len(enumerators) > 1 and found.start() in enumerators):
+            continue
+        is_subtracted = found["sign"] and re.search(r"[\d)] *$", before)
+        is_operand = is_subtracted or _OPERAND_BEFORE.search(before) or _OPERAND_AFTER.match(after)
+        mentions.append(Mention(*found.span(), None if is_operand else _value(found, unscaled)))
+    return mentions
+
+
+def _value(found: re.Match[str], unscaled: frozenset[str]) -> Fraction | None:
+    if len(found[0]) > _MAX_DIGITS:
+        return None
+    try:
+        value = _fraction(found) if found["fraction"] else _decimal(found)
+    except (ValueError, ZeroDivisionError):
+        return None
+    for word in re.findall(r"[a-z]+|[^\W\x00-\x7f]", (found["scales"] or "").lower()):
+        value *= 1 if word in unscaled else SCALES[word]
+    return -value if found["sign"] or found["late_sign"] else value
+
+
+def _fraction(found: re.Match[str]) -> Fraction:
+    above, below = (Fraction(part.strip("{}").replace(",", "")) for part in found["fraction"].split("/"))
+    return int(found["whole"] or 0) + above / below
+
+
+def _decimal(found: re.Match[str]) -> Fraction:
+    thousands = "," if found["english"] else "." if found["german"] else " '"
+    value = Fraction(re.sub(f"[{thousands}]", "", found["digits"]).replace(",", "."))
+    if found["power"]:
+        return value ** int(found["power"])
+    return value * Fraction(10) ** int(found["exponent"] or found["tens"] or 0)

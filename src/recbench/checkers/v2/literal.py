@@ -1,0 +1,106 @@
+"""Checkers that compare the reply's own text, and look for no hedge."""
+
+import re
+import unicodedata
+
+import regex
+
+from recbench.checkers.base import WRONG, Checker, Verdict
+from recbench.checkers.reading.markup import visible, without_reasoning
+from recbench.core.errors import UsageError
+
+_QUOTES = {'"': '"', "'": "'", "`": "`", "“": "”", "‘": "'", "«": "»", "„": "“", "「": "」"}
+_SEARCH_TIMEOUT_S = 5
+# In these scripts no space parts a word from the next, or from its ending.
+_WORD_CHARACTER = r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{scx=Hira}\p{scx=Kana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
+_IS_WORD_CHARACTER = regex.compile(_WORD_CHARACTER, regex.VERSION1).match
+
+
+def exact() -> Checker:
+    def check(reply: str, expected: str) -> Verdict:
+        right = _bare(expected) in _unwrappings(_folded(reply), {**_QUOTES, "*": "*"})
+        return Verdict(right, right)
+
+    return check
+
+
+def contains() -> Checker:
+    is_exact = exact()
+
+    def check(reply: str, expected: str) -> Verdict:
+        text, answer = _folded(reply), _bare(expected)
+        places = (found.start() for found in re.finditer(f"(?={re.escape(answer)})", text))
+        if not answer or not any(_stands_whole(text, at, at + len(answer)) for at in places):
+            return WRONG
+        return Verdict(True, is_exact(reply, expected).correct)
+
+    return check
+
+
+def matches(pattern: str | None = None) -> Checker:
+    """The expected answer is a pattern to find. With `pattern`, that finds the text to compare with the answer."""
+    is_exact = exact()
+
+    def check(reply: str, expected: str) -> Verdict:
+        text = without_reasoning(reply).strip()
+        try:
+            found = list(compile_pattern(pattern or expected).finditer(text, timeout=_SEARCH_TIMEOUT_S))
+        except TimeoutError:
+            raise UsageError(
+                f"The pattern {(pattern or expected)[:80]!r} took over {_SEARCH_TIMEOUT_S} s on one reply.",
+                "Write it without a repetition inside a repetition.",
+            ) from None
+        if not text or not found:
+            return WRONG
+        last = found[-1]
+        extracted = next((group for group in last.groups() if group is not None), last[0])
+        if pattern and not is_exact(extracted, expected).correct:
+            return WRONG
+        return Verdict(True, last[0] == text)
+
+    return check
+
+
+def compile_pattern(pattern: str) -> "regex.Pattern[str]":
+    try:
+        return regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise UsageError(
+            f"{pattern[:80]!r} is not a regular expression: {error}.", "Put a backslash before a literal ( [ * + or ?."
+        ) from None
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible(text)).casefold()).split())
+
+
+def _bare(expected: str) -> str:
+    """Quotes and a full stop are no part of an expected answer. An asterisk is."""
+    return (_unwrappings(_folded(expected), _QUOTES) or [""])[-1]
+
+
+def _unwrappings(text: str, pairs: dict[str, str]) -> list[str]:
+    """`text`, and what is left of it as each closing full stop and each pair around it is taken off."""
+    forms: list[str] = []
+    while text and len(forms) < 20:
+        forms.append(text)
+        if text[-1] in ".。":
+            text = text[:-1].strip()
+        elif len(text) > 2 and pairs.get(text[0]) == text[-1]:
+            text = text[1:-1].strip()
+        elif "*" in pairs and re.search(r"[\w.]\*\*$", text):  # the rest of "**Answer: Oslo**"
+            text = text[:-2]
+        else:
+            break
+    return forms
+
+
+def _stands_whole(text: str, start: int, end: int) -> bool:
+    """It is no part of a longer word or number, as 308 is of 1,308 and -308."""
+    before, after = text[max(start - 2, 0) : start], text[end : end + 2]
+    if text[start].isdigit() and re.search(r"\d[.,]$|(?<!\w)[-.]$", before):
+        return False
+    if text[end - 1].isdigit() and re.match(r"[.,]\d", after):
+        return False
+    edges = ((before[-1:], text[start]), (after[:1], text[end - 1]))
+    return not any(_IS_WORD_CHARACTER(outside) and _IS_WORD_CHARACTER(inside) for outside, inside in edges)
