@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support import own_system, recbench, run
 
 FAMILY = """
@@ -92,3 +94,46 @@ def test_an_empty_context_is_used_with_a_warning(server):
     outcome = run(*server.model(), *write([*numbered(1), {"id": "x", "context": None, "question": "q", "answer": "a"}]))
     assert "1 rows with an empty context; the first is at line 2" in outcome.err
     assert outcome.rows[1]["input_tokens"] == 0
+
+
+def test_a_question_only_file_gets_no_empty_context_and_reruns(server):
+    outcome = run(*server.model(), *write([{"question": "2 + 2?", "answer": "4"}]))
+    assert outcome.rows[0]["calls"][0]["prompt"] == "2 + 2?\n\nReply with the answer only."
+    assert run("rerun", outcome.folder).study["protocol"] == outcome.study["protocol"]
+    own = run(*server.model(), "family=records", "family.path=data.jsonl", "family.prompt={context} {question}", code=2)
+    assert "has no column context" in own.err
+
+
+def test_a_sample_is_drawn_by_the_seed_and_the_first_rows_are_named_as_narrow(server):
+    rows = [row | {"group": row["id"] // 20} for row in numbered(100)]
+
+    def drawn(rows, *overrides):
+        outcome = run(*server.model(), *write(rows), *overrides)
+        return {row["item_id"] for row in outcome.rows}, {row["group"] for row in outcome.rows}, outcome.err
+
+    ids, groups, notices = drawn(rows, "family.sample=10")
+    assert (len(ids), len(groups) > 2, "Warning" in notices) == (10, True, False)
+    assert ids < drawn(rows[::-1], "family.sample=12")[0]
+    assert ids != drawn(rows, "family.sample=10", "seed=7")[0]
+    assert "only 1 of the file's 5 groups" in drawn(rows, "family.n=10")[2]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["family.sample=3"], "Lower family.sample"),
+        (["family.sample=1", "family.n=2"], "set only one"),
+        (["family.pattern=a+"], "needs family.checker=regex"),
+    ],
+)
+def test_a_key_that_cannot_apply_is_refused(server, overrides, message):
+    assert message in run(*server.model(), *write(numbered(2)), *overrides, code=2).err
+
+
+def test_options_and_patterns_are_typed_without_quoting(server):
+    server.reply = lambda _: "I pick option (B), of 2."
+    Path("t.csv").write_text("Which?,red,green,B\n")
+    base = [*server.model(), "family=records", "family.path=t.csv", "family.header=question,x,y,answer"]
+    [row] = run(*base, "family.checker=choice", "family.columns.choices=[x,y]").rows
+    assert ("A. red\nB. green" in row["calls"][0]["prompt"], row["correct"]) == (True, True)
+    assert run(*base, "family.checker=regex", r"family.pattern=\(([A-D]{1,2})\)").rows[0]["correct"]

@@ -15,7 +15,7 @@ NEW_FIELDS = {
     "formats/config.py": ("class Gates(Settings):\n", "    no_refusals: bool = False\n"),
     "models/base.py": ('    GROUP: ClassVar[str] = "model"\n', "    thinking: bool = added_later(False)\n"),
     "systems/base.py": ('    GROUP: ClassVar[str] = "system"\n', "    rounds: int = added_later(1)\n"),
-    "families/base.py": ('    GROUP: ClassVar[str] = "family"\n', "    sample: int | None = added_later(None)\n"),
+    "families/base.py": ('    GROUP: ClassVar[str] = "family"\n', "    shots: int | None = added_later(None)\n"),
     "formats/protocol.py": ("class Cell(Record):\n", "    repeats: int = added_later(1)\n"),
 }
 NEW_VERSIONS = {
@@ -24,7 +24,7 @@ NEW_VERSIONS = {
     "families/logic.py": 'class SecondLogic(Logic):\n    VERSION: ClassVar[str] = "2"\n',
     "checkers/__init__.py": (
         "for versions in VERSIONS.values():\n"
-        '    versions["2"] = lambda **options: lambda reply, expected: v1.Verdict(reply == "RETRIEVE", False)\n'
+        '    versions["3"] = lambda **options: lambda reply, expected: v1.Verdict(reply == "RETRIEVE", False)\n'
     ),
 }
 
@@ -55,10 +55,10 @@ def test_a_new_study_gets_the_newest_versions(later, server):
     outcome = later(*server.model(), "family.n=1", "tracking.enabled=false")
     protocol = outcome.study["protocol"]
     family = protocol["families"]["recovery"]
-    assert (family["version"], family["checker_version"], protocol["gates"]["no_refusals"]) == ("2", "2", False)
+    assert (family["version"], family["checker_version"], protocol["gates"]["no_refusals"]) == ("2", "3", False)
     assert outcome.rows[0]["reply"] == outcome.rows[0]["expected"]
     assert not outcome.rows[0]["correct"]
-    assert "sample" not in family["settings"]
+    assert "shots" not in family["settings"]
 
 
 def test_a_shipped_holdout_keeps_the_versions_that_it_froze(later, server):

@@ -9,8 +9,9 @@ import pyarrow.parquet
 import pytest
 
 from recbench.core.errors import UsageError
-from recbench.families.records import Records
 from recbench.inputs import table as tables
+from recbench.inputs.limits import MAX_FILE_MB
+from tests.inputs.support import read
 from tests.support import run
 
 HEADER = ["id", "context", "question", "answer"]
@@ -40,11 +41,6 @@ def workbook(*sheets):
             sheet.append(row)
     book.save(output)
     return output.getvalue()
-
-
-def read(name, data, **settings):
-    Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return list(Records(kind="records", path=name, **settings).source("development"))
 
 
 FORMS = {
@@ -125,6 +121,6 @@ def test_a_bad_file_is_named_with_its_line_before_any_call(server, name, data, m
 
 def test_a_file_over_the_limit_is_refused_unread():
     with Path("big.csv").open("wb") as file:
-        file.truncate(tables.MAX_FILE_MB * 2**20 + 1)
+        file.truncate(MAX_FILE_MB * 2**20 + 1)
     with pytest.raises(UsageError, match="over the limit of 512 MB"):
         next(tables.read_table(Path("big.csv")))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 
 from recbench.compare.peers import read_inspect, read_lm_eval
@@ -10,6 +10,8 @@ from recbench.compare.results import Result, ResultSet, content_of
 from recbench.core.errors import UsageError, nearest
 from recbench.files import require_file
 from recbench.formats.reading import read_rows, read_study
+from recbench.inputs.header import Header, MissingColumns
+from recbench.inputs.reading import TableRow
 from recbench.inputs.table import as_text, read_table
 from recbench.verify.study import verify_study
 
@@ -69,26 +71,24 @@ def _study(name: str, path: Path, wanted: str | None) -> ResultSet:
 
 def _table(path: Path, score: str | None) -> list[Result]:
     options = [(key, column) for key in _NAMES[0] for column in ([score] if score else _NAMES[1])]
-    fix = "It needs the columns id and score; --score names another."
-    errors = []
+    missing = []
     for key, column in options:
+        header = Header(path, [(key,), (column,)], [(name,) for name in (*_CONTENT, key, column)])
+        rows = read_table(path, header)
         try:
-            list(islice(read_table(path, (key, column), (key, column), fix=fix), 1))
-        except UsageError as error:
-            errors.append(error)
+            first = next(rows)
+        except MissingColumns as error:
+            missing.append(error)
             continue
-        results = []
-        for place, row, _ in read_table(path, (key, column), (*_CONTENT, key, column)):
-            text = {name: as_text(value) for name, value in row.items()}
-            if not text[key].strip():
-                raise UsageError(f"{path}, {place}, has no id.", "Fill it in, or remove that row.")
-            parts = {name: text.get(name) for name in _CONTENT if name not in ("expected", "target", column)}
-            results.append(
-                Result(
-                    text[key].strip(),
-                    text[column],
-                    content_of(**parts, target=text.get("target") or text.get("expected")),
-                )
-            )
-        return results
-    raise next((error for error in errors if fix not in str(error)), errors[0])
+        return [_result(path, row, key, column) for row in chain([first], rows)]
+    nearest = min(missing, key=lambda error: len(error.lacking))
+    raise UsageError(str(nearest), "It needs the columns id and score; --score names another.")
+
+
+def _result(path: Path, row: TableRow, key: str, column: str) -> Result:
+    text = {name: as_text(value) for name, value in row.values.items()}
+    if not text[key].strip():
+        raise UsageError(f"{path}, {row.place}, has no id.", "Fill it in, or remove that row.")
+    parts = {name: text.get(name) for name in _CONTENT if name not in ("expected", "target", column)}
+    content = content_of(**parts, target=text.get("target") or text.get("expected"))
+    return Result(text[key].strip(), text[column], content)

@@ -25,7 +25,14 @@ _PASSED_ON = ("options", "extra_body")
 Local = Annotated[T, _LOCAL]
 """Marks a setting that says where or how fast. The protocol leaves it out, and `rerun` may change it."""
 
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+def _absolute(path: Path) -> Path:
+    if path.parts and path.parts[0] in ("http:", "https:", "hf:"):
+        raise ValueError("This key takes no address. Download the file, and give its path")
+    return path.expanduser().absolute()
+
+
+UserPath = Annotated[Path, AfterValidator(_absolute)]
 
 
 class Text(Enum):

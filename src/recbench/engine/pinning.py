@@ -149,11 +149,13 @@ def pin_model(model: Model, frozen: ModelPin | None = None) -> ModelPin:
 def _family(family: Family, phase: Phase, folder: Path, *, needs_contexts: bool) -> FamilyPin:
     records = family.source(phase) if needs_contexts else family.source_with_optional_contexts(phase)
     digest = None if records is None else write_source(records, folder, share_contexts=isinstance(family, Listed))
-    n = family.size(phase, StoredSource(source_file(folder, digest)) if digest else ())
+    source = StoredSource(source_file(folder, digest)) if digest else ()
+    n = family.size(phase, source)
     if n > MAX_ITEMS:
         raise UsageError(f"The source has {n} items, over the limit of {MAX_ITEMS}.", "Set family.n.")
     return FamilyPin(
-        settings={**family.hashed_fields(), "n": n},  # spelling out the default must not make another protocol
+        # Spelling out the default size must not make another protocol.
+        settings={**family.pinned_settings(source), "n": n},
         code_sha256=_plugin_sha256(family),
         version=family.VERSION,
         checker_version=family.used_checker_version(),

@@ -39,7 +39,7 @@ class Family(Component):
     prompt: Annotated[str, Text.LITERAL] = "{context}\n\n{question}\nReply with the answer only."
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     checker_file: Local[UserPath | None] = None
-    """A Python file whose `check(reply, expected)` replaces the family's checker."""
+    """A Python file whose `check(reply, expected)` gives True, False or a score, in place of the family's checker."""
     # The protocol has the two versions beside the settings, not among them.
     items_version: str | None = Field(default=None, exclude=True)
     """The version of the code that makes the items. Unset, the newest."""
@@ -90,6 +90,10 @@ class Family(Component):
 
     def size(self, phase: Phase, source: Source) -> int:
         return self.n or 8
+
+    def pinned_settings(self, source: Source) -> dict[str, Any]:
+        """The settings that the protocol records, with any that depend on what the source held."""
+        return self.hashed_fields()
 
     @abstractmethod
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:

@@ -19,6 +19,7 @@ from recbench.core.item import Item, Phase
 from recbench.core.settings import Local, UserPath
 from recbench.families.base import Source
 from recbench.families.drawing import Draft, Sampled, SourceRecord
+from recbench.inputs.reading import Reading
 from recbench.inputs.table import read_table
 
 IRIS_SHA256 = "e99d1906fccb6eb3b3810e9647ea279a86833f0779c388514ff4c53170900c83"
@@ -50,7 +51,10 @@ class DataStatistics(Sampled):
         return path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
 
     def source(self, phase: Phase) -> Source:
-        rows = _iris() if self.path is None else [row.values for row in islice(read_table(self.path), MAX_ROWS)]
+        if self.path is None:
+            rows = _iris()
+        else:
+            rows = [row.values for row in islice(read_table(self.path, reading=Reading(is_whole=False)), MAX_ROWS)]
         columns = {name: [str(row.get(name, "")).strip() for row in rows] for name in (rows[0] if rows else ())}
         numbers = {name: found for name, values in columns.items() if (found := self._numbers(name, values))}
         if not numbers:

@@ -1,46 +1,56 @@
 """The user's own contexts, questions and answers."""
 
-import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from recbench.checkers import require_named
+from recbench.checkers.base import Checker
+from recbench.checkers.v2.literal import compile_pattern
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.core.hashing import sha256_json, well_formed
-from recbench.core.item import Phase
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Item, Phase, Split
+from recbench.core.record import added_later
 from recbench.core.settings import Local, Text
-from recbench.families.base import Source
+from recbench.families.base import MAX_ITEMS, Source
 from recbench.families.listed import Listed
+from recbench.families.questions import first, sampling, second
+from recbench.families.questions.answers import AnswerReader
+from recbench.families.questions.choices import AnswerForm
+from recbench.families.questions.file import Question, QuestionFile, Role
+from recbench.families.questions.remarks import Remarks
 from recbench.formats.sources import LABELS
-from recbench.inputs.table import TableRow, as_text, read_table
+from recbench.inputs.columns import split_names
+from recbench.inputs.reading import Reading
+from recbench.inputs.table import as_text
 
-Column = Literal["context", "question", "answer", "id", "first_question", "split"]
-_REQUIRED: tuple[Column, ...] = ("context", "question", "answer")
-_OPTIONAL: tuple[Column, ...] = ("id", "first_question", "split")
-MAX_LABEL_CHARACTERS = 1000
 _SPLITS = {
     **dict.fromkeys(("development", "dev", "train", "validation", "val"), Phase.DEVELOPMENT),
     **dict.fromkeys(("holdout", "test"), Phase.HOLDOUT),
 }
+_PROMPT = (
+    "Text:\n{context}\n\nQuestion: {question}\n\n"
+    "Find the answer in the text and reply with that answer only. If there is none, answer RETRIEVE."
+)
+_PROMPT_WITHOUT_CONTEXT = "{question}\n\nReply with the answer only."
+_ENCODING_FIX = "Name its encoding, as in family.encoding=cp1250."
 
 
-class Records(Listed):
-    prompt: str = (
-        "Text:\n{context}\n\nQuestion: {question}\n\n"
-        "Find the answer in the text and reply with that answer only. If there is none, answer RETRIEVE."
-    )
-    """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
+class FirstRecords(Listed):
+    prompt: str = _PROMPT
+    """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
-    """`exact`, `number`, `cve`, `arxiv_id`, or a `.py` file with `check(reply, expected)`."""
-    columns: Annotated[dict[Column, str], Text.PHRASE] = Field(default_factory=dict)
-    """The file's own name for a column, as in `family.columns.context=log`."""
+    """`exact`, `contains`, `number`, `choice`, `squad`, `f1`, `regex`, `cve`, `arxiv_id`, or a `.py` file."""
+    columns: Annotated[dict[Role, str], Text.PHRASE] = Field(default_factory=dict)
+    """The file's own name for a column, or a JMESPath, as in `family.columns.context=log`."""
     sheet: Annotated[str | None, Text.PHRASE] = None
     """The worksheet, where a workbook has several that fit."""
+    encoding: Local[str | None] = None
+    """Of a text file, such as `cp1251`. Unset, Unicode, Windows-1252 or Windows-1251 is recognised."""
     separator: Annotated[str | None, Text.LITERAL] = Field(default=None, min_length=1)
-    """The separator between accepted answers. A JSON list needs none."""
+    """The separator between accepted answers. A list needs none."""
     holdout_share: float | None = Field(default=None, gt=0, lt=1)
     """The share of items that a stable hash sets aside as the holdout."""
     query_aware: bool = False
@@ -61,47 +71,35 @@ class Records(Listed):
         require_named(name)
         return name
 
+    @field_validator("columns")
+    @classmethod
+    def _fits_the_version(cls, columns: dict[Role, str]) -> dict[Role, str]:
+        if cls.VERSION == "1" and not columns.keys() <= first.COLUMNS.keys():
+            raise ValueError("With family.items_version=1 there is no column group or choices")
+        return columns
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError("Name one that Python knows, such as utf-8, cp1251, shift_jis or gbk") from None
+        return name
+
     def source(self, phase: Phase) -> Source:
-        return self._read(phase, _REQUIRED)
+        return self._read(phase, needs_contexts=True)
 
     def source_with_optional_contexts(self, phase: Phase) -> Source:
-        return self._read(phase, ("question", "answer"))
-
-    def _read(self, phase: Phase, needed: tuple[Column, ...]) -> Source:
-        names = {column: self.columns.get(column, column) for column in (*_REQUIRED, *_OPTIONAL)}
-        required = [name for column, name in names.items() if column in needed or column in self.columns]
-        fix = "Rename it, or map it, as in family.columns.context=NAME."
-        if "context" in needed:
-            fix += " For questions without a context, choose a prompt, such as prompt=answer_only."
-        rows = read_table(self.required_path(), required, list(names.values()), self.sheet, fix, keep_others=True)
-        places: dict[str, str] = {}
-        unused: dict[str, None] = {}
-        bare = []
-        for number, row in enumerate(rows, 1):
-            text = {column: as_text(row.values[name]) for column, name in names.items() if name in row.values}
-            record = self._record(row, text, number, row.values.get(names["answer"]))
-            if "id" in text and (first := places.setdefault(record["id"], row.place)) != row.place:
-                raise UsageError(
-                    f"{self.path}, {row.place}, repeats the id {record['id']!r} of {first}.",
-                    "Give each row its own id.",
-                )
-            if self._phase_of(row, text, record) in (None, phase):
-                if "context" not in text:
-                    unused.update(dict.fromkeys(row.others))
-                elif not record["context"].strip():
-                    bare.append(row.place)
-                labels = _labels(row) if self.keep_columns else {}
-                yield {**record, LABELS: labels} if labels else record
-        if unused:
-            note(
-                f"Notice: {self.path} has no context column, so its items have none. "
-                f"If it is one of {', '.join(list(unused)[:10])}, pass family.columns.context=NAME."
-            )
-        if bare:
-            note(f"Warning: {self.path} has {len(bare)} rows with an empty context; the first is at {bare[0]}.")
+        return self._read(phase, needs_contexts=False)
 
     def checker_kind(self) -> str:
         return self.checker
+
+    def checker_for(self, item: Item) -> Checker:
+        if self.checker == "number" and self.used_checker_version() != "1":
+            return self.make_checker(question=item.task.question, may_quote=True)
+        return self.make_checker()
 
     def limitations(self) -> list[str]:
         found = ["The items come from the user's own file. The results hold for data like it."]
@@ -110,62 +108,174 @@ class Records(Listed):
         )
         return [*found, aware] if self.query_aware else found
 
-    def _record(self, row: TableRow, text: dict[Column, str], number: int, answer: object) -> dict[str, Any]:
-        question, answers = (
-            text.get("question", "").strip(),
-            list(dict.fromkeys(filter(None, self._answers(answer)))),
-        )
-        given = {
-            "question": question,
-            "answer": answers,
-            "id": text.get("id", "-").strip(),
-        }
-        empty = [column for column, value in given.items() if not value]
-        if empty:
-            raise UsageError(f"{self.path}, {row.place}, has no {empty[0]}.", "Fill it in, or remove that row.")
-        for each in answers:
-            if not self.checker_file and not self.make_checker()(each, each).correct:
-                raise UsageError(
-                    f"{self.path}, {row.place}, has the answer {each[:60]!r}, "
-                    f"which the {self.checker} checker can never accept.",
-                    "Correct it, or choose another family.checker.",
-                )
-        return {
-            "id": text.get("id", f"row-{number}").strip(),
-            "context": text.get("context", ""),
-            "question": question,
-            "first_question": text.get("first_question", "").strip() or (question if self.query_aware else None),
-            "answers": answers,
-        }
+    def _file(self, *, needs_contexts: bool) -> QuestionFile:
+        return QuestionFile(self.required_path(), first.COLUMNS, self.columns, needs_contexts=needs_contexts)
 
-    def _answers(self, value: object) -> Iterator[str]:
-        if isinstance(value, str) and value.lstrip().startswith('["'):
-            try:
-                value = json.loads(value, parse_int=str, parse_float=str)
-            except (ValueError, RecursionError):
-                value = [value]
-        for each in value if isinstance(value, list) else [value]:
-            text = as_text(each)
-            yield from (part.strip() for part in (text.split(self.separator) if self.separator else [text]))
+    def _questions(self, file: QuestionFile, remarks: Remarks) -> Iterator[Question]:
+        rows = file.rows(Reading(self.sheet, self.encoding, _ENCODING_FIX))
+        return (first.read_question(row, cells, self.separator) for row, cells in rows)
 
-    def _phase_of(self, row: TableRow, text: dict[Column, str], record: dict[str, Any]) -> Phase | None:
+    def _read(self, phase: Phase, *, needs_contexts: bool) -> Source:
+        file = self._file(needs_contexts=needs_contexts)
+        remarks, checker = Remarks(file.path), self.make_checker() if not self.checker_file else None
+        places: dict[str, str] = {}
+        unused: dict[str, None] = {}
+        for number, question in enumerate(self._questions(file, remarks), 1):
+            row, record = question.row, self._record(question, number, remarks, checker)
+            if "id" in question.cells:
+                if record["id"] in places:
+                    cause = f"repeats the id {record['id']!r} of {places[record['id']]}"
+                    raise remarks.error(row, cause, "Give each row its own id.")
+                places[record["id"]] = row.place
+            if self._phase_of(question, remarks) in (None, phase):
+                if "context" not in question.cells:
+                    unused.update(dict.fromkeys(name for name in row.others if len(name) > 1))
+                elif not question.context.strip():
+                    remarks.warn(row, "an empty context")
+                labels = file.labels(row) if self.keep_columns else {}
+                yield {**record, LABELS: labels} if labels else record
+        if unused:
+            note(
+                f"Notice: {file.path} has no context column, so its items have none. "
+                f"If it is one of {', '.join(list(unused)[:10])}, pass family.columns.context=NAME."
+            )
+        remarks.print()
+
+    def _record(self, question: Question, number: int, remarks: Remarks, checker: Checker | None) -> dict[str, Any]:
+        item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
+        for role, value in {"question": question.question, "answer": question.answers, "id": item_id}.items():
+            if not value:
+                mapping = f", or correct family.columns.{role}" if role in self.columns else ""
+                raise remarks.error(question.row, f"has no {role}", f"Fill it in, or remove that row{mapping}.")
+        for answer in question.answers:
+            if checker and not self._can_accept(checker, answer):
+                cause = f"has the answer {answer[:60]!r}, which the {self.checker} checker can never accept"
+                raise remarks.error(question.row, cause, "Correct it, or choose another family.checker.")
+        record = {
+            "id": item_id,
+            "context": question.context,
+            "question": question.question,
+            "first_question": question.first_question or (question.question if self.query_aware else None),
+            "answers": list(dict.fromkeys(question.answers)),
+        }
+        return {**record, "group": question.group} if question.group else record
+
+    def _can_accept(self, checker: Checker, answer: str) -> bool:
+        if self.checker != "regex":
+            return checker(answer, answer).correct
+        try:
+            checker(answer, answer)
+        except UsageError:
+            return False
+        return True
+
+    def _phase_of(self, question: Question, remarks: Remarks) -> Phase | None:
         """None where the file is not divided."""
-        if "split" not in text:
+        cells = question.cells
+        if "split" not in cells:
             if self.holdout_share is None:
                 return None
-            position = int(sha256_json([record["context"], record["question"]])[-12:], 16) / 16**12
+            # Of the cells as they are written, so that a row is on the same side in every version.
+            content = [as_text(cells.get("context")), as_text(cells["question"]).strip()]
+            position = int(sha256_json(content)[-12:], 16) / 16**12
             return Phase.HOLDOUT if position < self.holdout_share else Phase.DEVELOPMENT
         if self.holdout_share is not None:
             raise UsageError(
-                f"{self.path} has a split column, and family.holdout_share is set too.", "Use one of them."
+                f"{remarks.file} has a split column, and family.holdout_share is set too.", "Use one of them."
             )
-        if (name := text["split"].strip().lower()) not in _SPLITS:
-            raise UsageError(f"{self.path}, {row.place}, has the split {name!r}.", "Write development or holdout.")
+        if (name := as_text(cells["split"]).strip().lower()) not in _SPLITS:
+            raise remarks.error(question.row, f"has the split {name!r}", "Write development or holdout.")
         return _SPLITS[name]
 
 
-def _labels(row: TableRow) -> dict[str, str]:
-    """A longer value is a document or a vector, which nobody slices by."""
-    small = {name: value for name, value in row.others.items() if not isinstance(value, list) or len(value) <= 100}
-    texts = {well_formed(name): as_text(value) for name, value in small.items()}
-    return {name: text for name, text in texts.items() if 0 < len(text) <= MAX_LABEL_CHARACTERS}
+class Records(FirstRecords):
+    VERSION: ClassVar[str] = "2"
+
+    sample: int | None = added_later(None)
+    """Draw this many items by the seed. `n` takes the first rows."""
+    header: Annotated[str | None, Text.PHRASE] = added_later(None)
+    """The names of the columns of a file that has no header, as in `question,A,B,C,D,answer`."""
+    answer_form: AnswerForm | None = added_later(None)
+    """How an answer names its option: `letter`, `text`, `index0` or `index1`. Unset, the one that fits all rows."""
+    decimal_mark: Literal["comma", "point"] | None = added_later(None)
+    """For `number`, what stands before the decimals of the file's answers."""
+    pattern: Annotated[str | None, Text.LITERAL] = added_later(None)
+    """For `regex`, what finds the answer in a reply. Unset, each expected answer is a pattern."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _join_lists_of_names(cls, values: dict[str, Any]) -> dict[str, Any]:
+        values = dict(values)
+        if isinstance(values.get("columns"), dict):
+            values["columns"] = {role: _joined(names) for role, names in values["columns"].items()}
+        return {**values, "header": _joined(values["header"])} if "header" in values else values
+
+    @field_validator("header", mode="before")
+    @classmethod
+    def _has_names(cls, names: object) -> object:
+        if names is not None and len(split_names(str(names))) < 2:
+            raise ValueError("For a file without a header, name its columns, as in question,A,B,C,D,answer")
+        return names
+
+    @field_validator("sample")
+    @classmethod
+    def _is_a_size(cls, size: int | None) -> int | None:
+        if size is not None and not 1 <= size <= MAX_ITEMS:
+            raise ValueError(f"Give a number from 1 to {MAX_ITEMS}")
+        return size
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        if self.sample and self.n not in (None, self.sample):
+            raise ValueError("family.n takes the first rows and family.sample draws them, so set only one")
+        for key, checker in {"pattern": "regex", "decimal_mark": "number"}.items():
+            if getattr(self, key) is not None and (self.checker != checker or self.checker_file):
+                raise ValueError(f"family.{key} needs family.checker={checker}")
+        if self.answer_form and not self._shows_choices:
+            raise ValueError("family.answer_form needs family.checker=choice")
+        if self.pattern:
+            compile_pattern(self.pattern)
+        return self
+
+    @property
+    def _shows_choices(self) -> bool:
+        return self.checker == "choice" or "choices" in self.columns
+
+    def source(self, phase: Phase) -> Source:
+        return self._read(phase, needs_contexts=self.prompt != _PROMPT)
+
+    def size(self, phase: Phase, source: Source) -> int:
+        if self.sample:
+            return self._size(phase, source, "sample", self.sample)
+        if self.n:
+            sampling.note_narrow_start(source, self.n)
+        return super().size(phase, source)
+
+    def pinned_settings(self, source: Source) -> dict[str, Any]:
+        settings = super().pinned_settings(source)
+        if self.prompt == _PROMPT and not any(record["context"].strip() for record in source):
+            settings["prompt"] = _PROMPT_WITHOUT_CONTEXT
+        return settings
+
+    def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
+        return super().items(split, seed, sampling.draw(source, self.sample, split, seed) if self.sample else source)
+
+    def make_checker(self, **options: Any) -> Checker:
+        return super().make_checker(**options, **({"pattern": self.pattern} if self.pattern else {}))
+
+    def _file(self, *, needs_contexts: bool) -> QuestionFile:
+        usual = dict(second.COLUMNS)
+        if self._shows_choices:
+            usual["choices"] = second.CHOICES
+        return QuestionFile(self.required_path(), usual, self.columns, needs_contexts=needs_contexts)
+
+    def _questions(self, file: QuestionFile, remarks: Remarks) -> Iterator[Question]:
+        names = split_names(self.header) if self.header else ()
+        reading = Reading(self.sheet, self.encoding, _ENCODING_FIX, column_names=names, every_cell_format=True)
+        answers = AnswerReader(remarks, None if self.checker_file else self.checker, self.separator, self.decimal_mark)
+        reader = second.SecondReader(remarks, answers, self._shows_choices, self.answer_form, "answer" in self.columns)
+        return reader.read(file.rows(reading))
+
+
+def _joined(names: object) -> object:
+    return ",".join(map(str, names)) if isinstance(names, list) else names

@@ -2,52 +2,80 @@
 
 import contextlib
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from recbench.core.errors import UsageError
-from recbench.inputs.header import SEARCHED_ROWS, Header, Placed
-from recbench.inputs.text import open_text
+from recbench.inputs.header import SEARCHED_ROWS, Header
+from recbench.inputs.limits import MAX_FIELD_CHARACTERS, require_few_rows
+from recbench.inputs.reading import Reading, TableRow
 from recbench.process import undo_later
 
 _SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 20_000
 
 
-def read_delimited(path: Path, header: Header, field_limit: int) -> Iterator[Placed]:
-    undo_later(partial(csv.field_size_limit, csv.field_size_limit(field_limit)))
-    with open_text(path) as file:
-        lines = list(islice(file, SEARCHED_ROWS))
-        # A header is one line, so a stray quote in a title cannot swallow it.
-        readings = {each: [_fields(line, each) for line in lines] for each in _SEPARATORS}
-        found = {each: at for each, rows in readings.items() if (at := header.find(rows)) is not None}
-        if not found:
-            raise header.missing([(f"line {at}", row) for rows in readings.values() for at, row in enumerate(rows, 1)])
-        separator = max(
-            found,
-            key=lambda each: (_is_regular(readings[each][found[each] :]), len(readings[each][found[each]])),
-        )
-        start = found[separator]
+def read_delimited(path: Path, file: TextIO, header: Header, reading: Reading) -> Iterator[TableRow]:
+    undo_later(partial(csv.field_size_limit, csv.field_size_limit(MAX_FIELD_CHARACTERS)))
+    lines = list(islice(file, SEARCHED_ROWS))
+    if reading.column_names:
+        names, skipped = reading.column_names, 0
+        separator, spaced = _separator_without_header(path, lines, names), False
+    else:
+        separator, skipped, names = _find_header(lines, header)
+        spaced = lines[skipped - 1].count(f"{separator} ") == lines[skipped - 1].count(separator) > 0
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
+    if reading.is_whole:
         file.seek(0)
-        spaced = lines[start].count(f"{separator} ") == lines[start].count(separator) > 0
-        rows = _rows(path, islice(file, start + 1, None), start + 1, delimiter=separator, skipinitialspace=spaced)
-        yield from header.under(f"line {start + 1}", readings[separator][start], rows)
+        with contextlib.suppress(csv.Error):  # reading the rows will name the line
+            require_few_rows(path, sum(map(any, csv.reader(islice(file, skipped, None), **dialect))))
+    file.seek(0)
+    rows = _rows(path, islice(file, skipped, None), skipped, dialect)
+    return header.under(f"line {skipped}" if skipped else "with family.header", names, rows, separator)
 
 
-def _fields(line: str, separator: str) -> list[str]:
+def _find_header(lines: Sequence[str], header: Header) -> tuple[str, int, Sequence[str]]:
+    """Its separator, its line number and its names."""
+    # A header is one line, so a stray quote in a title cannot swallow it.
+    readings = {each: [_first_row([line], each) for line in lines] for each in _SEPARATORS}
+    found = {each: at for each, rows in readings.items() if (at := header.find(rows)) is not None}
+    if not found:
+        raise header.missing([(f"line {at}", row) for rows in readings.values() for at, row in enumerate(rows, 1)])
+    separator = _sniff(lines, list(found))
+    return separator, found[separator] + 1, readings[separator][found[separator]]
+
+
+def _separator_without_header(path: Path, lines: Sequence[str], names: Sequence[str]) -> str:
+    widths = {each: len(_first_row(lines, each)) for each in _SEPARATORS}
+    fitting = [each for each, width in widths.items() if width == len(names)]
+    if not fitting:
+        raise UsageError(
+            f"The first row of {path} has {max(widths.values())} fields, and family.header has {len(names)} names.",
+            "Give one name for each column.",
+        )
+    return _sniff(lines, fitting)
+
+
+def _sniff(lines: Sequence[str], fitting: list[str]) -> str:
+    """Of the separators that give the wanted columns. A context may be full of any other."""
+    if len(fitting) == 1:
+        return fitting[0]
+    from clevercsv import Sniffer
+
+    dialect = Sniffer().sniff("".join(lines)[:_SNIFFED_CHARACTERS], delimiters=fitting)
+    return str(dialect.delimiter) if dialect and dialect.delimiter else fitting[0]
+
+
+def _first_row(lines: Sequence[str], separator: str) -> list[str]:
     with contextlib.suppress(csv.Error):
-        return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True), [])
+        return next(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)), [])
     return []
 
 
-def _is_regular(rows: list[list[str]]) -> bool:
-    """A header of names, not the first row of `1,5;2,5` cut at its decimal commas."""
-    return len(rows[0]) > 1 and not any(field[:1].isdigit() for field in rows[0])
-
-
-def _rows(path: Path, lines: Iterator[str], skipped: int, **dialect: Any) -> Iterator[tuple[str, list[str]]]:
+def _rows(path: Path, lines: Iterator[str], skipped: int, dialect: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     reader = csv.reader(lines, strict=True, **dialect)
     while True:
         place = f"line {skipped + reader.line_num + 1}"

@@ -2,67 +2,67 @@
 
 import datetime
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TextIO
 
+from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import well_formed
 from recbench.inputs.delimited import read_delimited
 from recbench.inputs.header import Header
-from recbench.inputs.objects import Number, read_objects, read_parquet
+from recbench.inputs.limits import MAX_FIELD_CHARACTERS, MAX_FILE_MB, require_few_rows
+from recbench.inputs.objects import Number, read_objects
+from recbench.inputs.parquet import read_parquet
+from recbench.inputs.reading import Reading, TableRow
 from recbench.inputs.text import open_text, require_size
 from recbench.inputs.workbook import read_workbook
 
-MAX_FILE_MB = 512
-MAX_ROWS = 1_000_000
-MAX_FIELD_CHARACTERS = 10_000_000
 
-
-class TableRow(NamedTuple):
-    place: str
-    values: dict[str, Any]
-    """Under the caller's spelling of each name. Text, or for JSON and Parquet also lists and objects."""
-    others: dict[str, Any]
-    """With `keep_others`, the columns that the caller does not know."""
-
-
-def read_table(
-    path: Path,
-    required: Sequence[str] = (),
-    known: Sequence[str] = (),
-    sheet: str | None = None,
-    fix: str = "",
-    *,
-    keep_others: bool = False,
-) -> Iterator[TableRow]:
-    """Names match in any letter case. With `known`, `values` has no others. `fix` is for a missing column."""
+def read_table(path: Path, header: Header | None = None, reading: Reading | None = None) -> Iterator[TableRow]:
+    """Names match in any letter case."""
     require_size(path, MAX_FILE_MB)
-    header = Header(path, required, known, fix, keep_others=keep_others)
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic == b"PK\x03\x04":
-        rows = read_workbook(path, header, sheet)
-    elif magic == b"PAR1":
-        rows = read_parquet(path, header)
-    elif magic == b"\xd0\xcf\x11\xe0" or path.suffix.lower() in (".xlsx", ".parquet"):
-        raise UsageError(f"{path} is damaged, protected, or in an older format.", "Save it again as XLSX or CSV.")
-    else:
-        rows = read_objects(path, header) if _is_json(path) else read_delimited(path, header, MAX_FIELD_CHARACTERS)
     count = 0
-    for place, found in rows:
-        values = {name: value for name, value in found.items() if not known or name in known}
-        others = {name: value for name, value in found.items() if name not in values}
-        if (count := count + 1) > MAX_ROWS:
-            raise UsageError(f"{path} has more than the limit of {MAX_ROWS} rows.", "Use a part of it.")
-        if any(isinstance(value, str) and len(value) > MAX_FIELD_CHARACTERS for value in values.values()):
+    for count, row in enumerate(_rows(path, header or Header(path), reading or Reading()), 1):
+        require_few_rows(path, count)
+        if any(isinstance(value, str) and len(value) > MAX_FIELD_CHARACTERS for value in row.values.values()):
             raise UsageError(
-                f"{path}, {place}, has a field over the limit of {MAX_FIELD_CHARACTERS} characters.",
+                f"{path}, {row.place}, has a field over the limit of {MAX_FIELD_CHARACTERS} characters.",
                 "Shorten it.",
             )
-        yield TableRow(place, values, others)
+        yield row
     if not count:
         raise UsageError(f"{path} has no rows.", "Give a file with at least one.")
+
+
+def _rows(path: Path, header: Header, reading: Reading) -> Iterator[TableRow]:
+    with path.open("rb") as file:
+        magic = file.read(4)
+    is_workbook, is_parquet = magic == b"PK\x03\x04", magic == b"PAR1"
+    if reading.sheet and not is_workbook:
+        note(f"Notice: family.sheet has no effect, since {path} is not a workbook.")
+    if reading.encoding and (is_workbook or is_parquet):
+        raise UsageError(f"{path} is not a text file, so family.encoding does not apply.", "Leave it out.")
+    if is_workbook:
+        return read_workbook(path, header, reading)
+    if is_parquet:
+        _require_no_column_names(path, reading)
+        return read_parquet(path, header, reading)
+    if magic == b"\xd0\xcf\x11\xe0" or path.suffix.lower() in (".xlsx", ".parquet"):
+        raise UsageError(f"{path} is damaged, protected, or in an older format.", "Save it again as XLSX or CSV.")
+    if magic.startswith(b"\x1f\x8b"):
+        raise UsageError(f"{path} is compressed with gzip.", "Unpack it, and give the path of what it holds.")
+    text = open_text(path, reading.encoding, reading.encoding_fix)
+    if _is_json(path, text):
+        _require_no_column_names(path, reading)
+        return read_objects(path, text, header, reading)
+    return read_delimited(path, text, header, reading)
+
+
+def _require_no_column_names(path: Path, reading: Reading) -> None:
+    if reading.column_names:
+        raise UsageError(f"{path} names its own columns, so family.header does not apply.", "Use family.columns.")
 
 
 def as_text(value: object) -> str:
@@ -85,11 +85,10 @@ def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False) if plain else str(value)
 
 
-def _is_json(path: Path) -> bool:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return False
-    with open_text(path) as file:
-        return path.suffix.lower() in (".json", ".jsonl", ".ndjson") or file.read(4096).lstrip()[:1] in (
-            "[",
-            "{",
-        )
+def _is_json(path: Path, text: TextIO) -> bool:
+    """A log's first line may start with a bracket too, as in `[12:00:01] INFO`."""
+    suffix, start = path.suffix.lower(), text.read(4096)
+    text.seek(0)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return True
+    return suffix not in (".csv", ".tsv") and bool(re.match(r'\s*(?:\[\s*)?\{\s*["}]', start))

@@ -1,18 +1,17 @@
-"""Opens a text file in whichever encoding an editor or a spreadsheet left it."""
+"""Turns a text file's bytes into text."""
 
-import codecs
+import io
+import re
 from pathlib import Path
 from typing import TextIO
 
+from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.files import require_file
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_RECOGNISED = (*_UNICODE, "cp1252", "cp1251")
+"""Among more code pages, no detector is right on a small file."""
 
 
 def require_size(path: Path, limit_mb: int) -> None:
@@ -21,37 +20,28 @@ def require_size(path: Path, limit_mb: int) -> None:
         raise UsageError(f"{path} is {size / 2**20:.0f} MB, over the limit of {limit_mb} MB.", "Use a part of it.")
 
 
-def open_text(path: Path) -> TextIO:
-    """Every kind of line end reads as a line feed, inside quoted values too."""
-    return path.open(encoding=_encoding(path))
+def open_text(path: Path, encoding: str | None = None, fix: str = "Save it as UTF-8.") -> TextIO:
+    """Every kind of line end reads as a line feed, inside quoted values too. `fix` is for a wrong encoding."""
+    data = path.read_bytes()
+    used = encoding or _detected(data)
+    try:
+        text = data.decode(used).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UsageError(f"{path} is not text in the encoding {used}: {error}.", fix) from None
+    if not encoding and used.lower() not in _UNICODE:
+        first = re.search(r"[^\x00-\x7f]", text)
+        sample = text[max(first.start() - 15, 0) : first.end() + 15] if first else ""
+        note(f"Notice: {path} is not Unicode. It was read as {used}, which gives {sample!r}. If that is wrong: {fix}")
+    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
 
 
 def read_text(path: Path, limit_mb: int = 16) -> str:
     require_size(path, limit_mb)
-    with open_text(path) as file:
-        return file.read()
+    return open_text(path).read()
 
 
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(4096)
-    candidates = [name for mark, name in _MARKS if head.startswith(mark)][:1]
-    if not candidates and head.count(0) > len(head) / 4:
-        candidates = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    for encoding in candidates or ["utf-8-sig", "cp1252"]:
-        decoder, decoded_multibyte = codecs.getincrementaldecoder(encoding)(), False
-        try:
-            with path.open("rb") as file:
-                for number, line in enumerate(file, 1):  # noqa: B007
-                    decoded_multibyte |= not decoder.decode(line).isascii()
-            decoder.decode(b"", final=True)
-        except UnicodeError:
-            if encoding == "utf-8-sig" and decoded_multibyte:
-                raise UsageError(
-                    f"{path}, line {number}, is not UTF-8, though earlier lines are, so the file reads two ways: "
-                    "as damaged UTF-8 or as Windows-1252.",
-                    "Save it again as UTF-8.",
-                ) from None
-        else:
-            return encoding
-    raise UsageError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.", "Save it again as UTF-8.")
+def _detected(data: bytes) -> str:
+    """chardet has no answer for text with many control characters, such as a coloured log."""
+    import chardet
+
+    return chardet.detect(data, include_encodings=_RECOGNISED, max_bytes=len(data) + 1)["encoding"] or "utf-8"

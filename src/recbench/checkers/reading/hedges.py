@@ -23,14 +23,15 @@ _DOUBT = _pattern(
 )
 _NO_ANSWER = _pattern(
     r"\b(?:cannot|can't|can not|unable to|impossible to) (?:be )?(?:tell|say|know|answer|determine|sure|confirm)"
-    r"|\b(?:don't|do not) know\b|\bnot enough information\b"
-    r"|\banswer is \W*(?:unknown|unclear|none|neither)\b"
+    r"|\b(?:don't|do not) know\b"
+    r"|\bnot enough information\b|\banswer is \W*(?:unknown|unclear|none|neither)\b"
 )
 _TAKEN_BACK = _pattern(r"\b(?:that|this|which)(?:'s| is| was)(?: wrong| incorrect|(?: not|n't) (?:right|correct))\W*$")
 _DENIED_BEFORE = _pattern(
     r"(?:(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bneither|\bnor|\binstead of|\brather than|≠|!=|不是)"
     r"(?: (?:think|believe|it|it's|that|be|is|the|a|an|answer|option|equal|to|in|at|exactly))*"
-    rf"|(?:\bno|(?:\bnot|n't|\bcannot) (?:find|see|contain|mention|include|show|list))(?: (?!is\b|are\b){_WORD}){{0,2}})"
+    r"|(?:\bno|(?:\bnot|n't|\bcannot) (?:find|see|contain|mention|include|show|list))"
+    rf"(?: (?!is\b|are\b){_WORD}){{0,2}})"
     rf"{_DRESS}*$"
 )
 _DENIED_AFTER = _pattern(

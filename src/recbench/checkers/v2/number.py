@@ -15,7 +15,10 @@ from recbench.checkers.text import WRAPPERS
 _DIVISION = Context(prec=2100)  # exact for every number that is written as a decimal
 
 
-def number(question: str = "", agrees: Callable[[Decimal, Decimal], bool] = operator.eq) -> Checker:
+def number(
+    question: str = "", agrees: Callable[[Decimal, Decimal], bool] = operator.eq, *, may_quote: bool = False
+) -> Checker:
+    """Unless it `may_quote`, a reply that is a piece of the question is an echo."""
     asked = with_ascii_numbers(plain(question))
     given = {each.value for each in find_numbers(asked)} - {None}
     # To "How many dozens?" or "In millions?", the reply "7 dozen" or "7 million" means 7.
@@ -23,7 +26,7 @@ def number(question: str = "", agrees: Callable[[Decimal, Decimal], bool] = oper
 
     def check(reply: str, expected: str) -> Verdict:
         truth, text = _truth(expected), with_ascii_numbers(plain(reply))
-        if truth is None or repeats(text, asked):
+        if truth is None or (not may_quote and repeats(text, asked)):
             return WRONG
         for unscaled in {frozenset(), units}:
             found = find_numbers(text, unscaled)

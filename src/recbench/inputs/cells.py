@@ -1,0 +1,73 @@
+"""What a cell holds, where a text format had to write a list, an object or a missing value as text."""
+
+import ast
+import contextlib
+import re
+import warnings
+from typing import Any
+
+from recbench.inputs.objects import DECODER, Number
+
+_MISSING = re.compile(r"NaN|nan|NaT|<NA>|#N/A|#(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|#NAME\?")
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_ENTRY = re.compile(
+    rf"(?:(?P<quoted>{_QUOTED})|“(?P<double>[^”]*)”|‘(?P<single>.*?)’(?=\s*(?:[,;‘]|$))"
+    r"|(?P<number>[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?|NaN|nan)|None|null)(?:\s*[,;]\s*|\s+|$)",
+    re.DOTALL,
+)
+_NUMPY_ARRAY = re.compile(rf"(?P<text>{_QUOTED})|\barray\(|(?<=\])(?:,\s*dtype=[\w<']+)?\)")
+
+
+def is_missing(value: object) -> bool:
+    """Whether it is what pandas or Excel writes in place of a value."""
+    return isinstance(value, str | float) and bool(_MISSING.fullmatch(str(value).strip()))
+
+
+def list_in(text: str) -> list[Any] | None:
+    """The texts and numbers of a list as JSON, Python or NumPy writes one. None for any other text."""
+    text = text.strip()
+    is_tuple = text.startswith(("('", '("')) and text.endswith(")") and "," in text
+    if not (is_tuple or (text.startswith("[") and text.endswith("]"))):
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        return list(DECODER.decode(text))
+    inside, at = text[1:-1].strip(), 0
+    entries: list[Any] = []
+    while at < len(inside):
+        found = _ENTRY.match(inside, at)
+        if found is None:
+            return None
+        if found["quoted"]:
+            entries.append(_python_literal(found["quoted"]) or found["quoted"][1:-1])
+        else:
+            entries.append(Number(found["number"]) if found["number"] else found["double"] or found["single"])
+        at = found.end()
+    return entries
+
+
+def structure_in(value: object) -> Any:
+    """The list or object that a text spells out, or else `value` itself."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", "(")):
+        return value
+    found = list_in(value)
+    if found is not None:
+        return found
+    with contextlib.suppress(ValueError, RecursionError):
+        return DECODER.decode(value.strip())
+    literal = _python_literal(_NUMPY_ARRAY.sub(lambda part: part["text"] or "", value.strip()))
+    return literal if isinstance(literal, list | dict) else value
+
+
+def is_list_of_texts(value: object) -> bool:
+    return isinstance(value, list) and all(type(each) is str for each in value)
+
+
+def _python_literal(text: str) -> Any:
+    """None where it is none. Nothing is run."""
+    with (
+        warnings.catch_warnings(),
+        contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+    ):
+        warnings.simplefilter("ignore")  # about a backslash, as in 'C:\dir'
+        return ast.literal_eval(text)
+    return None
