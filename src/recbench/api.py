@@ -41,13 +41,13 @@ def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
     with restored():
         from recbench.config.plan import plan_study
         from recbench.config.sweep import sweep_beside_any_application
-        from recbench.report.tables import token_limit_warning
+        from recbench.report.advice import warnings_of
 
         extra = [] if config_dir is None else [Path(config_dir).expanduser()]
         plan = plan_study(sweep_beside_any_application(arguments, extra))
         outcome = run_plan(plan)
     result = outcome.result
-    if warning := token_limit_warning(result.study):
+    for warning in warnings_of(result.study, result.folder):
         note(f"Warning: {warning}")
     if not result.findings.intact:
         raise RecbenchError(f"The study in {result.folder} is not intact.", " ".join(result.findings.failures[:3]))

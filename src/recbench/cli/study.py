@@ -10,7 +10,7 @@ from recbench.report.terminal import print_findings, print_study
 def run_and_report(plan: Plan) -> int:
     outcome = run_plan(plan)
     result = outcome.result
-    print_study(result.study)
+    print_study(result.study, result.folder)
     print_findings(result.findings)
     for line in outcome.mlflow_lines:
         say(line)

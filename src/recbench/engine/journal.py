@@ -127,8 +127,11 @@ class Journal:
 
 
 def move_to_cache(folder: Path, cache: Path) -> None:
-    """A finished development study's journal becomes part of the reply cache."""
+    """A finished development study's journal becomes part of the reply cache, as far as digests identify its models."""
     for path in folder.glob("*/calls-*.jsonl"):
+        first = _first_record(path)
+        if not (first and first["model_digest"]):
+            continue
         (cache / path.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.move(path, cache / path.parent.name / path.name)
 
@@ -137,13 +140,18 @@ def carry_over(source: Path, earlier: Protocol, target: Path, protocol: Protocol
     """Writes the records of `earlier` again as those of `protocol`, which has the same models with other limits."""
     renamed = {(pin.settings_sha256, protocol.models[label].settings_sha256) for label, pin in earlier.models.items()}
     for path in source.glob("*/calls-*.jsonl"):
-        first = next((record for _, record in whole_records(path)), None)  # a file has the calls of one model
+        first = _first_record(path)
         for old, new in renamed:
             if first and (first["protocol_sha256"], first["settings_sha256"]) == (earlier.sha256, old):
                 identity = {"model_digest": first["model_digest"], "settings_sha256": new, "dtype": first["dtype"]}
                 with replacing(target / _subfolder(identity) / path.name) as file:
                     for _, record in whole_records(path):
                         file.write(sealed_line(record | {"protocol_sha256": protocol.sha256, "settings_sha256": new}))
+
+
+def _first_record(path: Path) -> dict[str, Any] | None:
+    """It speaks for its file, which has the calls of one model."""
+    return next((record for _, record in whole_records(path)), None)
 
 
 def _is_worth_reusing(answer: dict[str, Any]) -> bool:

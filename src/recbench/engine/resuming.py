@@ -7,11 +7,13 @@ from pathlib import Path
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
+from recbench.core.item import Phase
+from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.design import Design
-from recbench.engine.journal import Journal, carry_over
+from recbench.engine.journal import Journal, carry_over, move_to_cache
 from recbench.engine.workspace import Workspace
 from recbench.formats.config import Paths, StudyConfig
-from recbench.formats.limits import design_sha256
+from recbench.formats.limits import checkers_of, design_sha256, questions_sha256
 from recbench.formats.protocol import Protocol, frozen_as
 from recbench.formats.study import Server
 from recbench.formats.workspace import FORMAT, KnownServer, Notes
@@ -19,13 +21,17 @@ from recbench.models.hosted import Hosted
 
 
 def take_over_calls(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> None:
-    """From the runs of protocols that differ only in limits and prices."""
+    """From the runs of protocols that differ only in limits and prices, or in development in their checker."""
     paths = config.paths
     for earlier, source in _alike(protocol, paths.unfinished, paths):
         _copy_records(earlier, source, protocol, workspace)
         shutil.rmtree(source.folder)
     if workspace.journal.exists():
         note("Resuming from the journal of an unfinished run.")
+        return
+    if protocol.phase is Phase.DEVELOPMENT:
+        if workspace.cache:
+            _take_over_for_another_checker(protocol, design, workspace, paths)
         return
     is_replication = (paths.finished / protocol.stem).exists()
     finished = None if is_replication else next(_alike(protocol, paths.finished, paths), None)
@@ -35,19 +41,46 @@ def take_over_calls(protocol: Protocol, design: Design, workspace: Workspace, co
         _copy_records(earlier, source, protocol, workspace)
 
 
+def keep_calls(protocol: Protocol, workspace: Workspace, paths: Paths) -> None:
+    """Of a finished study, for a later one with another price or, in development, another checker."""
+    target = paths.finished / protocol.stem
+    if protocol.phase is Phase.HOLDOUT:
+        workspace.keep_records_in(target)
+    elif workspace.cache:
+        move_to_cache(workspace.journal, workspace.cache)
+        if any(workspace.journal.glob("*/calls-*.jsonl")):  # of models whose weights have no digest
+            for folder in [target, *(source.folder for _, source in _alike(protocol, paths.finished, paths))]:
+                shutil.rmtree(folder, ignore_errors=True)
+            workspace.keep_records_in(target)
+
+
+def _take_over_for_another_checker(protocol: Protocol, design: Design, workspace: Workspace, paths: Paths) -> None:
+    """Without a digest, a name may mean other weights tomorrow. So only the last run counts, on the same hosts."""
+    if any(possible_settings_in(pin.settings) for pin in protocol.models.values()):
+        return  # a setting that was taken for a credential is not in the pin, and may have changed
+    hosts = {(label, sha256_json(model.address)) for label, model in _remote_models(design).items()}
+    for earlier, source in _alike(protocol, paths.finished, paths):
+        notes = source.read_notes()
+        earlier_hosts = {(each.server.model, each.address_sha256) for each in notes.servers} if notes else None
+        if checkers_of(earlier) != checkers_of(protocol) and earlier_hosts == hosts:
+            _copy_records(earlier, source, protocol, workspace)
+
+
+def _remote_models(design: Design) -> dict[str, Hosted]:
+    return {label: model for label, model in design.models.items() if isinstance(model, Hosted) and model.is_remote}
+
+
 def enter_servers(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> tuple[Server, ...]:
     """Gives every server that the study's replies will have come from."""
     known = _servers(protocol, design, workspace, config)
-    workspace.write_notes(Notes(format=FORMAT, design_sha256=design_sha256(protocol), servers=known))
+    workspace.write_notes(Notes(format=FORMAT, design_sha256=questions_sha256(protocol), servers=known))
     return tuple(each.server for each in known)
 
 
 def _servers(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> tuple[KnownServer, ...]:
     notes = workspace.read_notes()
     known: list[KnownServer] = []
-    for label, model in design.models.items():
-        if not (isinstance(model, Hosted) and model.is_remote):
-            continue
+    for label, model in _remote_models(design).items():
         server = Server(model=label, host=model.address.origin, version=model.server_version())
         now = KnownServer(server=server, address_sha256=sha256_json(model.address))
         earlier = [each for each in notes.servers if each.server.model == label] if notes else []
@@ -78,21 +111,23 @@ def _require_known_host(now: KnownServer, earlier: list[KnownServer], workspace:
 
 
 def _alike(protocol: Protocol, parent: Path, paths: Paths) -> Iterator[tuple[Protocol, Workspace]]:
-    design = design_sha256(protocol)
+    questions = questions_sha256(protocol)
+    noted = (questions, design_sha256(protocol))  # the second is what an earlier release noted in development
     for folder in sorted(parent.glob(f"{protocol.name}-*")):
         source = Workspace(folder)
         if folder.name == protocol.stem or not source.journal.exists():
             continue
         notes = source.read_notes()
-        if notes is None or notes.design_sha256 == design:
+        if notes is None or notes.design_sha256 in noted:
             earlier = frozen_as(folder.name, paths.protocols)
-            if earlier and design_sha256(earlier) == design:
+            if earlier and questions_sha256(earlier) == questions:
                 yield earlier, source
 
 
 def _copy_records(earlier: Protocol, source: Workspace, protocol: Protocol, workspace: Workspace) -> None:
     """The journal comes last, since it is what shows that there is something to resume."""
-    note(f"Taking over the recorded calls of {earlier.stem}, which differs only in limits or prices.")
+    differences = "limits or prices" if checkers_of(earlier) == checkers_of(protocol) else "its checker"
+    note(f"Taking over the recorded calls of {earlier.stem}, which differs only in {differences}.")
     if notes := source.read_notes():
         own = workspace.read_notes()
         servers = tuple(dict.fromkeys([*notes.servers, *(own.servers if own else ())]))

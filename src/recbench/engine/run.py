@@ -20,15 +20,14 @@ from recbench.engine.cells import CellRunner, Job
 from recbench.engine.design import Design, remember
 from recbench.engine.environment import library_versions, processor_name
 from recbench.engine.fitness import require_fit_models
-from recbench.engine.journal import move_to_cache
 from recbench.engine.ledger import Ledger
 from recbench.engine.opening import open_items
 from recbench.engine.pinning import pin, pin_again
-from recbench.engine.resuming import enter_servers, take_over_calls
+from recbench.engine.resuming import enter_servers, keep_calls, take_over_calls
 from recbench.engine.workspace import Workspace
 from recbench.files import copy_atomically
 from recbench.formats.config import StudyConfig
-from recbench.formats.limits import design_sha256
+from recbench.formats.limits import questions_sha256
 from recbench.formats.protocol import Protocol, freeze
 from recbench.formats.study import Environment, Runtime, Study
 from recbench.scratch import remove_abandoned_folders, scratch_folder
@@ -95,10 +94,7 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
             ledger.complete(protocol, claimed, study.results())
         folder = draft.rename(config.paths.outputs / f"{protocol.stem}-{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         if finished:
-            if workspace.cache:
-                move_to_cache(workspace.journal, workspace.cache)
-            if protocol.phase is Phase.HOLDOUT:
-                workspace.keep_records_in(config.paths.finished / protocol.stem)
+            keep_calls(protocol, workspace, config.paths)
             shutil.rmtree(workspace.folder, ignore_errors=True)
     return Result(folder, study, findings)
 
@@ -125,7 +121,7 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
             cache=paths.outputs / ".cache" if cached else None,
             in_flight=config.run.in_flight,
         )
-        with _holding(FileLock(locks / f"{protocol.name}-{design_sha256(protocol)[:12]}.lock")):
+        with _holding(FileLock(locks / f"{protocol.name}-{questions_sha256(protocol)[:12]}.lock")):
             take_over_calls(protocol, plan.design, workspace, config)
             for source in scratch.glob("sources/*"):
                 copy_atomically(source, workspace.folder / source.relative_to(scratch))

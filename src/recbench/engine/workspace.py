@@ -45,7 +45,7 @@ class Workspace:
         write_atomically(self._notes_file, canonical_json(notes.plain()).encode())
 
     def keep_records_in(self, target: Path) -> None:
-        """Moves there what a run with another price needs, unless an earlier run has."""
+        """Moves there what a run with another price or checker needs, unless an earlier run has."""
         if target.exists():
             return
         for done_with in (*self.compressions.glob("*/*/store"), *self.folder.iterdir()):

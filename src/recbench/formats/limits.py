@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import JsonValue
 
 from recbench.core.hashing import sha256_json
+from recbench.core.item import Phase
 from recbench.core.record import Record
 from recbench.formats.protocol import PRICES, Protocol
 
 _KEYS = {"models": ("timeout_s", "context_tokens", *PRICES), "systems": ("timeout_s",)}
+_CHECKER_SETTINGS = ("checker", "pattern")
 
 
 class Limits(Record):
@@ -20,6 +22,9 @@ class Limits(Record):
     """A price that was added later changes it."""
     models: dict[str, dict[str, JsonValue]]
     systems: dict[str, dict[str, JsonValue]]
+
+
+_NO_LIMITS = Limits(protocol_format="", models={}, systems={})
 
 
 def limits_of(protocol: Protocol) -> Limits:
@@ -33,18 +38,40 @@ def limits_of(protocol: Protocol) -> Limits:
 
 def sha256_with(protocol: Protocol, limits: Limits) -> str:
     """The hash that `protocol` would have with `limits` in place of its own."""
+    return sha256_json(_stored_with(protocol, limits))
+
+
+def _stored_with(protocol: Protocol, limits: Limits) -> dict[str, Any]:
     stored = copy.deepcopy(protocol.plain())
     stored["format"] = limits.protocol_format
     for group, keys in _KEYS.items():
         for label, pin in stored[group].items():
             others = {key: value for key, value in pin["settings"].items() if key not in keys}
             pin["settings"] = others | _only(keys, getattr(limits, group).get(label, {}))
-    return sha256_json(stored)
+    return stored
 
 
 def design_sha256(protocol: Protocol) -> str:
     """The same for protocols that differ only in their limits and prices."""
-    return sha256_with(protocol, Limits(protocol_format="", models={}, systems={}))
+    return sha256_with(protocol, _NO_LIMITS)
+
+
+def questions_sha256(protocol: Protocol) -> str:
+    """As `design_sha256`, and for development also the same under any checker."""
+    if protocol.phase is Phase.HOLDOUT:
+        return design_sha256(protocol)
+    stored = _stored_with(protocol, _NO_LIMITS)
+    for pin in stored["families"].values():
+        pin["settings"] = {key: value for key, value in pin["settings"].items() if key not in _CHECKER_SETTINGS}
+        pin["checker_version"] = pin["checker_sha256"] = None
+    return sha256_json(stored)
+
+
+def checkers_of(protocol: Protocol) -> list[object]:
+    return [
+        (_only(_CHECKER_SETTINGS, pin.settings), pin.checker_version, pin.checker_sha256)
+        for pin in protocol.families.values()
+    ]
 
 
 def _only(keys: tuple[str, ...], settings: dict[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from recbench.formats.reading import read_rows
 from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Study
 from recbench.recovery.trigger import evidence_text
+from recbench.report.advice import warnings_of
 from recbench.report.plots import draw_plots
-from recbench.report.tables import CAUSES, flag_lines, study_tables, token_limit_warning, verdict_lines
+from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
 
 MAX_ROWS = 10_000
 MAX_CONTEXT_CHARACTERS = 20_000_000
@@ -34,7 +35,7 @@ def write_html(study: Study, folder: Path, target: Path) -> None:
     page = templates.get_template("report.html").render(
         study=study,
         verdicts=verdict_lines(study),
-        warning=token_limit_warning(study),
+        warnings=warnings_of(study, folder),
         flags=flag_lines(study),
         tables=study_tables(study),
         plots=draw_plots(study),
@@ -117,4 +118,6 @@ def _why(row: Row) -> str:
     tool_error = row.calls[-1].tool_error if row.calls else None
     if row.cause is Cause.TOKEN_LIMIT:
         return CAUSES[row.cause]
+    if 0 < row.score < 1:
+        return f"score {row.score:.2f}"
     return row.error or tool_error or (CAUSES[row.cause] if row.cause else "")

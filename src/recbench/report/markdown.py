@@ -6,16 +6,16 @@ from pathlib import Path
 from recbench.console import escape_controls
 from recbench.files import write_atomically
 from recbench.formats.study import Study
+from recbench.report.advice import warnings_of
 from recbench.report.html import commands
-from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, token_limit_warning, verdict_lines
+from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
 def write_markdown(study: Study, folder: Path, target: Path) -> None:
     blocks = [f"# {_text(study.protocol.name)} ({study.protocol.phase})"]
-    if warning := token_limit_warning(study):
-        blocks.append(_text(f"Warning: {warning}"))
+    blocks += [_text(f"Warning: {warning}") for warning in warnings_of(study, folder)]
     blocks += map(_text, verdict_lines(study))
     blocks.append(_text(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}."))
     blocks += [_table(table) for table in study_tables(study) if not table.detail]

@@ -23,7 +23,7 @@ _COLUMNS = (
         "cause",
     ),
     *("error", "retrieved", "input_tokens", "active_tokens", "effective_tokens", "billed_tokens"),
-    *("total_tokens", "prompt", "group"),
+    *("total_tokens", "prompt", "group", "score"),
 )
 
 
@@ -37,8 +37,8 @@ def write_csv(study: Study, folder: Path, target: Path) -> None:
         text.detach()
 
 
-def _field(value: str | int | None) -> str | int | None:
+def _field(value: str | float | None) -> str | float | None:
     if not isinstance(value, str):
-        return None if value is None else int(value)
+        return int(value) if isinstance(value, bool) else value
     text = escape_controls(value)
     return f"'{text}" if text.startswith("\t") or text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

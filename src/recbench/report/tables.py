@@ -70,35 +70,25 @@ def gate_lines(study: Study) -> list[str]:
     return [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
 
 
-def token_limit_warning(study: Study) -> str | None:
-    counts = [f"{count} of {entry.n} items in {entry.cell}" for entry in study.summary if (count := _cut_off(entry))]
-    if not counts:
-        return None
-    where = ", ".join(counts[:3]) + (f" and others in {len(counts) - 3} more cells" if counts[3:] else "")
-    return (
-        f"Replies ended at the token limit with no answer that counts, on {where}. They are scored as wrong. "
-        "Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
-    )
-
-
-def _cut_off(entry: Summary) -> int:
-    """A few wordy misses are the model's own. Where most replies end so, they may be reasoning without a tag."""
-    at_limit = entry.misses_at_limit or 0
-    return at_limit if 2 * at_limit > entry.n else entry.causes[Cause.TOKEN_LIMIT]
-
-
 def flag_lines(study: Study) -> list[str]:
     flags = {
         "unchanged": "returned its input unchanged",
         "over_budget": "overran its budget",
         "malformed_tool_calls": "got a malformed tool call",
     }
-    return [
+    lines = [
         f"{entry.cell} {text} on {count} of {entry.n} items."
         for entry in study.summary
         for name, text in flags.items()
         if (count := getattr(entry, name))
     ]
+    if _is_graded(study):
+        lines.append("Some scores are between 0 and 1. Accuracy, intervals and comparisons count only a score of 1.")
+    return lines
+
+
+def _is_graded(study: Study) -> bool:
+    return any(entry.mean_score != entry.accuracy for entry in study.summary)
 
 
 def _per_cell(
@@ -121,11 +111,14 @@ def _accuracy(study: Study, *, detail: bool) -> Table:
         "correct": lambda entry: f"{entry.correct}/{entry.n}",
         "accuracy": lambda entry: f"{entry.accuracy:.3f}",
         "95% interval": lambda entry: f"{entry.wilson_low:.3f} to {entry.wilson_high:.3f}",
+        "mean score": lambda entry: f"{entry.mean_score:.3f}",
         "exact format": lambda entry: entry.format_exact,
         "errors": lambda entry: entry.errors,
         "tokens an item": lambda entry: _figure(entry.total_tokens, 0),
     }
-    return _per_cell("Accuracy", study, columns, detail=detail)
+    if not _is_graded(study):
+        del columns["mean score"]
+    return _per_cell("Accuracy", study, columns, detail=detail and not _is_graded(study))
 
 
 def _without_pipelines(study: Study) -> Study:

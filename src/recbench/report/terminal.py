@@ -1,15 +1,17 @@
 """Results on standard output."""
 
 import sys
+from pathlib import Path
 
 from recbench.console import escape_controls, say
 from recbench.formats.study import Study
-from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, token_limit_warning, verdict_lines
+from recbench.report.advice import warnings_of
+from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
 from recbench.verify.findings import Findings
 
 
-def print_study(study: Study) -> None:
-    if warning := token_limit_warning(study):
+def print_study(study: Study, folder: Path) -> None:
+    for warning in warnings_of(study, folder):
         say(f"Warning: {warning}\n")
     for table in study_tables(study):
         if not table.detail:
