@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, model_calls
+from benchmarks import commands, gsm8k, model_calls
 from recbench.engine.environment import processor_name
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "scale": commands.scale,
     "startup": commands.startup,
     "bfloat16": model_calls.bfloat16,
+    "gsm8k": gsm8k.against_lm_eval,
 }
 
 
@@ -26,6 +27,7 @@ def main() -> int:
     parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
     parser.add_argument("--dtype", default="auto", help="of the holdout and families parts (auto)")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
+    parser.add_argument("--gsm8k", type=Path, help="GSM8K's test.jsonl, for the part of that name")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -1,2 +1,2 @@
-# Your own contexts, questions and answers. Needs family.path.
+# Your own questions and answers, or a public set. Needs family.path.
 kind: records
