@@ -150,10 +150,10 @@ def test_texts_that_read_alike_get_distinct_names():
 
 def test_items_without_a_context_need_no_column_and_no_placeholder(server):
     items = own_items("Why?,a,x", header="question,answer,topic")
-    for prompt in ("prompt.template={question}", "family.prompt={question}", "prompt=answer_only"):
+    for prompt in ("prompt.template={question}", "family.prompt={question}", "prompt=answer_only", "prompt=default"):
         assert "If it is one of topic" in run(*server.model(), *items, prompt).err
         assert server.prompts[-1].startswith("Why?")
-    assert "prompt=answer_only" in run(*server.model(), *items, code=2).err
+    assert "prompt=answer_only" in run(*server.model(), *items, "family.items_version=1", code=2).err
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tests.support import REPOSITORY, run
 
 V1 = REPOSITORY / "tests/formats/v1"
 PROJECT = V1 / "project"
+FIRST_VERSIONS = ["family.items_version=1", "family.checker_version=1"]
 CODE = ["--code", PROJECT / "doubling.py", "--code", PROJECT / "starts_with.py"]
 
 
@@ -29,14 +30,14 @@ class Sample:
         [file] = PROJECT.glob(f"protocols/{self.name}-*.yaml")
         return file
 
-    def make(self, server):
+    def make(self, server, *more):
         """Runs its command in the current folder."""
         refused = (3, 4) if self.name == "errors" else ()
         server.name, server.requests = "scripted", []
         server.reply = lambda prompt: Raw(400) if len(server.requests) in refused else careful_reader(prompt)
         claim = next((path.stem for path in Path("protocols").glob("claim-*.yaml")), "")
         arguments = [each.replace("SERVER", server.host).replace("CLAIM", claim) for each in self.arguments]
-        return run(*arguments, code=self.exit_code)
+        return run(*arguments, *more, code=self.exit_code)
 
     def placement(self, server):
         """What `rerun` must be told on a machine that never ran this protocol."""

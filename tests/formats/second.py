@@ -1,6 +1,7 @@
 """The commands that made the samples in v2/, which between them use every new key."""
 
 from tests.config.support import write_config
+from tests.formats.samples import FIRST_VERSIONS
 from tests.scripted import Calls
 from tests.support import REPOSITORY, own_items, own_pipeline, own_system, run
 from tests.tool_loop import ITEMS, PIPELINE, tool_user
@@ -21,7 +22,7 @@ def pipeline(server):
     own_pipeline(PIPELINE, name="loop")
     own_system("summary", SUMMARY, "models: [helper]")
     items = own_items(*(f"{line},hall {at}" for at, line in enumerate(ITEMS)), header="context,question,answer,site")
-    return run(*server.model(), "name=pipeline", "system=loop,summary", *items)
+    return run(*server.model(), "name=pipeline", "system=loop,summary", *items, *FIRST_VERSIONS)
 
 
 def prompts(server):
@@ -29,7 +30,7 @@ def prompts(server):
     server.name, server.reply = "scripted", lambda text: "So.\nAnswer: yes" if "step by step" in text else "no"
     write_config("prompt/few", "system: Be brief.\nexamples: [{context: c, question: q, answer: a}]\n")
     items = own_items(*(f"{'All is well. ' * 16},Is pump {number} well?,yes" for number in range(7)))
-    return run(*server.model(), "name=prompts", "prompt=few,step_by_step", "phase=holdout", *items)
+    return run(*server.model(), "name=prompts", "prompt=few,step_by_step", "phase=holdout", *items, *FIRST_VERSIONS)
 
 
 MAKERS = {"pipeline": pipeline, "prompts": prompts}

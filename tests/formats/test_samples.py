@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from recbench.formats.rows import Cause
-from tests.formats.samples import CODE, SAMPLES, copy_project, verdicts
+from tests.formats.samples import CODE, FIRST_VERSIONS, SAMPLES, copy_project, verdicts
 from tests.support import load, recbench, run
 
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
@@ -32,7 +32,8 @@ def test_a_sample_gets_its_reports(sample):
 def test_the_commands_that_made_the_samples_make_them_again(server):
     copy_project(results=False)
     for sample in SAMPLES.values():
-        outcome = sample.make(server)
+        versions = ["family.checker_version=1"] if sample.name == "plugins" else FIRST_VERSIONS
+        outcome = sample.make(server, *versions)
         study, rows = load(sample.folder)
         assert Path("protocols", sample.protocol.name).read_bytes() == sample.protocol.read_bytes()
         assert verdicts(outcome.rows) == verdicts(rows)
@@ -46,6 +47,17 @@ def test_an_unfinished_journal_resumes_with_the_failed_calls_alone(server):
     outcome = run("rerun", sample.protocol, *sample.placement(server))
     assert len(server.requests) == 2
     assert [len(row["calls"][0]["attempts"]) for row in outcome.rows] == [0, 0, 1, 1, 0]
+
+
+def test_the_command_of_a_begun_study_keeps_its_versions_and_a_new_study_gets_the_newest(server):
+    copy_project(results=True)
+    server.name = "scripted"
+    stored = load(SAMPLES["claim"].folder)[0]
+    again = SAMPLES["claim"].make(server)
+    assert (again.study["protocol"], len(again.study["claims"])) == (stored["protocol"], 1)
+    assert "begun with earlier versions" in again.err
+    [family] = SAMPLES["claim"].make(server, "seed=9").study["protocol"]["families"].values()
+    assert family["checker_version"] == "2"
 
 
 def test_the_development_cache_still_answers(server):

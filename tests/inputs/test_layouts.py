@@ -74,6 +74,10 @@ def test_every_json_that_pandas_writes_gives_the_same_rows(orient):
     ]
 
 
+def test_a_note_beside_the_columns_is_passed_over():
+    assert answers("t.json", {"version": 2, "question": ["a?", "b?"], "answer": ["x", "y"]}) == [["x"], ["y"]]
+
+
 def test_a_path_reaches_into_a_nested_value():
     row = {
         "Item": {"q": "Which?", "gold": [{"value": "K4"}, {"value": "K5"}]},

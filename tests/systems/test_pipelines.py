@@ -253,7 +253,7 @@ def test_a_compressor_is_told_what_it_returned(server, three, code, error):
 @pytest.mark.parametrize(("default", "settings"), [("None", "options: {llm: gpt}"), ("'gpt'", "")])
 def test_a_released_compressor_keeps_its_own_llm_setting(three, default, settings):
     code = f"def compress(text, question, budget, llm={default}, **others):\n    return f'{{llm}} {{sorted(others)}}'"
-    outcome = run(*three, f"system={own_system('old', code, settings)}")
+    outcome = run(*three, f"system={own_system('old', code, settings)}", "family.checker_version=1")
     assert outcome.rows[0]["compression"]["active"] == "gpt ['ratio', 'store']"
     assert outcome.study["protocol"]["format"] == "recbench.protocol.v1"
 

@@ -16,6 +16,7 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Phase
 from recbench.engine.assembly import assemble
+from recbench.engine.begun import pin_as_begun
 from recbench.engine.cells import CellRunner, Job
 from recbench.engine.design import Design, remember
 from recbench.engine.environment import library_versions, processor_name
@@ -58,9 +59,9 @@ class Result:
 
 def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Result:
     """`on_frozen` is called once it is clear that the study will run."""
-    config, design = plan.config, plan.design
+    config = plan.config
     started, clock = datetime.now(UTC), time.monotonic()
-    with _prepared(plan) as (protocol, workspace):
+    with _prepared(plan) as (protocol, design, workspace):
         ledger = Ledger(config.paths.protocols)
         servers = enter_servers(protocol, design, workspace, config)
         open_items(protocol, design, workspace.folder, ledger)
@@ -100,14 +101,13 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
 
 
 @contextmanager
-def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
+def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Design, Workspace]]:
     """Freezes the protocol and holds its workspace, which one command uses at a time."""
     config, paths = plan.config, plan.config.paths
     remove_abandoned_folders()
     with scratch_folder() as scratch:
-        frozen = plan.frozen
-        protocol = pin_again(plan.design, config, scratch, frozen) if frozen else pin(plan.design, config, scratch)
-        require_fit_models(protocol, plan.design)
+        protocol, design = _pinned(plan, scratch)
+        require_fit_models(protocol, design)
         locks = paths.outputs / ".locks"
         try:
             for folder in (locks, paths.protocols):
@@ -122,11 +122,18 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Workspace]]:
             in_flight=config.run.in_flight,
         )
         with _holding(FileLock(locks / f"{protocol.name}-{questions_sha256(protocol)[:12]}.lock")):
-            take_over_calls(protocol, plan.design, workspace, config)
+            take_over_calls(protocol, design, workspace, config)
             for source in scratch.glob("sources/*"):
                 copy_atomically(source, workspace.folder / source.relative_to(scratch))
             shutil.rmtree(scratch)  # it holds the user's rows, and a kill would leave it there
-            yield protocol, workspace
+            yield protocol, design, workspace
+
+
+def _pinned(plan: Plan, folder: Path) -> tuple[Protocol, Design]:
+    design, config = plan.design, plan.config
+    if plan.frozen:
+        return pin_again(design, config, folder, plan.frozen), design
+    return pin_as_begun(design, config, folder) or (pin(design, config, folder), design)
 
 
 @contextmanager

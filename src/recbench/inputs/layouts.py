@@ -38,27 +38,31 @@ def _listed_rows(path: Path, document: dict[str, Any], header: Header) -> list[A
 
 
 def _pandas_rows(path: Path, document: dict[str, Any], header: Header) -> list[Any] | None:
-    """What `to_json` writes by columns, by index or split, or an object of lists."""
-    if not document or path.suffix.lower() in (".jsonl", ".ndjson"):  # a single line, which is a row
+    """What `to_json` writes split, by index or by columns, or an object of lists."""
+    if path.suffix.lower() in (".jsonl", ".ndjson"):  # a single line, which is a row
         return None
-    names, data, values = document.get("columns"), document.get("data"), list(document.values())
+    names, data = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
         return [dict(zip(map(str, names), row, strict=False)) for row in data]
-    if all(isinstance(each, dict) for each in values):
-        if header.lacks(document) and not header.lacks(values[0]):
-            return values
-        indexes = dict.fromkeys(index for column in values for index in column)
-        return [{name: column.get(index) for name, column in document.items()} for index in indexes]
-    if not all(isinstance(each, list) for each in values):
+    objects = {name: each for name, each in document.items() if isinstance(each, dict)}
+    lists = {name: each for name, each in document.items() if isinstance(each, list)}
+    if any(_is_list_of_objects(each) and not header.lacks(each[0]) for each in lists.values()):
         return None
-    if any(_is_list_of_objects(each) and not header.lacks(each[0]) for each in values):
-        return None
-    if len({len(each) for each in values}) == 1 and len(values) > 1:
-        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-    if header.lacks(document):
-        return None
-    lengths = ", ".join(f"{name[:30]} has {len(each)}" for name, each in list(document.items())[:12])
-    raise UsageError(f"{path} has columns of different lengths: {lengths}.", "Give each a value for each row.")
+    if len(objects) > 1 and not header.lacks(objects):
+        indexes = dict.fromkeys(index for column in objects.values() for index in column)
+        return [{name: column.get(index) for name, column in objects.items()} for index in indexes]
+    if len(lists) > 1 and not header.lacks(lists):
+        return _zipped(path, lists)
+    if objects and header.lacks(document) and not any(map(header.lacks, objects.values())):
+        return list(objects.values())
+    return None
+
+
+def _zipped(path: Path, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    if len({len(each) for each in columns.values()}) > 1:
+        lengths = ", ".join(f"{name[:30]} has {len(each)}" for name, each in list(columns.items())[:12])
+        raise UsageError(f"{path} has columns of different lengths: {lengths}.", "Give each a value for each row.")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _is_list_of_objects(value: object) -> bool:
