@@ -103,6 +103,25 @@ def test_the_final_answer_is_found_in_its_working():
         "x => 42",
         "<reasoning>41?</reasoning>42",
         "答案：**42**个，共6盒",
+        "\\boxed{42}\n\nOrder doesn't matter for the 6 boxes.",
+        "The answer is 42. Originally she had 16 pens.",
+        "The answer is 42.\n\nWait, let me verify: 42 - 2 = 40. Yes.",
+        "Here is how to get the answer:\n\n1. She has 6 boxes.\n2. Each holds 7.\n\nShe has 42 pens.",
+        "Answer: 6 boxes are full. Each holds 7. So she has 42.",
+        "I first thought the answer is 40. But 6 × 7 = 42.",
+        "Each box has **7** pens and there are **6** boxes.\n\nShe has 42 pens.",
+        "**Day 1**: 20 pens\n**Day 2**: 22 pens\n\nShe has 42 pens.",
+        "He needs **42** days.\n\n*Note: this assumes 30-day months.*",
+        "There are **42 pens** in total.\n\nShe has 3 × 2 = 6 boxes, each of 7 pens.",
+        "**42**\n\nExplanation: there are 6 rows of 7, so each of the 2 people gets 21.",
+        "The most boxes that could be filled is **42**.",
+        "The total comes up to \\boxed{42}.",
+        "She must buy at least \\boxed{42} tickets.",
+        "She has **42 pens**.\n\nHere's the breakdown:\n- Start: 30\n- Bought: 30 + 14 = 44\n- Gave away: 2",
+        "She makes $42.\n\nConfidence: 95%",
+        "The angle is \\boxed{42^\\circ}",
+        "<answer>42</answer>\n<reasoning>6 × 7</reasoning>",
+        "\\href{a} Answer: 42",
     ]
     wrong = [
         "The answer is 41 because 6 × 7 = 42.",
@@ -115,6 +134,8 @@ def test_the_final_answer_is_found_in_its_working():
         "The answer is 41. Or 42.",
         "It is 42. No, that is wrong.",
         "The answer is 41, not 42.",
+        "The answer is 41. Orange trees number 42.",
+        "The answer is 41. Alternatively, the answer is 42.",
     ]
     assert disagreements("number", "42", right, wrong) == ([], [])
 
@@ -137,6 +158,8 @@ def test_a_hedge_a_bound_or_a_denial_is_no_answer():
         ),
         *("It isn't 42", "The answer is not 42.", "It cannot be 42.", "42 is not correct", "42 is not the answer"),
         *("\\boxed{42} is wrong", "42 pens is incorrect", "I could not find code 42.", "x \\neq 42", "no more than 42"),
+        *("more than about 42", "upwards of 42", "almost 42", "The log doesn't have error 42.", "42 was ruled out."),
+        *("\\boxed{42!}", "\\boxed{42x}", "\\boxed{\\log_2 42}", "3 out of 42", "42 millones", "42B", "\\boxed{- 42}"),
     ]
     assert disagreements("number", "42", [], wrong) == ([], [])
 
@@ -269,3 +292,19 @@ def test_any_reply_gets_a_score(checker):
     for _ in range(600):
         reply = "".join(rng.choices(pieces, k=rng.randrange(14)))
         assert 0 <= recbench.score(checker, reply, "C" if checker == "choice" else "42") <= 1
+
+
+def test_an_options_own_text_is_no_hedge():
+    right = [
+        *(
+            "C. Cannot be determined",
+            "The answer is (C) Not enough information.",
+            "C) A and B only",
+            "answer: c) paris",
+        ),
+        "**C. Paris**\n\nWhy the others are wrong:\n- **A. London** is in the UK.\n- **B. Rome** is in Italy.",
+        *("C is the right answer; B is a common mistake.", "C is not a mammal.", "The answer is c because it is odd."),
+        *("Answer: C\n\nActually, option A is a common misconception.", "Correct answer: C\n\nIncorrect answer: A"),
+    ]
+    assert disagreements("choice", "C", right, ["Vitamin C", "(C) 7 or (D) 9"]) == ([], [])
+    assert disagreements("choice", "A", ["Option A gives it.", "I choose A here."], []) == ([], [])

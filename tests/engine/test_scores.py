@@ -68,3 +68,11 @@ def test_a_corrected_checker_goes_on_from_the_calls_of_the_broken_one(server):
     run(*server.model(), *piers(1), own_checker("1 / 0"), code=2)
     assert run(*server.model(), *piers(1), own_checker("True")).rows[0]["correct"]
     assert len(server.requests) == 1
+
+
+def test_the_prompts_own_marker_counts_as_one(server):
+    server.reply = lambda _: "9 * 2 = 18\nAnswer: $18, from 9 eggs"
+    items = own_items("c,How much?,18", "c,How much now?,9")
+    command = [*server.model(), *items, "family.checker=number", "prompt=step_by_step"]
+    assert [row["correct"] for row in run(*command).rows] == [True, False]
+    assert [row["correct"] for row in run(*command, "family.checker_version=1").rows] == [False, True]

@@ -80,6 +80,8 @@ SHOWN = [
     (-2.5, "0", "-3"),
     (0.285, "0%", "29%"),
     (1250.5, '"$"#,##0.00', "$1,250.50"),
+    (-1250, "#,##0;(#,##0)", "-1,250"),
+    (0, '_(* #,##0_);_(* (#,##0);_(* "-"_)', "0"),
     (12345, "0.00E+00", "1.23E+04"),
     (1234567890123, "General", "1234567890123"),
     (0.1 + 0.2, "General", "0.3"),
@@ -99,7 +101,7 @@ def test_a_workbooks_numbers_and_times_read_as_excel_shows_them():
         book.active.cell(book.active.max_row, 3).number_format = pattern
     book.save("t.xlsx")
     assert answers("t.xlsx") == [[shown] for *_, shown in SHOWN]
-    assert answers("t.xlsx", family=FirstRecords)[5] == ["1250.5"]
+    assert answers("t.xlsx", family=FirstRecords)[:6] == [["2"], ["0.12"], ["1.00"], ["-2"], ["28%"], ["1250.5"]]
 
 
 def test_a_float32_reads_as_it_was_written():

@@ -104,6 +104,8 @@ def test_a_path_reaches_into_a_nested_value():
         "[\"a b\", 'c',]",
         "('a b', 'c')",
         "[“a b”, “c”]",
+        "{'a b', 'c'}",
+        "array(['a b', 'c'], dtype=object)",
     ],
 )
 def test_a_list_in_a_cell_is_a_list_however_it_is_written(cell):
@@ -140,8 +142,9 @@ def test_a_list_can_be_the_answer_itself():
         ),
         ("t.log", "[12:00:01] INFO started\n[12:00:02] INFO done\n", "has no questions"),
         ("t.log", '{"level": "info"}\nTraceback:\n', "has no questions"),
+        ("t.log", '{"level": "info"} started\n', "has no questions"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_is_no_answer_or_no_question_is_refused_with_its_cause(name, data, message):
     assert message in refusal(name, data)
@@ -170,6 +173,23 @@ def test_a_comma_in_a_semicolon_file_is_ambiguous_for_number(capsys):
     assert not capsys.readouterr().err
     assert answers("t.csv", "question;answer\nq;3,5\nr;2.500\n", checker="number") == [["3,5"], ["2.500"]]
     assert "ambiguous" in capsys.readouterr().err
+    assert "with a decimal point" in refusal(
+        "t.csv", "question;answer\nq;0.125\n", checker="number", decimal_mark="comma"
+    )
+
+
+def test_hashes_mark_a_result_only_in_a_solution():
+    assert answers("t.csv", with_answer("card ending #### 1234")) == [["card ending #### 1234"]]
+    assert answers("t.csv", with_answer("2 + 2 = 4\n#### 4")) == [["4"]]
+
+
+def test_the_usual_names_win_over_a_title_with_others():
+    assert answers("t.csv", "Input,Target,\ncontext,question,answer\nc,q,a\n") == [["a"]]
+
+
+def test_a_path_compares_numbers():
+    row = {"question": "q", "votes": [{"n": 1, "text": "no"}, {"n": 10, "text": "yes"}]}
+    assert answers("t.jsonl", row, columns={"answer": "votes[?n > `2`].text"}) == [["yes"]]
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,14 @@ VERSIONS: dict[str, dict[str, Callable[..., Checker]]] = {
 """What makes each checker from its options. A changed verdict is a new version, and no version is removed."""
 
 
+_TAKE_A_MARKER = (number.number, choice.choice, names.cve, names.arxiv_id, names.one_of)
+
+
+def takes_a_marker(kind: str, version: str) -> bool:
+    """Whether it reads the text after "Answer:" otherwise than the same text alone."""
+    return VERSIONS[kind][version] in _TAKE_A_MARKER
+
+
 def require_named(kind: str) -> None:
     if kind not in NAMED:
         raise UsageError(f"There is no checker {kind!r}.", nearest(kind, NAMED) or f"Use {', '.join(NAMED)}.")

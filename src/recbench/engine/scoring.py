@@ -24,9 +24,8 @@ def score(work: Work, protocol: Protocol, family: Family, routing_sha256: str | 
     elif work.calls and work.calls[-1].stop is Stop.REFUSAL and not work.calls[-1].written_by_system:
         verdict, cause = WRONG, Cause.REFUSAL
     else:
-        answer = work.prompt.final_answer(reply)
-        verdict = family.judge(item, answer)
-        cause = None if verdict.correct else recovery.cause(answer, work.calls)
+        verdict = family.judge_reply(item, reply, work.prompt)
+        cause = None if verdict.correct else recovery.cause(work.prompt.final_answer(reply), work.calls)
     if cause not in (None, Cause.EXECUTION_ERROR) and any(_is_cut_off(call, work.prompt) for call in work.calls):
         cause = Cause.TOKEN_LIMIT
     row = Row(

@@ -13,6 +13,7 @@ from recbench.checkers.base import Checker, Verdict
 from recbench.components import PLUGIN, from_protocol, load_code
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split
+from recbench.core.prompt import Prompt
 from recbench.core.settings import Component, Local, Text, UserPath
 from recbench.core.versions import choose_version
 from recbench.formats.protocol import Cell, FamilyPin, Protocol
@@ -119,6 +120,16 @@ class Family(Component):
         else:
             checker = self.checker_for(item)
         return max(checker(reply, target) for target in item.targets)
+
+    def judge_reply(self, item: Item, reply: str, prompt: Prompt) -> Verdict:
+        """Judges the part of `reply` that the prompt set aside for the answer."""
+        answer = prompt.final_answer(reply)
+        verdict = self.judge(item, answer)
+        if answer == reply or verdict.format_exact or self.checker_file:
+            return verdict
+        if not checkers.takes_a_marker(self.checker_kind(), self.used_checker_version()):
+            return verdict
+        return self.judge(item, f"Answer: {answer}")  # in "Answer: $18 for 9 eggs", the first number counts
 
     def limitations(self) -> list[str]:
         return []

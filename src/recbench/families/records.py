@@ -16,7 +16,7 @@ from recbench.core.record import added_later
 from recbench.core.settings import Local, Text
 from recbench.families.base import MAX_ITEMS, Source
 from recbench.families.listed import Listed
-from recbench.families.questions import first, sampling, second
+from recbench.families.questions import sampling, version1, version2
 from recbench.families.questions.answers import AnswerReader
 from recbench.families.questions.choices import AnswerForm
 from recbench.families.questions.file import Question, QuestionFile, Role
@@ -74,7 +74,7 @@ class FirstRecords(Listed):
     @field_validator("columns")
     @classmethod
     def _fits_the_version(cls, columns: dict[Role, str]) -> dict[Role, str]:
-        if cls.VERSION == "1" and not columns.keys() <= first.COLUMNS.keys():
+        if cls.VERSION == "1" and not columns.keys() <= version1.COLUMNS.keys():
             raise ValueError("With family.items_version=1 there is no column group or choices")
         return columns
 
@@ -109,13 +109,15 @@ class FirstRecords(Listed):
         return [*found, aware] if self.query_aware else found
 
     def _file(self, *, needs_contexts: bool) -> QuestionFile:
-        return QuestionFile(self.required_path(), first.COLUMNS, self.columns, needs_contexts=needs_contexts)
+        return QuestionFile(self.required_path(), version1.COLUMNS, self.columns, needs_contexts=needs_contexts)
 
     def _questions(self, file: QuestionFile, remarks: Remarks) -> Iterator[Question]:
         rows = file.rows(Reading(self.sheet, self.encoding, _ENCODING_FIX))
-        return (first.read_question(row, cells, self.separator) for row, cells in rows)
+        return (version1.read_question(row, cells, self.separator) for row, cells in rows)
 
     def _read(self, phase: Phase, *, needs_contexts: bool) -> Source:
+        if self.checker_file and self.checker not in ("exact", "choice"):
+            note(f"Notice: family.checker={self.checker} has no effect, since family.checker_file replaces it.")
         file = self._file(needs_contexts=needs_contexts)
         remarks, checker = Remarks(file.path), self.make_checker() if not self.checker_file else None
         places: dict[str, str] = {}
@@ -129,7 +131,7 @@ class FirstRecords(Listed):
                 places[record["id"]] = row.place
             if self._phase_of(question, remarks) in (None, phase):
                 if "context" not in question.cells:
-                    unused.update(dict.fromkeys(name for name in row.others if len(name) > 1))
+                    unused.update(dict.fromkeys(name for name in file.other_columns(row) if len(name) > 1))
                 elif not question.context.strip():
                     remarks.warn(row, "an empty context")
                 labels = file.labels(row) if self.keep_columns else {}
@@ -233,6 +235,8 @@ class Records(FirstRecords):
                 raise ValueError(f"family.{key} needs family.checker={checker}")
         if self.answer_form and not self._shows_choices:
             raise ValueError("family.answer_form needs family.checker=choice")
+        if "choices" in self.columns and self.checker not in ("choice", "exact", "regex"):
+            raise ValueError("With family.columns.choices the answer is a letter, so pass family.checker=choice")
         if self.pattern:
             compile_pattern(self.pattern)
         return self
@@ -264,16 +268,16 @@ class Records(FirstRecords):
         return super().make_checker(**options, **({"pattern": self.pattern} if self.pattern else {}))
 
     def _file(self, *, needs_contexts: bool) -> QuestionFile:
-        usual = dict(second.COLUMNS)
+        usual = dict(version2.COLUMNS)
         if self._shows_choices:
-            usual["choices"] = second.CHOICES
+            usual["choices"] = version2.CHOICES
         return QuestionFile(self.required_path(), usual, self.columns, needs_contexts=needs_contexts)
 
     def _questions(self, file: QuestionFile, remarks: Remarks) -> Iterator[Question]:
         names = split_names(self.header) if self.header else ()
-        reading = Reading(self.sheet, self.encoding, _ENCODING_FIX, column_names=names, every_cell_format=True)
+        reading = Reading(self.sheet, self.encoding, _ENCODING_FIX, column_names=names, as_shown=True)
         answers = AnswerReader(remarks, None if self.checker_file else self.checker, self.separator, self.decimal_mark)
-        reader = second.SecondReader(remarks, answers, self._shows_choices, self.answer_form, "answer" in self.columns)
+        reader = version2.QuestionReader(remarks, answers, self._shows_choices, self.answer_form, self.columns)
         return reader.read(file.rows(reading))
 
 

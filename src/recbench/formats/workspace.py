@@ -23,6 +23,7 @@ class Notes(Record):
 
     format: Literal["recbench.workspace.v1"]
     design_sha256: Sha256
+    """The protocol's `questions_sha256`. An earlier release wrote its `design_sha256` in development too."""
     servers: tuple[KnownServer, ...]
 
 

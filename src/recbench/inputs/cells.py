@@ -26,11 +26,15 @@ def is_missing(value: object) -> bool:
 def list_in(text: str) -> list[Any] | None:
     """The texts and numbers of a list as JSON, Python or NumPy writes one. None for any other text."""
     text = text.strip()
-    is_tuple = text.startswith(("('", '("')) and text.endswith(")") and "," in text
-    if not (is_tuple or (text.startswith("[") and text.endswith("]"))):
+    if array := re.fullmatch(r"array\((\[.*\])(?:,\s*dtype=[\w<']+)?\)", text, re.DOTALL):
+        text = array[1]
+    brackets = text[:1] + text[-1:]
+    is_tuple_or_set = brackets in ("()", "{}") and text[1] in "'\"" and "," in text
+    if brackets == "[]":
+        with contextlib.suppress(ValueError, RecursionError):
+            return list(DECODER.decode(text))
+    elif not is_tuple_or_set:
         return None
-    with contextlib.suppress(ValueError, RecursionError):
-        return list(DECODER.decode(text))
     inside, at = text[1:-1].strip(), 0
     entries: list[Any] = []
     while at < len(inside):
@@ -47,7 +51,7 @@ def list_in(text: str) -> list[Any] | None:
 
 def structure_in(value: object) -> Any:
     """The list or object that a text spells out, or else `value` itself."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", "(")):
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", "(", "array(")):
         return value
     found = list_in(value)
     if found is not None:

@@ -1,10 +1,12 @@
 """Finds a value in a row by a column's name, by several names, or by a JMESPath into a nested value."""
 
+import re
 from typing import Any
 
 from recbench.core.errors import UsageError
 from recbench.inputs.cells import structure_in
 from recbench.inputs.header import Names, fold
+from recbench.inputs.objects import Number
 from recbench.inputs.reading import TableRow
 
 
@@ -61,7 +63,7 @@ class MappedColumn(Column):
         if not row.is_typed:
             cells = {name: structure_in(value) if name in self._text else value for name, value in cells.items()}
         try:
-            return self._path.search(cells)
+            return self._path.search(_with_numbers(cells))
         except (ValueError, TypeError) as error:
             raise UsageError(f"{self._key}={self._text} fails on {row.place}: {error}.", "Correct the path.") from None
 
@@ -69,6 +71,18 @@ class MappedColumn(Column):
 def split_names(text: str) -> list[str]:
     """`A,B` or `[A, B]`."""
     return [name.strip().strip("\"'") for name in text.strip().removeprefix("[").removesuffix("]").split(",")]
+
+
+def _with_numbers(value: Any) -> Any:
+    """A path may compare numbers. One such as 1.10 stays text, since it would lose its spelling."""
+    if isinstance(value, dict):
+        return {key: _with_numbers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_numbers(each) for each in value]
+    if isinstance(value, Number) and re.fullmatch(r"-?\d{1,15}(\.\d+)?", value):
+        number = float(value) if "." in value else int(value)
+        return number if str(number) == value else value
+    return value
 
 
 def _compiled(text: str) -> Any:

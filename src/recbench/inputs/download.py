@@ -29,6 +29,7 @@ def _path_or_address(value: object) -> object:
         return str(Path(value).expanduser().absolute())
     if not re.match(r"(?i:https?)://[^/?#\[\]]|https?://\[[\da-f:]+\]|hf://datasets/", str(value)):
         raise ValueError("Give a path, an https:// address, or hf://datasets/OWNER/NAME/FILE")
+    _ = urlsplit(str(value)).port  # raises for one that is out of range
     return value
 
 

@@ -40,9 +40,11 @@ class Header:
         self._path, self._required, self._known = path, required, known
 
     def find(self, rows: Sequence[Sequence[str]]) -> int | None:
-        """The index of the header. A title above it has too few of the names, or too few fields."""
+        """The index of the header. A title above it has too few fields, or not the first name of each column."""
         if self._required:
-            return next((at for at, row in enumerate(rows) if not self.lacks(row)), None)
+            fitting = [at for at, row in enumerate(rows) if not self.lacks(row)]
+            usual = {fold(names[0]) for names in self._required}
+            return min(fitting, key=lambda at: not usual <= set(map(fold, rows[at])), default=None)
         widths = [sum(bool(field.strip()) for field in row) for row in rows]
         return next((at for at, width in enumerate(widths) if width > max(widths) / 2), None)
 

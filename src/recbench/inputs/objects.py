@@ -19,6 +19,10 @@ class Number(str):
     """A JSON number, as it was written."""
 
 
+class InvalidJson(UsageError):
+    pass
+
+
 DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number, strict=False)
 
 
@@ -46,7 +50,7 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
     try:
         value = DECODER.decode(text.lstrip("\ufeff").rstrip())
     except json.JSONDecodeError as error:
-        raise UsageError(
+        raise InvalidJson(
             f"{path}, line {first_line + error.lineno - 1}, is not valid JSON: {error.msg} at column {error.colno}.",
             "Correct the JSON on that line.",
         ) from None

@@ -26,7 +26,10 @@ def read_parquet(path: Path, header: Header, reading: Reading) -> Iterator[Table
                 pyarrow.schema(_with_float32_as(field, target) for field in file.schema_arrow)
                 for target in (pyarrow.string(), pyarrow.float64())
             )
-            rows = (row for batch in file.iter_batches(256) for row in batch.cast(as_text).cast(widened).to_pylist())
+            batches = file.iter_batches(256)
+            if reading.as_shown:
+                batches = (batch.cast(as_text).cast(widened) for batch in batches)
+            rows = (row for batch in batches for row in batch.to_pylist())
             yield from named_rows(path, header, ((f"row {at}", row) for at, row in enumerate(rows, 1)))
     except (pyarrow.ArrowException, OSError) as error:
         raise UsageError(f"{path} is not a readable Parquet file: {error}", "Save it again.") from None

@@ -12,8 +12,8 @@ class Reading:
     encoding_fix: str = "Save it as UTF-8."
     column_names: Sequence[str] = ()
     """For a file that has no header."""
-    every_cell_format: bool = False
-    """An XLSX cell follows any format, such as a currency's. Otherwise only a plain one, such as `0.00`."""
+    as_shown: bool = False
+    """XLSX and float32 values read as people see them. Otherwise they read as older protocols pinned them."""
     is_whole: bool = True
     """The caller will take every row, so they are counted first."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recbench.core.errors import UsageError
-from recbench.inputs.cell_formats import shown
+from recbench.inputs.cell_formats import cell_text
 from recbench.inputs.header import SEARCHED_ROWS, Header
 from recbench.inputs.limits import require_few_rows, require_small_unpacked
 from recbench.inputs.reading import Reading, TableRow
@@ -69,5 +69,5 @@ def _filled_rows(sheet: Any) -> int:
 def _rows(sheet: Any, reading: Reading) -> Iterator[tuple[str, list[str]]]:
     sheet.reset_dimensions()  # some writers state them wrongly
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        texts = [shown(cell.value, cell.number_format, every_format=reading.every_cell_format) for cell in cells]
+        texts = [cell_text(cell.value, cell.number_format or "", as_shown=reading.as_shown) for cell in cells]
         yield f"sheet {sheet.title}, row {number}", texts

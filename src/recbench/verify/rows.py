@@ -78,7 +78,7 @@ class RowCheck:
         if self._has_newer_causes and _is_refused(row):
             computed |= _MISS
         elif answered and judge:
-            verdict = family.judge(item, self._prompt.final_answer(row.reply))
+            verdict = family.judge_reply(item, row.reply, self._prompt)
             computed |= {
                 "score": float(verdict.score),
                 "correct": verdict.correct,

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Hashable, Sequence
 
-from recbench.checkers.reading.final_answer import FinalAnswer, find_final_answer
+from recbench.checkers.reading.final_answer import find_final_answer
 from recbench.checkers.reading.hedges import gives_a_reason, is_hedged, is_ruled_out
-from recbench.checkers.reading.statements import Mention, Statement, split_statements
+from recbench.checkers.reading.statements import FinalAnswer, Mention, Statement, split_statements
 
 
 def stated_number(text: str, numbers: Sequence[Mention], given: Collection[Hashable] = ()) -> Hashable | None:
@@ -66,5 +66,7 @@ def _is_in_brackets(statement: Statement, mention: Mention) -> bool:
 
 def _is_context(statement: Statement, mention: Mention, given: Collection[Hashable]) -> bool:
     """As the 12 of "She pays $54 for the 12 mugs", where the question has 12 mugs."""
-    preposition = r"\b(?:for|in|after|over|on|during|within|across|all|from|with|at|by|than)(?: the| her| his| a)? \W*$"
+    preposition = (
+        r"\b(?:for|in|after|over|on|during|within|across|all|from|with|at|by|than|to [a-z]+)(?: the| her| his| a)? \W*$"
+    )
     return mention.value in given and bool(re.search(preposition, statement.before(mention)))

@@ -18,31 +18,45 @@ _UNIT = rf"{_DRESS}*(?P<unit>%|{_WORD}(?: {_WORD})??)??{_DRESS}*"
 _CLAUSE_STARTS = _pattern(r"\b(?:so|therefore|thus|hence|but|which means)\b|;")
 _REASON = _pattern(r"\b(?:because|since|as there)\b")
 _QUOTATION = re.compile(r'"[^"]{20,}"|“[^”]{20,}”')
-_DOUBT = _pattern(
-    r"\b(?:maybe|perhaps|possibly|probably|might|(?:could|may)(?: also)? be|not sure|unsure|guess)\b|可能|也许|或许"
+_DOUBT = _pattern(r"\b(?:maybe|perhaps|possibly|probably|not sure|unsure|guess)\b|可能|也许|或许")
+_MODAL_BEFORE = _pattern(
+    rf"\b(?:might|could|may)(?: also| well)? (?:be|have|equal)(?: about| around| in| option)?{_DRESS}*$"
+)
+_DOUBT_AFTER = _pattern(
+    rf"{_UNIT}[,.]* ?(?:maybe|perhaps|possibly|probably|I guess)(?:\W*$|\W*\d)|.*\b(?:not sure|unsure)\b"
+    rf"|{_DRESS}*(?:might|could|may) be(?: the (?:\w+ )?(?:answer|one)| it| right| correct)\b"
 )
 _NO_ANSWER = _pattern(
     r"\b(?:cannot|can't|can not|unable to|impossible to) (?:be )?(?:tell|say|know|answer|determine|sure|confirm)"
     r"|\b(?:don't|do not) know\b"
     r"|\bnot enough information\b|\banswer is \W*(?:unknown|unclear|none|neither)\b"
 )
-_TAKEN_BACK = _pattern(r"\b(?:that|this|which)(?:'s| is| was)(?: wrong| incorrect|(?: not|n't) (?:right|correct))\W*$")
+_TAKEN_BACK = _pattern(
+    r"\b(?:that|this|which)(?:'s| is| was)(?: wrong| incorrect| a mistake|(?: not|n't) (?:right|correct))\W*$"
+)
 _DENIED_BEFORE = _pattern(
-    r"(?:(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bneither|\bnor|\binstead of|\brather than|≠|!=|不是)"
-    r"(?: (?:think|believe|it|it's|that|be|is|the|a|an|answer|option|equal|to|in|at|exactly))*"
-    r"|(?:\bno|(?:\bnot|n't|\bcannot) (?:find|see|contain|mention|include|show|list))"
+    r"(?:(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bneither|\bnor|\binstead of|\brather than|\bunrelated|\bfalse that"
+    r"|\d out of|≠|!=|不是)"
+    r"(?: (?:think|believe|it|it's|that|be|is|the|a|an|answer|option|equal|related|to|in|at|exactly))*"
+    r"|(?:\bno|(?:\bnot|n't|\bcannot) (?:find|see|have|contain|mention|include|show|list))"
     rf"(?: (?!is\b|are\b){_WORD}){{0,2}})"
-    rf"{_DRESS}*$"
+    rf"{_DRESS}*$|~~$"
 )
 _DENIED_AFTER = _pattern(
-    rf"{_UNIT}(?:is|are|was|would be|seems) (?:wrong|incorrect|false|not (?:correct|right|the (?:\w+ )?answer))\b"
-    rf"|{_DRESS}*(?:(?:is|was)(?: not|n't)\b|does(?: not|n't) (?:exist|appear|apply|match|fit|work)|can(?:not|'t) be)"
+    rf"{_UNIT}(?:is|are|was|would be|seems) "
+    r"(?:wrong|incorrect|false|ruled out|not (?:correct|right|the (?:\w+ )?answer))\b"
+    rf"|{_DRESS}*(?:does(?: not|n't) (?:exist|appear|apply|match|fit|work|occur)|can(?:not|'t) be|(?:is|was) never"
+    r"|(?:is|was)(?: not|n't)(?:\W*$| (?:the|it|what|in|correct|right|valid|possible|mentioned|listed|found|present"
+    r"|relevant|related|affected|applicable|an? (?:valid|match|solution|option))\b))"
 )
 _BOUND_BEFORE = _pattern(
     r"(?:\b(?:(?:more|less|fewer|greater|smaller|larger|bigger|higher|lower) than(?: or equal to)?|at (?:least|most)"
-    r"|up to(?<!adds up to)(?<!add up to)(?<!rounds up to)(?<!round up to)(?<!rounded up to)(?<!sums up to)"
-    r"|(?<!left )over|under|above|below|exceeds?|in excess of)|(?<![-=<>])[<>]=?|[≤≥⩽⩾]|超过|大于|小于|至少)"
-    rf"{_DRESS}*$"
+    r"|up to|over|under|above|below|exceeds?|in excess of|upwards of|almost|nearly)|(?<![-=<>])[<>]=?|[≤≥⩽⩾]"
+    rf"|超过|大于|小于|至少)(?: about| approximately| around| roughly)?{_DRESS}*$"
+)
+_NO_BOUND = _pattern(
+    rf"\b(?:left over|(?:add|sum|round|come|came|total)\w* (?:\w+ )?up to){_DRESS}*$"
+    rf"|\b(?:at least|at most|up to){_DRESS}*{BOX_OPEN}$"  # the answer to a question for a minimum or a maximum
 )
 _BOUND_AFTER = _pattern(
     rf"{_UNIT}(?:or (?:so|more|less|fewer|higher|lower|greater|above|below)\b|at (?:least|most)\W*$|以上|以下)"
@@ -52,7 +66,7 @@ _OR = _pattern(
     rf"{_UNIT},? ?(?:\bor\b|或者?|\boder\b|\bou\b)"
     rf"(?:{_DRESS}|[,=]|\b(?:else|it|is|it's|about|even|option|in|[a-z])\b)*"
 )
-_OR_BEFORE = _pattern(rf"(?:\beither|(?<!, )\bor|\balternatively,?){_DRESS}*$")
+_OR_BEFORE = _pattern(rf"(?:\beither|(?<!, )\bor|(?:^\W*or|\balternatively),?(?: (?:it|the answer) is)?){_DRESS}*$")
 _OR_AFTER = _pattern(rf"{_DRESS}*,? ?or\b")
 _LIST_GLUE = _pattern(rf"(?:{_DRESS}|[,;/&|•~、，-]|\b(?:and|to)\b|\b[a-e\d][.)] )*")
 _BULLET = re.compile(r"[\s*•-]*(?:\(?(?:[A-Za-z]|\d{1,2})[.):] +)?")
@@ -62,7 +76,8 @@ def is_ruled_out(statement: Statement, mention: Mention) -> bool:
     """The statement names it to deny it, or as a bound."""
     before, after = statement.before(mention)[-60:], statement.after(mention)
     is_denied = _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after)
-    return bool(is_denied or _BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after))
+    is_a_bound = (_BOUND_BEFORE.search(before) and not _NO_BOUND.search(before)) or _BOUND_AFTER.match(after)
+    return bool(is_denied or is_a_bound)
 
 
 def gives_a_reason(statement: Statement, first: Mention, second: Mention) -> bool:
@@ -79,7 +94,9 @@ def is_hedged(statements: Sequence[Statement], index: int, answer: Mention) -> b
     statement = statements[index]
     before = _CLAUSE_STARTS.split(_QUOTATION.sub("", statement.before(answer)))[-1]
     after = _REASON.split(_QUOTATION.sub("", statement.after(answer)))[0]
-    if statement.is_question or has_doubts(f"{before} {after}") or _TAKEN_BACK.search(after):
+    if statement.is_question or has_doubts(before) or _MODAL_BEFORE.search(before):
+        return True
+    if _DOUBT_AFTER.match(after) or _NO_ANSWER.search(after) or _TAKEN_BACK.search(after):
         return True
     for later in statements[index + 1 :]:
         if later.mentions:
@@ -101,6 +118,8 @@ def _has_a_rival(statement: Statement, answer: Mention) -> bool:
                 return True
             is_restated = True
         differ = None not in (first.value, second.value) and first.value != second.value
+        if differ and isinstance(first.value, str) and re.search(r"\bor\W*$", gap):  # "(C) 7 or (D) 9"
+            return True
         if differ and _LIST_GLUE.fullmatch(gap) and not _ends_a_calculation(statement, first, gap):
             return True
     return not is_restated and bool(

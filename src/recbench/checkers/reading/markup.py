@@ -1,5 +1,6 @@
 """Takes a reply's reasoning and markup away, and keeps what marks its answer."""
 
+import logging
 import re
 import unicodedata
 from functools import cache
@@ -18,6 +19,7 @@ _REASONING_ENDS = re.compile(
 )
 _LOOK_ALIKES = str.maketrans("−‐‑–－’：（）％＄\u00a0\u2009\u202f", "-----':()%$   ")
 _LATEX_SPACE = re.compile(r"(?<=\d)\\[,;: ](?=\d{3})|\\!|\\(?:left|right|displaystyle)\b")
+_DEGREES = re.compile(r"\^(?:\\circ\b|\{\\circ\})")
 _MACROS = {
     "boxed": f"{BOX_OPEN}%s{BOX_CLOSE}",
     "fbox": f"{BOX_OPEN}%s{BOX_CLOSE}",
@@ -32,7 +34,9 @@ _MACROS = {
 
 def without_reasoning(reply: str) -> str:
     """A reply whose reasoning never ends has said nothing."""
-    text = _REASONING_ENDS.split(reply)[-1]
+    *closed, text = _REASONING_ENDS.split(reply)
+    if not text.strip():  # the answer came first, if there is one
+        text = "".join(part[: found.start()] for part in closed if (found := _REASONING_STARTS.search(part)))
     return "" if _REASONING_STARTS.search(text) else text
 
 
@@ -52,13 +56,13 @@ def plain(reply: str) -> str:
 
 def _latex_as_text(text: str) -> str:
     # In a reply, "%" starts no comment, "$" is often money, and "\(" may never close.
-    escaped = re.sub(r"(?<!\\)([%$])", r"\\\1", _LATEX_SPACE.sub("", text))
+    escaped = re.sub(r"(?<!\\)([%$])", r"\\\1", _LATEX_SPACE.sub("", _DEGREES.sub("°", text)))
     escaped = re.sub(r"(?<!\\)\\[][()]|\\(?:begin|end)\{[\w*]+\}", " ", escaped)
     converter, syntax = _latex_reader()
     try:
         converted: str = converter.latex_to_text(escaped, latex_context=syntax)
     except Exception:  # it has no error class of its own for broken or endlessly nested LaTeX
-        return ""
+        return text
     return converted.translate(_LOOK_ALIKES)
 
 
@@ -66,6 +70,7 @@ def _latex_as_text(text: str) -> str:
 def _latex_reader() -> tuple[Any, Any]:
     from pylatexenc import latex2text, latexwalker, macrospec
 
+    logging.getLogger("pylatexenc").addHandler(logging.NullHandler())  # it would print each flaw of a reply
     syntax = latexwalker.get_default_latex_context_db().filter_context(keep_which=["macros"])
     arguments = [macrospec.MacroSpec(name, "{" * form.count("%s")) for name, form in _MACROS.items()]
     syntax.add_context_category("answers", macros=arguments, prepend=True)

@@ -4,12 +4,14 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from recbench.checkers.reading.markup import BOX_CLOSE
+from recbench.checkers.reading.markup import BOX_CLOSE, BOX_OPEN
 from recbench.checkers.reading.statements import Mention
 
 SCALES = {
     **{"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
-    **{"lakh": 10**5, "crore": 10**7, "millionen": 10**6, "mio": 10**6, "mn": 10**6, "bn": 10**9},
+    **{"lakh": 10**5, "crore": 10**7, "mn": 10**6, "bn": 10**9, "thousands": 10**3, "tausend": 10**3},
+    **dict.fromkeys(("millions", "millionen", "mio", "millón", "millones", "milioni", "milhões"), 10**6),
+    **dict.fromkeys(("billions", "milliard", "milliards", "milliarde", "milliarden", "mrd", "miliardi"), 10**9),
     **{
         "k": 10**3,
         "m": 10**6,
@@ -33,28 +35,30 @@ _DIGITS = (
     r"|(?<!\d,)\d+,\d+(?!\d|[.,]\d)|\d+(?:\.\d+)?|(?<![\w.])\.\d+"
 )
 _POWER = r"\^[{(]?(?P<%s>-?\d{1,3})(?![\d.]\d)[})]?"
-_SCALE_WORDS = "|".join(word for word in SCALES if word.isascii() and len(word) > 1)
+_SCALE_WORDS = "|".join(word for word in SCALES if len(word) > 1)
 _NUMBER = re.compile(
     r"(?<![A-Za-z\d])(?<!\d\.)(?<![A-Za-z\d]_)"
-    r"(?P<sign>(?<![)%}])-|(?i:minus|negative) |[负負])?"
+    rf"(?P<sign>(?<![)%}}])-|(?<=[{BOX_OPEN}=])- |(?<== )- |(?i:minus|negative) |[负負])?"
     rf"(?P<currency>{_CURRENCY}{{1,2}} ?)?(?P<late_sign>-)?"
-    r"(?:(?:(?P<whole>\d+)(?: and | ?(?=\{)| ))?(?P<fraction>\{-?[\d.,]+\}/\{-?[\d.,]+\}|\d+/\d+(?![\d/]|[.,]\d))"
+    r"(?:(?:(?P<whole>\d+)(?: and | ?(?=\{)| ))?(?P<fraction>\{-?[\d.,]+\}/\{-?[\d.,]+\}|\d+ ?/ ?\d+(?![\d/]|[.,]\d))"
     rf"|(?P<digits>{_DIGITS})(?!\d|\.\d)"
     rf"(?:[eE](?P<exponent>[-+]?\d{{1,3}})(?!\d)| ?[×x*·⋅] ?10{_POWER % 'tens'}|{_POWER % 'power'})?)"
-    rf"(?P<scales>(?:[ *{BOX_CLOSE}-]*(?i:{_SCALE_WORDS})\b)+|[kKM]\b|(?(currency)[mbB]\b|(?!))|[千万萬만亿億]+)?"
+    rf"(?P<scales>(?:[ *{BOX_CLOSE}-]*(?i:{_SCALE_WORDS})\b)+|[kKMB]\b|(?(currency)[mb]\b|(?!))|[千万萬만亿億]+)?"
 )
 _OPERATOR = r"(?:[+×÷·⋅±]|(?<!\*)\*(?!\*)|\b(?:plus|minus|times|divided by|multiplied by)\b)"
 _OPENING, _CLOSING = r"[\s({$*]*", r"[\s)}%]*"
 _OPERAND_BEFORE = re.compile(
     rf"(?:\d(?: ?[A-Za-z]+){{0,2}}|[)}}%π]|\b[a-z]){_CLOSING}(?:[+×÷·⋅^±]|\*(?= |$)|plus|minus|times|d by){_OPENING}$"
-    rf"|(?:[\d)}}%]|\b[a-z]) *(?:/|[-x](?= )|-$){_OPENING}$|\d[x:万萬亿億]$"
-    rf"|(?:[√∛±]|\b(?:log|ln|sqrt|sin|cos|tan|square root of)){_OPENING}$|\}}\{{$"
+    rf"|(?:[\d)}}%]|\b[a-z]) *(?:/|[-x](?= )|-$){_OPENING}$|\d[x:万萬亿億]$|\b1 in $"
+    rf"|(?:[√∛±]|\b(?:log(?:_\S+)?|ln|sqrt|sin|cos|tan|square root of)){_OPENING}$|\}}\{{$"
 )
 _OPERAND_AFTER = re.compile(
     rf"(?: ?[A-Za-z]+){{0,2}}{_CLOSING}{_OPERATOR}{_OPENING}[-\d√π]"
-    rf"|{_CLOSING}(?:[-/x]{_OPENING}[\d√π]|[-+] *[a-z]\b|[√π^]|/\{{)|:\d|\.\d*\^"
+    rf"|{_CLOSING}(?:[-/x]{_OPENING}[\d√π]|[-+] *[a-z]\b|[√π]|\^(?!\W*(?:st|nd|rd|th))|/\{{)"
+    rf"|:\d|\.\d*\^|[!inxyz]{BOX_CLOSE}"
 )
-_NOT_A_VALUE = re.compile(r"(?:[A-Za-z}.] ?\^[{(]?|_\{|(?i:\bstep) )$")
+_NOT_A_VALUE = re.compile(r"(?:[A-Za-z}.] ?\^[{(]?|[A-Za-z]_\{|(?i:\bstep) )$")
+_BELOW_ZERO = re.compile(r" ?(?:degrees|°[CF]?)? ?below zero")
 _ENUMERATOR = re.compile(r"^[ #*]*(\d{1,2})[.)] +\S", re.MULTILINE)
 
 
@@ -91,9 +95,10 @@ def _value(found: re.Match[str], unscaled: frozenset[str]) -> Fraction | None:
         value = _fraction(found) if found["fraction"] else _decimal(found)
     except (ValueError, ZeroDivisionError):
         return None
-    for word in re.findall(r"[a-z]+|[^\W\x00-\x7f]", (found["scales"] or "").lower()):
+    for word in re.findall(r"[a-zóõ]+|\w", (found["scales"] or "").lower()):
         value *= 1 if word in unscaled else SCALES[word]
-    return -value if found["sign"] or found["late_sign"] else value
+    is_below_zero = _BELOW_ZERO.match(found.string, found.end())
+    return -value if found["sign"] or found["late_sign"] or is_below_zero else value
 
 
 def _fraction(found: re.Match[str]) -> Fraction:

@@ -7,6 +7,12 @@ from typing import NamedTuple
 
 # The full stop of "B. Paris" or "2. Add them" ends nothing.
 _END = re.compile(r"(?P<label>^[ \t*(]*(?:[A-Za-z]|\d{1,2})\. +)|[.!?]+[\"'*_)”]*(?: +|$)|[。！？]|\n", re.MULTILINE)
+_ASIDE = re.compile(
+    r"[\W_]*(?:(?:wait|now), )?(?:let(?:'s| me| us) |to )?(?:double-)?(?:check|verif)"
+    r"|[\W_]*(?:note|explanation|assuming|confidence)\b",
+    re.IGNORECASE,
+)
+_CONCLUSION = re.compile(r"[\W_]*(?:so|therefore|thus|hence|then|now|finally|in total|altogether)\b", re.IGNORECASE)
 
 
 class Mention(NamedTuple):
@@ -31,6 +37,16 @@ class Statement(NamedTuple):
     def is_question(self) -> bool:
         return self.text.rstrip(" \n\"'*_)”").endswith(("?", "？"))
 
+    @property
+    def is_an_aside(self) -> bool:
+        return bool(_ASIDE.match(self.text))
+
+    @property
+    def concludes(self) -> bool:
+        """It draws a conclusion, or ends in the result of a calculation."""
+        ends_in_a_result = bool(self.mentions) and self.before(self.mentions[-1]).rstrip(" $*").endswith("=")
+        return not self.is_an_aside and (ends_in_a_result or bool(_CONCLUSION.match(self.text)))
+
     def before(self, mention: Mention) -> str:
         """Enough to judge the mention by."""
         at = mention.start - self.start
@@ -45,6 +61,17 @@ class Statement(NamedTuple):
 
     def between(self, first: Mention, second: Mention) -> str:
         return self.text[first.end - self.start : second.start - self.start]
+
+
+class FinalAnswer(NamedTuple):
+    statement: int
+    """The index of the statement that gives it."""
+    mentions: list[Mention]
+    """Those of its mentions that may be the answer."""
+    comes_first: bool = False
+    """A marker stands before the answer, and what follows is a remark. Otherwise the answer comes last."""
+    is_marked: bool = True
+    """By a marker, by emphasis, or by a word such as "therefore"."""
 
 
 def split_statements(text: str, mentions: Sequence[Mention]) -> list[Statement]:

@@ -8,22 +8,32 @@ from recbench.checkers.reading.markup import BOX_CLOSE, BOX_OPEN, plain, visible
 from recbench.checkers.reading.statements import Mention
 
 _ALONE = re.compile(r"[\W_]*([A-Za-z])[\W_]*")
-_VERBS = r"(?:or|and|is|was|would|seems|because|since|as|but|fits|matches)\b"
+_AS_A_WORD = (
+    r"(?<![a-z,:] )A (?!(?:or|and|is|was|would|seems|because|since|as|but|fits|matches)\b)[a-z\d]|(?<!ption )I [a-z]"
+)
+_NAMED_BY_A_LETTER = "".join(
+    f"(?<!(?i:{noun}) )" for noun in ("vitamin", "hepatitis", "plan", "type", "group", "class", "grade")
+)
 _LETTER = re.compile(
     r"(?<![A-Za-z\d°'/&-])(?<![A-Za-z]\.)(?<![A-Za-z\d]_)(?:"
-    # "A" and "I" are words too.
-    rf"(?![AI] (?!{_VERBS})[a-z\d]|I (?:was|would))[A-Z](?![A-Za-z\d'+#]|[-.][A-Za-z])"
+    rf"(?!{_AS_A_WORD}){_NAMED_BY_A_LETTER}[A-Z](?![A-Za-z\d'+#]|[-.][A-Za-z])"
     rf"|(?<=[(\[{BOX_OPEN}])[a-z](?=[)\]{BOX_CLOSE}])|\A[a-z](?=[.)] )"
-    r"|(?:(?<=: )|(?<=is )|(?<=ption )|(?<=\*\*))[a-z](?=[.)*]* *(?:\n|\Z))"
+    r"|(?:(?<=: )|(?<=is )|(?<=ption )|(?<=\*\*))[a-z](?=[.*]* *(?:\n|\Z)|\)|,? (?:because|since)\b)"
     r")|(?<=[A-Z]/)[A-Z]\b"
 )
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(ord("Ａ"), ord("Ｚ") + 1)}
-_TEXT_OF_AN_OPTION = re.compile(r"[*_]*[.):][*_]* +(?:(?!(?:or|and|not|but|so|is)\b)[^\W\d]+ +)+", re.IGNORECASE)
+_WITH_ITS_TEXT = re.compile(r"(?P<letter>(?<![\w'])[A-Z][*_]*[.):][*_]* +)(?P<text>[^\n.?!*]+)")
+_GOES_ON = re.compile(
+    r"^(?i:or|and|is|was|but|actually|wait|maybe|no(?=,))\b|\b(?i:answer|so|therefore|thus|correct|incorrect|wrong)\b"
+    r"|\([A-Z]\)|\b[A-Z]\)|\bor [A-Z]$"
+)
+"""What shows that the words after a letter are the reply's own, and not the text of that option."""
 
 
 def choice() -> Checker:
     def check(reply: str, expected: str) -> Verdict:
-        text, truth = plain(reply).translate(_FULL_WIDTH), _ALONE.fullmatch(plain(expected))
+        text = _without_option_texts(plain(reply).translate(_FULL_WIDTH))
+        truth = _ALONE.fullmatch(plain(expected))
         if truth is None or stated_name(text, _letters(text)) != truth[1].upper():
             return WRONG
         return Verdict(True, bool(_ALONE.fullmatch(visible(reply))))
@@ -34,9 +44,11 @@ def choice() -> Checker:
 def _letters(text: str) -> list[Mention]:
     if alone := _ALONE.fullmatch(text):
         return [Mention(*alone.span(1), alone[1].upper())]
-    letters: list[Mention] = []
-    for found in _LETTER.finditer(text):
-        # As the C of "B. Vitamin C".
-        if not (letters and _TEXT_OF_AN_OPTION.fullmatch(text, letters[-1].end, found.start())):
-            letters.append(Mention(*found.span(), found[0].upper()))
-    return letters
+    return [Mention(*found.span(), found[0].upper()) for found in _LETTER.finditer(text)]
+
+
+def _without_option_texts(text: str) -> str:
+    """An option may say "Cannot be determined" or "A and B only"."""
+    return _WITH_ITS_TEXT.sub(
+        lambda found: found[0] if _GOES_ON.search(found["text"]) else f"{found['letter']}text", text
+    )

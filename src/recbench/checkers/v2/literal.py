@@ -18,7 +18,7 @@ _IS_WORD_CHARACTER = regex.compile(_WORD_CHARACTER, regex.VERSION1).match
 
 def exact() -> Checker:
     def check(reply: str, expected: str) -> Verdict:
-        right = _bare(expected) in _unwrappings(_folded(reply), {**_QUOTES, "*": "*"})
+        right = _bare(expected) in _unwrappings(_folded(reply), {**_QUOTES, "*": "*", "_": "_"})
         return Verdict(right, right)
 
     return check
@@ -29,6 +29,8 @@ def contains() -> Checker:
 
     def check(reply: str, expected: str) -> Verdict:
         text, answer = _folded(reply), _bare(expected)
+        if "*" not in answer:
+            text = text.replace("**", "")
         places = (found.start() for found in re.finditer(f"(?={re.escape(answer)})", text))
         if not answer or not any(_stands_whole(text, at, at + len(answer)) for at in places):
             return WRONG
@@ -84,7 +86,7 @@ def _unwrappings(text: str, pairs: dict[str, str]) -> list[str]:
     forms: list[str] = []
     while text and len(forms) < 20:
         forms.append(text)
-        if text[-1] in ".。":
+        if re.search(r"[^\s.][.。]$", text[-2:]):
             text = text[:-1].strip()
         elif len(text) > 2 and pairs.get(text[0]) == text[-1]:
             text = text[1:-1].strip()
@@ -98,9 +100,11 @@ def _unwrappings(text: str, pairs: dict[str, str]) -> list[str]:
 def _stands_whole(text: str, start: int, end: int) -> bool:
     """It is no part of a longer word or number, as 308 is of 1,308 and -308."""
     before, after = text[max(start - 2, 0) : start], text[end : end + 2]
-    if text[start].isdigit() and re.search(r"\d[.,]$|(?<!\w)[-.]$", before):
+    if text[start].isdigit() and re.search(r"\d[.,:/]$|(?<!\w)[-.]$|-[$€£]$", before):
         return False
-    if text[end - 1].isdigit() and re.match(r"[.,]\d", after):
+    if text[end - 1].isdigit() and re.match(r"[.,:/]\d", after):
+        return False
+    if text[end - 1].isalpha() and after.startswith(("++", "#")):  # C is not C++
         return False
     edges = ((before[-1:], text[start]), (after[:1], text[end - 1]))
     return not any(_IS_WORD_CHARACTER(outside) and _IS_WORD_CHARACTER(inside) for outside, inside in edges)

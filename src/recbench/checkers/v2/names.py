@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from recbench.checkers.base import WRONG, Checker, Verdict
 from recbench.checkers.reading.answer import repeats, stated_name
-from recbench.checkers.reading.final_answer import after_last_marker
 from recbench.checkers.reading.hedges import has_doubts
+from recbench.checkers.reading.markers import markers_in
 from recbench.checkers.reading.markup import plain, visible
 from recbench.checkers.reading.statements import Mention
 from recbench.checkers.text import canonical
@@ -57,7 +57,7 @@ def sequence_of(steps: Sequence[str]) -> Checker:
 
     def check(reply: str, expected: str) -> Verdict:
         text = plain(reply)
-        answer = after_last_marker(text)
+        answer = text[max((marker.end() for marker in markers_in(text)), default=0) :]
         last_line = answer.rpartition("\n")[2]
         if len(order(last_line)) >= len(order(expected)) and has_other_words(answer.removesuffix(last_line)):
             answer = last_line

@@ -10,8 +10,9 @@ from recbench.inputs.objects import Number
 from recbench.inputs.reading import TableRow
 from recbench.inputs.table import as_text
 
-_RESULT_OF_A_SOLUTION = re.compile(r"\s#### *(-?\$?[\d,.]*\d)\s*\Z")  # as in GSM8K
+_RESULT_OF_A_SOLUTION = re.compile(r"(?P<before>\s)#### *(?P<result>-?\$?[\d,.]*\d)\s*\Z")  # as in GSM8K
 _ONE_GROUP_OF_THREE = r"(?<![\d.,])[1-9]\d{0,2}%s\d{3}(?![\d]|[.,]\d)"
+_GROUPED_BY_POINTS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:\.\d{3})+(?!\.?\d)")
 _UNQUOTED_LIST = re.compile(r"\[[^\[\]]+,[^\[\]]+\]")
 _AS_ONE_ANSWER = 'If that is the answer itself, put it in a list, as in ["ANSWER"].'
 
@@ -44,6 +45,8 @@ class AnswerReader:
             )
         texts = [self._text(row, entry) for entry in self._entries(row, value)]
         parts = [part.strip() for text in texts for part in (text.split(self.separator) if self.separator else [text])]
+        if len(parts) > len(texts) and any(map(is_missing, parts)):
+            raise self.remarks.error(row, "has NaN or an error among its answers", "Remove it.")
         return [self._result(row, part) for part in parts if part]
 
     def _entries(self, row: TableRow, value: object) -> list[Any]:
@@ -54,8 +57,10 @@ class AnswerReader:
             return value if isinstance(value, list) else [value]
         parsed = structure_in(value)
         if parsed and is_list_of_texts(parsed):
+            if row.is_typed and not value.lstrip().startswith('["'):
+                self.remarks.warn(row, "a list in a string, each entry of which counts as right", _AS_ONE_ANSWER)
             return list(parsed)
-        if row.is_typed or self.checker == "regex":  # a JSON string is text, and so is the pattern [12]
+        if row.is_typed or self.checker == "regex":  # in JSON, "[1, 2]" is text on purpose. So is the pattern [12].
             return [value]
         if isinstance(parsed, list) and not any(isinstance(each, list | dict) for each in parsed):
             if not any(type(each) is str for each in parsed):
@@ -80,10 +85,17 @@ class AnswerReader:
         return as_text(entry)
 
     def _result(self, row: TableRow, answer: str) -> str:
-        if self.checker and (result := _RESULT_OF_A_SOLUTION.search(answer)):
-            return result[1]
+        solution = _RESULT_OF_A_SOLUTION.search(answer)
+        if solution and self.checker and (self.checker == "number" or solution["before"] == "\n"):
+            return solution["result"]
+        if self.decimal_mark and row.separator is None:
+            raise self.remarks.error(row, "is not CSV, so family.decimal_mark does not apply", "Leave it out.")
         if self.decimal_mark == "comma":
-            return re.sub(r"(?<=\d)\.(?=\d{3})", "", answer).replace(",", ".")
+            without_groups = _GROUPED_BY_POINTS.sub(lambda found: found[0].replace(".", ""), answer)
+            if re.search(r"\.\d", without_groups):
+                cause = f"has the answer {answer[:60]!r} with a decimal point, and family.decimal_mark is comma"
+                raise self.remarks.error(row, cause, "Write all answers with one decimal mark.")
+            return without_groups.replace(",", ".")
         if self.checker == "number" and row.separator == ";" and self.decimal_mark is None:
             fix = "Pass family.decimal_mark=comma or family.decimal_mark=point."
             if found := re.search(_ONE_GROUP_OF_THREE % ",", answer):

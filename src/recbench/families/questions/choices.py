@@ -87,6 +87,11 @@ def answer_form(file: object, rows: list[Answered], declared: AnswerForm | None)
             f"{file} reads two ways: each answer could be an option's text or its number.",
             f"Pass family.answer_form=text or family.answer_form={' or '.join(rivals)}.",
         )
+    if form == "letter" and "text" in rivals:
+        note(
+            f"Warning: the answers of {file} were read as the letters of options, though they are their texts too. "
+            "For that reading, pass family.answer_form=text."
+        )
     if form == "index0" and rivals:
         note(
             f"Warning: the answers of {file} were read as counting from 0, as MMLU's do, so 1 is B. "

@@ -8,11 +8,13 @@ from recbench.core.errors import UsageError
 from recbench.core.hashing import well_formed
 from recbench.inputs.columns import Column, MappedColumn
 from recbench.inputs.header import Header, MissingColumns
+from recbench.inputs.objects import InvalidJson
 from recbench.inputs.reading import Reading, TableRow
 from recbench.inputs.table import as_text, read_table
 
 Role = Literal["context", "question", "answer", "id", "first_question", "split", "group", "choices"]
 MAX_LABEL_CHARACTERS = 1000
+_GIVE_QUESTIONS = "Give a file of questions with their answers."
 
 
 class Question(NamedTuple):
@@ -49,16 +51,24 @@ class QuestionFile:
         """Each with the value of every role whose column it has."""
         required = [self._columns[role].names for role in self._required]
         header = Header(self.path, required, [column.names for column in self._columns.values()])
+        row = None
         try:
             for row in read_table(self.path, header, reading):
                 yield row, {role: column.value(row) for role, column in self._columns.items() if column.name_in(row)}
         except MissingColumns as error:
             raise self._explained(error) from None
+        except InvalidJson:
+            if row is None and self.path.suffix.lower() == ".log":
+                raise UsageError(f"{self.path} is a log, and has no questions.", _GIVE_QUESTIONS) from None
+            raise
+
+    def other_columns(self, row: TableRow) -> dict[str, Any]:
+        used = {name for role, column in self._columns.items() if role != "group" for name in column.names_in(row)}
+        return {name: value for name, value in (row.others | row.values).items() if name not in used}
 
     def labels(self, row: TableRow) -> dict[str, str]:
-        """The other columns. A longer value is a document or a vector, which nobody slices by."""
-        used = {name for role, column in self._columns.items() if role != "group" for name in column.names_in(row)}
-        others = {name: value for name, value in (row.others | row.values).items() if name not in used}
+        """A longer value is a document or a vector, which nobody slices by."""
+        others = self.other_columns(row)
         small = {name: value for name, value in others.items() if not isinstance(value, list) or len(value) <= 100}
         texts = {well_formed(name): as_text(value) for name, value in small.items()}
         return {name: text for name, text in texts.items() if 0 < len(text) <= MAX_LABEL_CHARACTERS}
@@ -69,7 +79,7 @@ class QuestionFile:
         if "question" not in self._mapped and {"question", "answer"} <= set(roles):
             return UsageError(
                 f"{self.path} has no questions: it has no column question or answer, and begins with {error.found}.",
-                f"Give a file of questions with their answers. If this is one, name its columns: {mappings}, "
+                f"{_GIVE_QUESTIONS} If this is one, name its columns: {mappings}, "
                 "or family.header=question,answer for one without a header.",
             )
         fix = f"Rename it, or pass {mappings}."

@@ -1,14 +1,15 @@
 """Version 2 of how a row's cells are read: question sets as they are published."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any
 
+from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.families.questions import first
+from recbench.families.questions import version1
 from recbench.families.questions.answers import AnswerReader, squad_answers
 from recbench.families.questions.choices import Answered, AnswerForm, answer_form, read_options
 from recbench.families.questions.file import Question, Role
@@ -18,7 +19,7 @@ from recbench.inputs.header import fold
 from recbench.inputs.reading import TableRow
 from recbench.inputs.table import as_text
 
-COLUMNS: dict[Role, tuple[str, ...]] = first.COLUMNS | {
+COLUMNS: dict[Role, tuple[str, ...]] = version1.COLUMNS | {
     "context": ("context", "contexts"),
     "question": ("question", "input"),
     "answer": ("answer", "answers", "target", "ground_truth", "ground_truths"),
@@ -29,16 +30,24 @@ _AN_OPTION = re.compile(r"(?<!\w)[Bb][.):]")
 
 
 @dataclass(frozen=True)
-class SecondReader:
+class QuestionReader:
     remarks: Remarks
     answers: AnswerReader
     shows_choices: bool
     form: AnswerForm | None
-    is_answer_mapped: bool
+    mapped: Collection[Role]
 
     def read(self, rows: Iterable[tuple[TableRow, dict[Role, Any]]]) -> Iterator[Question]:
         questions = (question for row, cells in rows if (question := self._question(row, cells)))
-        return self._with_options(list(questions)) if self.shows_choices else questions
+        has_group_column = False
+        for question in self._with_options(list(questions)) if self.shows_choices else questions:
+            has_group_column = has_group_column or "group" in question.cells
+            yield question
+        if has_group_column and "group" not in self.mapped:
+            note(
+                f"Notice: the column group of {self.remarks.file} is taken to name each item's document. "
+                "If it means something else, rename it."
+            )
 
     def _question(self, row: TableRow, cells: dict[Role, Any]) -> Question | None:
         others = {fold(name): value for name, value in row.others.items()}
@@ -46,7 +55,7 @@ class SecondReader:
         if squad == [] or others.get("is_impossible") is True:
             self.remarks.warn(row, "no answer in their context, as in SQuAD 2.0", "They are left out.")
             return None
-        if not self.is_answer_mapped:
+        if "answer" not in self.mapped:
             for name in others.keys() & {"target", "ground_truth", "ground_truths"}:
                 fix = f"If that is the truth, pass family.columns.answer={name}."
                 self.remarks.warn(row, f"a column {name} beside the one that was taken as the answer", fix)
@@ -55,7 +64,10 @@ class SecondReader:
         answers = self.answers.read(row, cells["answer"])
         if not self.shows_choices:
             self._check_unshown_choices(row, others, answers)
-        group = cells.get("group", others.get("title") if squad else None)
+        is_squad = squad or squad_answers(row.values.get("answers"))
+        group = _text(cells.get("group", others.get("title") if is_squad else None)).strip()
+        if "group" in cells and not group:
+            self.remarks.warn(row, "an empty group", "Those with the same context are a group.")
         return Question(
             row,
             cells,
@@ -63,7 +75,7 @@ class SecondReader:
             question=_text(cells["question"]).strip(),
             first_question=_text(cells.get("first_question")).strip(),
             answers=answers,
-            group=_text(group).strip(),
+            group=group,
         )
 
     def _check_unshown_choices(self, row: TableRow, others: dict[str, Any], answers: list[str]) -> None:
