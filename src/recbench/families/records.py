@@ -9,8 +9,6 @@ from recbench.checkers import require_named
 from recbench.checkers.base import Checker
 from recbench.checkers.v2.literal import compile_pattern
 from recbench.console import note
-from recbench.core.errors import UsageError
-from recbench.core.hashing import sha256_json
 from recbench.core.item import Item, Phase, Split
 from recbench.core.record import added_later
 from recbench.core.settings import Local, Text
@@ -20,16 +18,11 @@ from recbench.families.questions import sampling, version1, version2
 from recbench.families.questions.answers import AnswerReader
 from recbench.families.questions.choices import AnswerForm
 from recbench.families.questions.file import Question, QuestionFile, Role
+from recbench.families.questions.record_maker import RecordMaker
 from recbench.families.questions.remarks import Remarks
-from recbench.formats.sources import LABELS
 from recbench.inputs.columns import split_names
 from recbench.inputs.reading import Reading
-from recbench.inputs.table import as_text
 
-_SPLITS = {
-    **dict.fromkeys(("development", "dev", "train", "validation", "val"), Phase.DEVELOPMENT),
-    **dict.fromkeys(("holdout", "test"), Phase.HOLDOUT),
-}
 _PROMPT = (
     "Text:\n{context}\n\nQuestion: {question}\n\n"
     "Find the answer in the text and reply with that answer only. If there is none, answer RETRIEVE."
@@ -119,75 +112,17 @@ class FirstRecords(Listed):
         if self.checker_file and self.checker not in ("exact", "choice"):
             note(f"Notice: family.checker={self.checker} has no effect, since family.checker_file replaces it.")
         file = self._file(needs_contexts=needs_contexts)
-        remarks, checker = Remarks(file.path), self.make_checker() if not self.checker_file else None
-        places: dict[str, str] = {}
-        unused: dict[str, None] = {}
-        for number, question in enumerate(self._questions(file, remarks), 1):
-            row, record = question.row, self._record(question, number, remarks, checker)
-            if "id" in question.cells:
-                if record["id"] in places:
-                    cause = f"repeats the id {record['id']!r} of {places[record['id']]}"
-                    raise remarks.error(row, cause, "Give each row its own id.")
-                places[record["id"]] = row.place
-            if self._phase_of(question, remarks) in (None, phase):
-                if "context" not in question.cells:
-                    unused.update(dict.fromkeys(name for name in file.other_columns(row) if len(name) > 1))
-                elif not question.context.strip():
-                    remarks.warn(row, "an empty context")
-                labels = file.labels(row) if self.keep_columns else {}
-                yield {**record, LABELS: labels} if labels else record
-        if unused:
-            note(
-                f"Notice: {file.path} has no context column, so its items have none. "
-                f"If it is one of {', '.join(list(unused)[:10])}, pass family.columns.context=NAME."
-            )
-        remarks.print()
-
-    def _record(self, question: Question, number: int, remarks: Remarks, checker: Checker | None) -> dict[str, Any]:
-        item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
-        for role, value in {"question": question.question, "answer": question.answers, "id": item_id}.items():
-            if not value:
-                mapping = f", or correct family.columns.{role}" if role in self.columns else ""
-                raise remarks.error(question.row, f"has no {role}", f"Fill it in, or remove that row{mapping}.")
-        for answer in question.answers:
-            if checker and not self._can_accept(checker, answer):
-                cause = f"has the answer {answer[:60]!r}, which the {self.checker} checker can never accept"
-                raise remarks.error(question.row, cause, "Correct it, or choose another family.checker.")
-        record = {
-            "id": item_id,
-            "context": question.context,
-            "question": question.question,
-            "first_question": question.first_question or (question.question if self.query_aware else None),
-            "answers": list(dict.fromkeys(question.answers)),
-        }
-        return {**record, "group": question.group} if question.group else record
-
-    def _can_accept(self, checker: Checker, answer: str) -> bool:
-        if self.checker != "regex":
-            return checker(answer, answer).correct
-        try:
-            checker(answer, answer)
-        except UsageError:
-            return False
-        return True
-
-    def _phase_of(self, question: Question, remarks: Remarks) -> Phase | None:
-        """None where the file is not divided."""
-        cells = question.cells
-        if "split" not in cells:
-            if self.holdout_share is None:
-                return None
-            # Of the cells as they are written, so that a row is on the same side in every version.
-            content = [as_text(cells.get("context")), as_text(cells["question"]).strip()]
-            position = int(sha256_json(content)[-12:], 16) / 16**12
-            return Phase.HOLDOUT if position < self.holdout_share else Phase.DEVELOPMENT
-        if self.holdout_share is not None:
-            raise UsageError(
-                f"{remarks.file} has a split column, and family.holdout_share is set too.", "Use one of them."
-            )
-        if (name := as_text(cells["split"]).strip().lower()) not in _SPLITS:
-            raise remarks.error(question.row, f"has the split {name!r}", "Write development or holdout.")
-        return _SPLITS[name]
+        remarks = Remarks(file.path)
+        maker = RecordMaker(
+            file,
+            remarks,
+            checker_kind=self.checker,
+            checker=None if self.checker_file else self.make_checker(),
+            holdout_share=self.holdout_share,
+            query_aware=self.query_aware,
+            keep_columns=self.keep_columns,
+        )
+        return maker.records(self._questions(file, remarks), phase)
 
 
 class Records(FirstRecords):

@@ -13,6 +13,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 _DRESS = rf"[\s*_$€£¥₹\"'`()\[\]{{}}{BOX_OPEN}{BOX_CLOSE}]"
+"""What may stand between a word and its value: spaces, emphasis, currency and brackets."""
 _WORD = r"[^\W\d_]+"
 _UNIT = rf"{_DRESS}*(?P<unit>%|{_WORD}(?: {_WORD})??)??{_DRESS}*"
 _CLAUSE_STARTS = _pattern(r"\b(?:so|therefore|thus|hence|but|which means)\b|;")

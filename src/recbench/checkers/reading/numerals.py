@@ -7,57 +7,60 @@ from fractions import Fraction
 from recbench.checkers.reading.markup import BOX_CLOSE, BOX_OPEN
 from recbench.checkers.reading.statements import Mention
 
-SCALES = {
-    **{"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
-    **{"lakh": 10**5, "crore": 10**7, "mn": 10**6, "bn": 10**9, "thousands": 10**3, "tausend": 10**3},
-    **dict.fromkeys(("millions", "millionen", "mio", "millón", "millones", "milioni", "milhões"), 10**6),
-    **dict.fromkeys(("billions", "milliard", "milliards", "milliarde", "milliarden", "mrd", "miliardi"), 10**9),
-    **{
-        "k": 10**3,
-        "m": 10**6,
-        "b": 10**9,
-        "千": 10**3,
-        "万": 10**4,
-        "萬": 10**4,
-        "만": 10**4,
-        "亿": 10**8,
-        "億": 10**8,
-    },
+_SCALE_NAMES = {
+    12: "dozen",
+    100: "hundred",
+    10**3: "thousand thousands tausend k 千",
+    10**4: "万 萬 만",
+    10**5: "lakh",
+    10**6: "million millions millionen millón millones milioni milhões mio mn m",
+    10**7: "crore",
+    10**8: "亿 億",
+    10**9: "billion billions milliard milliards milliarde milliarden miliardi mrd bn b",
+    10**12: "trillion",
 }
-_MAX_DIGITS = 1000
+SCALES = {name: factor for factor, names in _SCALE_NAMES.items() for name in names.split()}
+_MAX_CHARACTERS = 200
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SEPARATORS = str.maketrans("．٫٬⁄", "..,/")
 _CURRENCY = r"(?:[$£¥¢\u20a0-\u20bf]|(?:US|[AC])\$|(?:USD|EUR|GBP|CHF|INR|Rs\.?) ?)"
-_DIGITS = (
-    r"(?P<english>[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d|,\d)(?:\.\d+)?)"
-    r"|(?P<german>[1-9]\d{0,2}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}))"
-    r"|(?P<spaced>[1-9]\d{0,2}(?:[ ']\d{3})+(?!\d|/\d)(?:[.,]\d+)?)"
-    r"|(?<!\d,)\d+,\d+(?!\d|[.,]\d)|\d+(?:\.\d+)?|(?<![\w.])\.\d+"
+_DIGITS = "|".join(
+    [
+        r"(?P<english>[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d|,\d)(?:\.\d+)?)",  # 1,234.5 and 1,23,456
+        r"(?P<german>[1-9]\d{0,2}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}))",  # 1.234,5 and 1.234.567
+        r"[1-9]\d{0,2}(?:[ ']\d{3})+(?!\d|/\d)(?:[.,]\d+)?",  # 4 750 and 12'500
+        r"(?<!\d,)\d+,\d+(?!\d|[.,]\d)",  # 3,5 but not 1,2,3
+        r"\d+(?:\.\d+)?|(?<![\w.])\.\d+",
+    ]
 )
 _POWER = r"\^[{(]?(?P<%s>-?\d{1,3})(?![\d.]\d)[})]?"
 _SCALE_WORDS = "|".join(word for word in SCALES if len(word) > 1)
 _NUMBER = re.compile(
-    r"(?<![A-Za-z\d])(?<!\d\.)(?<![A-Za-z\d]_)"
+    r"(?<![A-Za-z\d])(?<!\d\.)(?<![A-Za-z\d]_)"  # no part of K4, 1.2.3 or x_1
     rf"(?P<sign>(?<![)%}}])-|(?<=[{BOX_OPEN}=])- |(?<== )- |(?i:minus|negative) |[负負])?"
     rf"(?P<currency>{_CURRENCY}{{1,2}} ?)?(?P<late_sign>-)?"
-    r"(?:(?:(?P<whole>\d+)(?: and | ?(?=\{)| ))?(?P<fraction>\{-?[\d.,]+\}/\{-?[\d.,]+\}|\d+ ?/ ?\d+(?![\d/]|[.,]\d))"
+    r"(?:(?:(?P<whole>\d+)(?: and | ?(?=\{)| ))?"  # the 3 of 3 1/2
+    r"(?P<fraction>\{-?[\d.,]+\}/\{-?[\d.,]+\}|\d+ ?/ ?\d+(?![\d/]|[.,]\d))"  # in braces, it was LaTeX
     rf"|(?P<digits>{_DIGITS})(?!\d|\.\d)"
     rf"(?:[eE](?P<exponent>[-+]?\d{{1,3}})(?!\d)| ?[×x*·⋅] ?10{_POWER % 'tens'}|{_POWER % 'power'})?)"
-    rf"(?P<scales>(?:[ *{BOX_CLOSE}-]*(?i:{_SCALE_WORDS})\b)+|[kKMB]\b|(?(currency)[mb]\b|(?!))|[千万萬만亿億]+)?"
+    rf"(?P<scales>(?:[ *{BOX_CLOSE}-]*(?i:{_SCALE_WORDS})\b)+|[kKMB]\b|[千万萬만亿億]+"
+    r"|(?(currency)[mb]\b|(?!)))?"  # $4m is millions, and 4m is metres
 )
 _OPERATOR = r"(?:[+×÷·⋅±]|(?<!\*)\*(?!\*)|\b(?:plus|minus|times|divided by|multiplied by)\b)"
 _OPENING, _CLOSING = r"[\s({$*]*", r"[\s)}%]*"
 _OPERAND_BEFORE = re.compile(
-    rf"(?:\d(?: ?[A-Za-z]+){{0,2}}|[)}}%π]|\b[a-z]){_CLOSING}(?:[+×÷·⋅^±]|\*(?= |$)|plus|minus|times|d by){_OPENING}$"
-    rf"|(?:[\d)}}%]|\b[a-z]) *(?:/|[-x](?= )|-$){_OPENING}$|\d[x:万萬亿億]$|\b1 in $"
-    rf"|(?:[√∛±]|\b(?:log(?:_\S+)?|ln|sqrt|sin|cos|tan|square root of)){_OPENING}$|\}}\{{$"
+    rf"(?:\d(?: ?[A-Za-z]+){{0,2}}|[)}}%π]|\b[a-z]){_CLOSING}"  # "5 pens", ")" or "x" ...
+    rf"(?:[+×÷·⋅^±]|\*(?= |$)|plus|minus|times|(?:divided|multiplied) by){_OPENING}$"  # ... and an operator
+    rf"|(?:[\d)}}%]|\b[a-z]) *(?:/|[-x](?= )|-$){_OPENING}$"  # after a word, these are punctuation
+    r"|\d[x:万萬亿億]$|\b1 in $|\}\{$"  # 2x3, 2:3, 1万2, 1 in 6, or the second argument of a macro
+    rf"|(?:[√∛±]|\b(?:log(?:_\S+)?|ln|sqrt|sin|cos|tan|square root of)){_OPENING}$"
 )
 _OPERAND_AFTER = re.compile(
-    rf"(?: ?[A-Za-z]+){{0,2}}{_CLOSING}{_OPERATOR}{_OPENING}[-\d√π]"
-    rf"|{_CLOSING}(?:[-/x]{_OPENING}[\d√π]|[-+] *[a-z]\b|[√π]|\^(?!\W*(?:st|nd|rd|th))|/\{{)"
-    rf"|:\d|\.\d*\^|[!inxyz]{BOX_CLOSE}"
+    rf"(?: ?[A-Za-z]+){{0,2}}{_CLOSING}{_OPERATOR}{_OPENING}[-\d√π]"  # 5 pens + 2
+    rf"|{_CLOSING}(?:[-/x]{_OPENING}[\d√π]|[-+] *[a-z]\b|[√π]|\^(?!\W*(?:st|nd|rd|th))|/\{{)"  # 5 - 2, 5 + x, 5π
+    rf"|:\d|\.\d*\^|[!inxyz]{BOX_CLOSE}"  # 2:3, a recurring decimal, or 5! and 3x in a box
 )
-_NOT_A_VALUE = re.compile(r"(?:[A-Za-z}.] ?\^[{(]?|[A-Za-z]_\{|(?i:\bstep) )$")
+_NOT_A_VALUE = re.compile(r"(?:[A-Za-z}.] ?\^[{(]?|[A-Za-z]_\{|(?i:\bstep) )$")  # m^2, x_{1}, Step 3
 _BELOW_ZERO = re.compile(r" ?(?:degrees|°[CF]?)? ?below zero")
 _ENUMERATOR = re.compile(r"^[ #*]*(\d{1,2})[.)] +\S", re.MULTILINE)
 
@@ -89,14 +92,14 @@ def find_numbers(text: str, unscaled: frozenset[str] = frozenset()) -> list[Ment
 
 
 def _value(found: re.Match[str], unscaled: frozenset[str]) -> Fraction | None:
-    if len(found[0]) > _MAX_DIGITS:
+    if len(found[0]) > _MAX_CHARACTERS:
         return None
     try:
         value = _fraction(found) if found["fraction"] else _decimal(found)
     except (ValueError, ZeroDivisionError):
         return None
     for word in re.findall(r"[a-zóõ]+|\w", (found["scales"] or "").lower()):
-        value *= 1 if word in unscaled else SCALES[word]
+        value *= 1 if word in unscaled else SCALES.get(word, 1)
     is_below_zero = _BELOW_ZERO.match(found.string, found.end())
     return -value if found["sign"] or found["late_sign"] or is_below_zero else value
 

@@ -8,6 +8,7 @@ from recbench.checkers.reading.markup import BOX_CLOSE, BOX_OPEN, plain, visible
 from recbench.checkers.reading.statements import Mention
 
 _ALONE = re.compile(r"[\W_]*([A-Za-z])[\W_]*")
+# "A dog" and "I think".
 _AS_A_WORD = (
     r"(?<![a-z,:] )A (?!(?:or|and|is|was|would|seems|because|since|as|but|fits|matches)\b)[a-z\d]|(?<!ption )I [a-z]"
 )
@@ -15,6 +16,7 @@ _NAMED_BY_A_LETTER = "".join(
     f"(?<!(?i:{noun}) )" for noun in ("vitamin", "hepatitis", "plan", "type", "group", "class", "grade")
 )
 _LETTER = re.compile(
+    # A capital that stands alone, a small letter in brackets or after "Answer:", or the second of "B/C".
     r"(?<![A-Za-z\d°'/&-])(?<![A-Za-z]\.)(?<![A-Za-z\d]_)(?:"
     rf"(?!{_AS_A_WORD}){_NAMED_BY_A_LETTER}[A-Z](?![A-Za-z\d'+#]|[-.][A-Za-z])"
     rf"|(?<=[(\[{BOX_OPEN}])[a-z](?=[)\]{BOX_CLOSE}])|\A[a-z](?=[.)] )"

@@ -36,7 +36,7 @@ class QuestionFile:
         self.path = path
         self._columns: dict[Role, Column] = {role: Column(*names) for role, names in usual.items()}
         self._columns |= {role: MappedColumn(f"family.columns.{role}", text) for role, text in mapped.items()}
-        self._mapped = mapped
+        self.mapped = mapped
         self._required: list[Role] = [
             role
             for role in self._columns
@@ -76,13 +76,13 @@ class QuestionFile:
     def _explained(self, error: MissingColumns) -> UsageError:
         roles = [role for role in self._required if self._columns[role].names in error.lacking]
         mappings = " ".join(f"family.columns.{role}=NAME" for role in roles)
-        if "question" not in self._mapped and {"question", "answer"} <= set(roles):
+        if "question" not in self.mapped and {"question", "answer"} <= set(roles):
             return UsageError(
                 f"{self.path} has no questions: it has no column question or answer, and begins with {error.found}.",
                 f"{_GIVE_QUESTIONS} If this is one, name its columns: {mappings}, "
                 "or family.header=question,answer for one without a header.",
             )
         fix = f"Rename it, or pass {mappings}."
-        if "context" in roles and "context" not in self._mapped:
+        if "context" in roles and "context" not in self.mapped:
             fix += " For questions without a context, choose a prompt, such as prompt=answer_only."
         return UsageError(str(error), fix)

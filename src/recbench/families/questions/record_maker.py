@@ -1,0 +1,102 @@
+"""Checks a file's questions, and gives those of one phase as the records that a study keeps."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from recbench.checkers.base import Checker
+from recbench.console import note
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Phase
+from recbench.families.questions.file import Question, QuestionFile
+from recbench.families.questions.remarks import Remarks
+from recbench.formats.sources import LABELS
+from recbench.inputs.table import as_text
+
+_SPLITS = {
+    **dict.fromkeys(("development", "dev", "train", "validation", "val"), Phase.DEVELOPMENT),
+    **dict.fromkeys(("holdout", "test"), Phase.HOLDOUT),
+}
+
+
+@dataclass(frozen=True)
+class RecordMaker:
+    file: QuestionFile
+    remarks: Remarks
+    checker_kind: str
+    checker: Checker | None
+    """None for a user's own, which is not run before there is a reply."""
+    holdout_share: float | None
+    query_aware: bool
+    keep_columns: bool
+
+    def records(self, questions: Iterable[Question], phase: Phase) -> Iterator[dict[str, Any]]:
+        places: dict[str, str] = {}
+        unused: dict[str, None] = {}
+        for number, question in enumerate(questions, 1):
+            row, record = question.row, self._record(question, number)
+            if "id" in question.cells:
+                if record["id"] in places:
+                    cause = f"repeats the id {record['id']!r} of {places[record['id']]}"
+                    raise self.remarks.error(row, cause, "Give each row its own id.")
+                places[record["id"]] = row.place
+            if self._phase_of(question) in (None, phase):
+                if "context" not in question.cells:
+                    unused.update(dict.fromkeys(name for name in self.file.other_columns(row) if len(name) > 1))
+                elif not question.context.strip():
+                    self.remarks.warn(row, "an empty context")
+                labels = self.file.labels(row) if self.keep_columns else {}
+                yield {**record, LABELS: labels} if labels else record
+        if unused:
+            note(
+                f"Notice: {self.file.path} has no context column, so its items have none. "
+                f"If it is one of {', '.join(list(unused)[:10])}, pass family.columns.context=NAME."
+            )
+        self.remarks.print()
+
+    def _record(self, question: Question, number: int) -> dict[str, Any]:
+        item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
+        for role, value in {"question": question.question, "answer": question.answers, "id": item_id}.items():
+            if not value:
+                mapping = f", or correct family.columns.{role}" if role in self.file.mapped else ""
+                raise self.remarks.error(question.row, f"has no {role}", f"Fill it in, or remove that row{mapping}.")
+        for answer in question.answers:
+            if not self._can_accept(answer):
+                cause = f"has the answer {answer[:60]!r}, which the {self.checker_kind} checker can never accept"
+                raise self.remarks.error(question.row, cause, "Correct it, or choose another family.checker.")
+        record = {
+            "id": item_id,
+            "context": question.context,
+            "question": question.question,
+            "first_question": question.first_question or (question.question if self.query_aware else None),
+            "answers": list(dict.fromkeys(question.answers)),
+        }
+        return {**record, "group": question.group} if question.group else record
+
+    def _can_accept(self, answer: str) -> bool:
+        if self.checker is None:
+            return True
+        try:
+            is_right = self.checker(answer, answer).correct
+        except UsageError:  # a pattern that is none
+            return False
+        return is_right or self.checker_kind == "regex"
+
+    def _phase_of(self, question: Question) -> Phase | None:
+        """None where the file is not divided."""
+        cells = question.cells
+        if "split" not in cells:
+            if self.holdout_share is None:
+                return None
+            # Of the cells as they are written, so that a row is on the same side in every version.
+            content = [as_text(cells.get("context")), as_text(cells["question"]).strip()]
+            position = int(sha256_json(content)[-12:], 16) / 16**12
+            return Phase.HOLDOUT if position < self.holdout_share else Phase.DEVELOPMENT
+        if self.holdout_share is not None:
+            raise UsageError(
+                f"{self.remarks.file} has a split column, and family.holdout_share is set too.", "Use one of them."
+            )
+        if (name := as_text(cells["split"]).strip().lower()) not in _SPLITS:
+            raise self.remarks.error(question.row, f"has the split {name!r}", "Write development or holdout.")
+        return _SPLITS[name]
