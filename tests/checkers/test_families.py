@@ -35,6 +35,8 @@ def judge(kind, reply, expected, context="", question=""):
         ),
         ("planning", "It is lint or fetch first. Answer: lint, fetch, audit", "lint, fetch, audit", (True, False)),
         ("planning", "fetch, lint, audit\nlint, fetch, audit", "lint, fetch, audit", (False, False)),
+        ("planning", "It might be lint, fetch, audit", "lint, fetch, audit", (False, False)),
+        ("planning", "The answer could be lint, fetch, audit", "lint, fetch, audit", (False, False)),
         ("planning", "lint after fetch after audit", "lint, fetch, audit", (False, False)),
     ],
 )

@@ -19,6 +19,7 @@ _ARXIV = re.compile(
 _LIST_OF_WORDS = re.compile(r"\W*\w+(?:[^\w,;/\n]*[,;/\n]\W*\w+)+\W*")
 _REORDERS = re.compile(r"\b(?:after|needs?|requires?|depends?|waits?|not|or|either)\b", re.IGNORECASE)
 """With these words, the order of mention is not the order that is meant."""
+_MIGHT_BE = re.compile(r"\b(?:might|(?:could|may)(?: also)? be)\b", re.IGNORECASE)
 
 
 def cve() -> Checker:
@@ -61,7 +62,9 @@ def sequence_of(steps: Sequence[str]) -> Checker:
         last_line = answer.rpartition("\n")[2]
         if len(order(last_line)) >= len(order(expected)) and has_other_words(answer.removesuffix(last_line)):
             answer = last_line
-        if order(answer) != order(expected) or _REORDERS.search(answer) or has_doubts(answer):
+        if order(answer) != order(expected) or _REORDERS.search(answer):
+            return WRONG
+        if has_doubts(answer) or _MIGHT_BE.search(answer):
             return WRONG
         return Verdict(True, not has_other_words(text))
 
