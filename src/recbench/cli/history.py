@@ -59,6 +59,6 @@ def _ledger_lines(entries: list[Entry], continuations: list[Entry]) -> list[str]
             claims = "; ".join(f"claim: {winner} beats {loser}" for winner, loser in entry.claimed) or "no claim"
             lines.append(f"{'replicated' if runs else 'completed'} {entry.time}: {'; '.join(entry.results)}; {claims}")
             runs += 1
-    lines += [f"continued by {entry.name}-{entry.protocol_sha256[:12]}" for entry in continuations]
+    lines += [f"continued by {entry.stem}" for entry in continuations]
     abandoned = not runs and not continuations and any(entry.event == "opened" for entry in entries)
     return [*lines, "abandoned or unfinished"] if abandoned else lines

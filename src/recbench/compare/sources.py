@@ -81,8 +81,8 @@ def _table(path: Path, score: str | None) -> list[Result]:
             missing.append(error)
             continue
         return [_result(path, row, key, column) for row in chain([first], rows)]
-    nearest = min(missing, key=lambda error: len(error.lacking))
-    raise UsageError(str(nearest), "It needs the columns id and score; --score names another.")
+    closest = min(missing, key=lambda error: len(error.lacking))
+    raise UsageError(str(closest), "It needs the columns id and score; --score names another.")
 
 
 def _result(path: Path, row: TableRow, key: str, column: str) -> Result:

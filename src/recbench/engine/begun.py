@@ -47,7 +47,7 @@ def _begun_protocols(config: StudyConfig) -> list[Protocol]:
     stems = [folder.name for folder in sorted(paths.unfinished.glob(f"{config.name}-*"))]
     for entry in Ledger(paths.protocols).entries() if config.phase is Phase.HOLDOUT else ():
         if entry.event == "opened" and entry.name == config.name:
-            stems.append(f"{entry.name}-{entry.protocol_sha256[:12]}")
+            stems.append(entry.stem)
     return [protocol for stem in dict.fromkeys(stems) if (protocol := frozen_as(stem, paths.protocols))]
 
 

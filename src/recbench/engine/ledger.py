@@ -73,7 +73,7 @@ class Ledger:
         design = design_sha256(protocol)
         for entry in entries:
             if entry.event == "opened" and entry.name == protocol.name:
-                earlier = frozen_as(f"{entry.name}-{entry.protocol_sha256[:12]}", self._path.parent)
+                earlier = frozen_as(entry.stem, self._path.parent)
                 if earlier and design_sha256(earlier) == design:
                     return earlier
         return None

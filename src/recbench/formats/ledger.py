@@ -41,6 +41,11 @@ class Entry(Record):
     first_limits: Limits | None = added_later(None)
     """That protocol's. With them, anyone can check that the two differ in nothing else."""
 
+    @property
+    def stem(self) -> str:
+        """The name of its protocol's file."""
+        return f"{self.name}-{self.protocol_sha256[:12]}"
+
 
 def model_identity(protocol: Protocol, label: str) -> str:
     pin = protocol.models[label]

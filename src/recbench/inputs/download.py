@@ -43,8 +43,9 @@ def local_file(location: str, sha256: str | None = None) -> Path:
     else:
         fetch = _from_hub if location.startswith("hf://") else _from_web
         path = fetch(location, again=False)
-        if sha256 and sha256_file(path) != sha256:
-            path = fetch(location, again=True)
+        if not sha256 or sha256_file(path) == sha256:
+            return path
+        path = fetch(location, again=True)
     if sha256 and path.is_file() and (found := sha256_file(path)) != sha256:
         raise UsageError(
             f"{_public(location)} has the SHA-256 digest {found}, and not the pinned {sha256}.",

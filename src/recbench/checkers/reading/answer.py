@@ -39,7 +39,7 @@ def stated_name(text: str, names: Sequence[Mention]) -> Hashable | None:
     goes_on = any(not each.is_question for each in statements[final.statement + 1 :])
     if goes_on and not final.is_marked and len({each.value for each in names}) > 1:
         return None
-    if any(is_hedged(statements, final.statement, each) for each in (candidates[0], candidates[-1])):
+    if any(is_hedged(statements, final.statement, each) for each in {candidates[0], candidates[-1]}):
         return None
     return candidates[0].value
 

@@ -50,12 +50,12 @@ class AnswerReader:
         return [self._result(row, part) for part in parts if part]
 
     def _entries(self, row: TableRow, value: object) -> list[Any]:
-        squad = squad_answers(value)
+        parsed = structure_in(value)
+        squad = squad_answers(parsed)
         if squad is not None:
             return squad
         if not isinstance(value, str):
             return value if isinstance(value, list) else [value]
-        parsed = structure_in(value)
         if parsed and is_list_of_texts(parsed):
             if row.is_typed and not value.lstrip().startswith('["'):
                 self.remarks.warn(row, "a list in a string, each entry of which counts as right", _AS_ONE_ANSWER)

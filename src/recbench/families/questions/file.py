@@ -34,7 +34,10 @@ class QuestionFile:
         self, path: Path, usual: Mapping[Role, tuple[str, ...]], mapped: Mapping[Role, str], *, needs_contexts: bool
     ) -> None:
         self.path = path
-        self._columns: dict[Role, Column] = {role: Column(*names) for role, names in usual.items()}
+        self._columns: dict[Role, Column] = {}
+        for role, (own, *others) in usual.items():
+            # A column that the user gave one role is not taken for another by its name.
+            self._columns[role] = Column(own, *(name for name in others if name not in mapped.values()))
         self._columns |= {role: MappedColumn(f"family.columns.{role}", text) for role, text in mapped.items()}
         self.mapped = mapped
         self._required: list[Role] = [
@@ -42,10 +45,6 @@ class QuestionFile:
             for role in self._columns
             if role in ("question", "answer", *mapped) or (role == "context" and needs_contexts)
         ]
-        # A column that the user gave one role is not taken for another by its name.
-        for role in usual.keys() - mapped.keys():
-            own, *others = usual[role]
-            self._columns[role] = Column(own, *(name for name in others if name not in mapped.values()))
 
     def rows(self, reading: Reading) -> Iterator[tuple[TableRow, dict[Role, Any]]]:
         """Each with the value of every role whose column it has."""
