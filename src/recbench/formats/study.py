@@ -18,6 +18,8 @@ STUDY_FILE = "study.json"
 ROWS_FILE = "rows.jsonl"
 REPORT_FILE = "report.html"
 
+Method = Literal["mcnemar", "unconditional", "betting"]
+
 
 class Runtime(Record):
     """How one model ran."""
@@ -107,7 +109,7 @@ class Summary(Record):
 class Comparison(Record):
     a: str
     b: str
-    method: Literal["mcnemar", "unconditional", "betting"]
+    method: Method
     margin: float | None
     """How much worse than b the test lets a be. None tests for a difference."""
     stopped_early: bool

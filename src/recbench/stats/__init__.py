@@ -1,15 +1,16 @@
-"""Intervals, tests and power for paired yes/no outcomes. Intervals are at 95%."""
+"""Intervals, tests and power for paired yes/no outcomes on independent items. Only this module is public."""
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 __all__ = ["holm", "mcnemar", "mcnemar_power", "tango", "wilson"]
 
 _Z = 1.959963984540054
 
 
-def wilson(k: int, n: int) -> tuple[float, float]:
-    """Wilson's score interval for `k` successes in `n` trials."""
+def wilson(k: float, n: float) -> tuple[float, float]:
+    """Wilson's 95% score interval for `k` successes in `n` trials."""
     _require_counts(n, k)
     centre = (k + _Z**2 / 2) / (n + _Z**2)
     half = _Z * math.sqrt(k * (n - k) / n + _Z**2 / 4) / (n + _Z**2)
@@ -27,10 +28,11 @@ def mcnemar(a_only: int, b_only: int) -> float:
     return min(1.0, 2 * float(betainc(discordant - fewer, fewer + 1, 0.5)))
 
 
-def tango(a_only: int, b_only: int, n: int) -> tuple[float, float]:
+def tango(a_only: int, b_only: int, n: int, confidence: float = 0.95) -> tuple[float, float]:
     """Tango's score interval for the paired difference in accuracy, a minus b."""
     _require_counts(n, a_only, b_only)
-    return (_tango_low(a_only, b_only, n), -_tango_low(b_only, a_only, n))
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    return (_tango_low(a_only, b_only, n, z), -_tango_low(b_only, a_only, n, z))
 
 
 def holm(ps: Sequence[float]) -> list[float]:
@@ -62,19 +64,19 @@ def mcnemar_power(n: int, p_a_only: float, p_b_only: float, alpha: float = 0.05)
     return min(1.0, float(chance @ rejects))
 
 
-def _tango_low(a_only: int, b_only: int, n: int) -> float:
+def _tango_low(a_only: int, b_only: int, n: int, z: float) -> float:
     from scipy.optimize import brentq
 
     def excess(delta: float) -> float:
         linear = (2 * n - a_only + b_only) * delta - a_only - b_only
         root = math.sqrt(max(linear**2 + 8 * n * b_only * delta * (1 - delta), 0.0))
         variance = n * ((root - linear) / (2 * n) + delta * (1 - delta))
-        return a_only - b_only - n * delta - _Z * math.sqrt(max(variance, 0.0))
+        return a_only - b_only - n * delta - z * math.sqrt(max(variance, 0.0))
 
     # The variance can vanish at the estimate itself, which would be a second root.
     return -1.0 if b_only == n else float(brentq(excess, -1.0, (a_only - b_only) / n - 1e-3 / n, xtol=1e-13))
 
 
-def _require_counts(n: int, *parts: int) -> None:
+def _require_counts(n: float, *parts: float) -> None:
     if n < 1 or min(parts) < 0 or sum(parts) > n:
         raise ValueError(f"the counts {parts} must be at least 0 and fit in a positive n, here {n}")
