@@ -64,12 +64,12 @@ def load(path: StrPath) -> Study:
 
 def run_plan(plan: "Plan") -> Outcome:
     from recbench.engine.errors import reason_lines
-    from recbench.engine.regression import baseline_of, regressions
+    from recbench.engine.regression import RegressionGate
     from recbench.engine.run import run_study
     from recbench.report.tracking import Tracker
 
     config = plan.config
-    baseline = baseline_of(config.regression, plan.design.cells)
+    gate = RegressionGate(config, plan.design)
     with Tracker(config.tracking, config.paths) as tracker:
         result = run_study(plan, on_frozen=tracker.warm_up)
         from recbench.report.html import write_html
@@ -80,4 +80,4 @@ def run_plan(plan: "Plan") -> Outcome:
         note(f"{result.study.errors} rows have execution errors and count as zeros. The same command retries them.")
         for line in reason_lines(result.study, result.folder):
             note(line)
-    return Outcome(result, regressions(config.regression, baseline, result.study), mlflow_lines)
+    return Outcome(result, gate.failures(result.study, result.folder), mlflow_lines)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from recbench.core.errors import Damaged, UsageError
 MAX_DOCUMENT_BYTES = 64 * 2**20
 MAX_LINE_BYTES = 128 * 2**20
 MAX_DEPTH = 40
+_CONFLICT_MARKER = re.compile(rb"^(<{7} |>{7} |[|]{7} |={7}\r?$)", re.MULTILINE)
 
 
 @contextmanager
@@ -93,6 +95,11 @@ def parse_json(data: bytes, where: object) -> Any:
     except RecursionError:
         raise Damaged(where, "it is nested too deeply") from None
     except ValueError as error:
+        if _CONFLICT_MARKER.search(data):
+            raise UsageError(
+                f"{where} has a conflict marker from a Git merge.",
+                "Resolve the conflict. In a ledger, keep the lines of both sides and delete only the markers.",
+            ) from None
         raise Damaged(where, f"it is not valid JSON ({error})") from None
 
 

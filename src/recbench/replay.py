@@ -77,7 +77,7 @@ def _rows(study: Study, file: Path, code: Sequence[Path]) -> Iterator[tuple[str,
             yield f"calibration row {number} ({row.cell})", row, None
     items, rows = Items(study.protocol, file.parent, code, Findings()), enumerate(read_rows(file), 1)
     for cell, entry in zip(study.protocol.cells, study.summary, strict=True):
-        own = items.of(cell, calibration=False)
+        own = (item for item, _ in items.of_rows(cell))
         for _, (number, row) in zip(range(entry.n), rows, strict=False):
             yield f"row {number} ({row.cell}, {row.item_id})", row, next(own, None)
 
@@ -106,7 +106,8 @@ def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item
             request = next(episode)
             while True:
                 models = cell.candidates if request.model is None else (own_models[request.model],)
-                call = next((c for c in unused if c.prompt_sha256 == request.sha256 and c.model in models), None)
+                sent = request.in_repeat(row.repeat)
+                call = next((c for c in unused if c.prompt_sha256 == sent.sha256 and c.model in models), None)
                 if call is None:
                     findings.fail(where, "calls", f"the system now asks what is not recorded: {request.text[-80:]!r}")
                     break

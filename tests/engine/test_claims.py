@@ -1,13 +1,10 @@
 import json
-import random
 from pathlib import Path
 
 import pytest
 
-from recbench.engine.conclusions import PairCounts, compare
-from recbench.formats.reading import read_study
 from tests.scripted import Raw, careful_reader
-from tests.support import own_system, recbench, run
+from tests.support import recbench, run
 
 
 @pytest.fixture
@@ -87,23 +84,6 @@ def test_an_item_repeated_across_seeds_counts_once(server):
     assert run(*sweep, "family.n=3").study["comparisons"][0]["n"] == 9
 
 
-@pytest.mark.parametrize(("systems", "comparisons"), [(2, 1), (5, 10)])
-def test_with_no_true_difference_at_most_one_study_in_twenty_makes_a_claim(server, systems, comparisons):
-    sizes = ",".join(str(20 + n) for n in range(systems))
-    study = read_study(
-        run(*server.model(), "system=bm25", f"system.chunk_tokens={sizes}", "phase=holdout", "family.n=1").folder
-    )
-    protocol, rng, claims, studies = study.protocol, random.Random(3), 0, 1000
-    assert len(protocol.comparisons) == comparisons
-    for _ in range(studies):
-        right = {cell.name: rng.getrandbits(200) for cell in protocol.cells}
-        pairs = [(right[each.a_cells[0]], right[each.b_cells[0]]) for each in protocol.comparisons]
-        counts = [PairCounts(200, (a & ~b).bit_count(), (b & ~a).bit_count(), 200, 1.0) for a, b in pairs]
-        claims += any(not each.withheld for each in compare(protocol, counts, study.gates, study.ledger))
-    print(f"{claims} of {studies} studies made a claim")
-    assert 0 < claims / studies <= 0.05 + 2 * (0.05 * 0.95 / studies) ** 0.5
-
-
 def test_history_shows_what_superseded_what(holdout):
     first = run(*holdout).study["protocol_sha256"]
     link = [f"supersedes.protocol={first[:12]}", "supersedes.reason=too few, sadly", "supersedes.status=rejected"]
@@ -118,13 +98,3 @@ def test_a_damaged_ledger_stops_a_holdout(server, holdout):
     Path("protocols/ledger.jsonl").write_text(json.dumps({"format": "recbench.ledger.v9"}))
     assert "Upgrade recbench" in run(*holdout, code=2).err
     assert server.requests == []
-
-
-def test_the_regression_gate_has_its_own_exit_code(server):
-    sweep = [*server.model(), f"system={own_system('mine', 'compress = lambda text, question, budget: text')}"]
-    baseline = f"regression.baseline={run(*sweep).folder}"
-    run(*sweep, baseline)
-    server.reply = lambda prompt: "?" if prompt == server.prompts[0] else careful_reader(prompt)
-    assert "fell from 1.000 to 0.750" in run(*sweep, baseline, code=3).err
-    run(*sweep, baseline, "regression.margin=0.25")
-    run(*server.model(), "gates.raw_accuracy=1", "regression.gates=true", code=3)

@@ -16,7 +16,7 @@ NEW_FIELDS = {
     "models/base.py": ('    GROUP: ClassVar[str] = "model"\n', "    thinking: bool = added_later(False)\n"),
     "systems/base.py": ('    GROUP: ClassVar[str] = "system"\n', "    rounds: int = added_later(1)\n"),
     "families/base.py": ('    GROUP: ClassVar[str] = "family"\n', "    shots: int | None = added_later(None)\n"),
-    "formats/protocol.py": ("class Cell(Record):\n", "    repeats: int = added_later(1)\n"),
+    "formats/protocol.py": ("class Cell(Record):\n", "    weight: int = added_later(1)\n"),
 }
 NEW_VERSIONS = {
     # The version seeds the generator, so these make other items.

@@ -21,7 +21,7 @@ def test_the_unfinished_workspace_is_continued_to_the_same_study(server):
     assert len(server.requests) == 2
     assert outcome.study["protocol"] == study["protocol"]
     assert verdicts(outcome.rows) == verdicts(rows)
-    assert [entry["format"][-2:] for entry in outcome.study["ledger"]] == ["v1", "v3"]
+    assert [entry["format"][-2:] for entry in outcome.study["ledger"]] == ["v1", "v4"]
 
 
 def test_a_study_cannot_pass_for_another_format():

@@ -5,10 +5,11 @@ import sys
 import recbench
 
 COMMANDS = {
+    "plan": "the calls, tokens, cost and power of a study, without running it",
     "rerun": "run a frozen protocol again, or name what drifted",
     "verify": "check a study or a published result",
     "compare": "pair two sets of per-item results",
-    "power": "the items that an effect needs, or the effect that a size can show",
+    "power": "the items that an effect or a margin needs, or what a size can show",
     "history": "the lineage of protocols, with results",
     "report": "write a study's report as HTML, Markdown or CSV",
     "log": "log a saved study to MLflow",
@@ -17,7 +18,7 @@ COMMANDS = {
     "doctor": "what is installed and reachable",
 }
 HELP = f"""\
-recbench: prove that one LLM system beats another.
+recbench: find out whether one LLM system can replace another.
 
 Run a study:
   recbench +experiment=smoke                      one item through the whole path
@@ -25,6 +26,7 @@ Run a study:
   recbench -m system=raw,entroly budget=300,600   an ad hoc sweep
   recbench -m prompt=answer_only,step_by_step family=arithmetic
   recbench -m system=raw,bm25 family=records family.path=logs.csv
+  recbench -m system=raw,bm25 phase=holdout family.n=200 policy.margin=0.1 policy.stop_early=true
   recbench +experiment=holdout_v7 model=ollama model.name=qwen2.5:1.5b
   recbench +experiment=holdout_v7 hydra/launcher=submitit_slurm
 

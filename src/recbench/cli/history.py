@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     paths = places(arguments).paths
     files = sorted(paths.protocols.glob("*.yaml"), key=lambda path: path.stat().st_mtime)
     protocols = {protocol.sha256: protocol for protocol in map(read_protocol, files)}
-    entries = Ledger(paths.protocols).entries()
+    entries = Ledger(paths.protocols).history()
     if not protocols and not entries:
         say(f"There are no protocols in {paths.protocols}.")
     # Holdouts come in the ledger's order, which a checkout keeps and file times do not.
@@ -56,8 +56,10 @@ def _ledger_lines(entries: list[Entry], continuations: list[Entry]) -> list[str]
         elif entry.event == "continued":
             lines.append(f"continued the holdout of {str(entry.continues)[:12]} with other limits, {entry.time}")
         elif entry.event == "completed":
-            claims = "; ".join(f"claim: {winner} beats {loser}" for winner, loser in entry.claimed) or "no claim"
-            lines.append(f"{'replicated' if runs else 'completed'} {entry.time}: {'; '.join(entry.results)}; {claims}")
+            claims = [f"claim: {winner} beats {loser}" for winner, loser in entry.claimed]
+            claims += [f"claim: {a} is no worse than {b} within {margin:g}" for a, b, margin in entry.no_worse]
+            outcome = "; ".join([*entry.results, *(claims or ["no claim"])])
+            lines.append(f"{'replicated' if runs else 'completed'} {entry.time}: {outcome}")
             runs += 1
     lines += [f"continued by {entry.stem}" for entry in continuations]
     abandoned = not runs and not continuations and any(entry.event == "opened" for entry in entries)

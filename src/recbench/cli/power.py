@@ -1,16 +1,22 @@
-"""`recbench power --effect D` or `recbench power --n N`"""
+"""`recbench power --effect D`, `recbench power --margin M` or `recbench power --n N`"""
 
 import argparse
 
 from recbench.console import say
 from recbench.core.errors import UsageError
+from recbench.stats import paired, sizing
+from recbench.stats.sizing import MAX_ITEMS, Rates, Test
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--effect", type=float, help="the difference in accuracy to detect: 0.25 is 25 points")
-    parser.add_argument("--n", type=int, help="the number of items; with --effect, prints the power")
+    parser.add_argument("--effect", type=float, help="the true lead of a over b: 0.25 is 25 points (0 with --margin)")
+    parser.add_argument("--margin", type=float, help="plan for a claim of no worse within this: 0.05 is five points")
+    parser.add_argument("--n", type=int, help="the number of items; with --effect or --margin, prints the power")
     parser.add_argument(
-        "--against", type=float, default=0.0, help="the share of items that only the worse side gets (0)"
+        "--against", type=float, help="the share of items that only the worse side gets (0, or 0.05 with --margin)"
+    )
+    parser.add_argument(
+        "--grouped", action="store_true", help="count groups, for the test of grouped, graded, repeated or stopped runs"
     )
     parser.add_argument("--power", type=float, default=0.8, help="the wanted chance of a claim (0.8)")
     parser.add_argument("--threshold", type=float, default=0.05, help="the policy's threshold (0.05)")
@@ -18,30 +24,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from recbench.stats import mcnemar_power
-    from recbench.stats.sizing import MAX_ITEMS, items_needed, smallest_effect
+    effect, margin, n, power = arguments.effect, arguments.margin, arguments.n, arguments.power
+    against = arguments.against
+    if against is None:
+        against = 0.0 if margin is None else sizing.USUAL_AGAINST
+    _check(arguments, against)
+    method = paired.choose_method(margin, is_simple=not arguments.grouped)
+    test = Test(method, margin, arguments.threshold / arguments.comparisons)
+    unit = "groups" if arguments.grouped else "items"
+    rates = Rates(against + max(effect or 0.0, 0.0), against + max(-(effect or 0.0), 0.0))
+    if margin is None:
+        goal, verb = f"an effect of {effect or 0:g}", "detect"
+        terms = f"at p <= {test.alpha:.4g}, when the worse side alone is right on {against:.0%} of {unit}"
+    else:
+        goal, verb = f"a margin of {margin:g}", "show"
+        terms = (
+            f"at a one-sided p <= {test.alpha / 2:.4g}, when a alone is right on {rates.wins * 100:g}% of {unit} "
+            f"and b alone on {rates.losses * 100:g}%"
+        )
 
-    effect, n, against, power = arguments.effect, arguments.n, arguments.against, arguments.power
+    if n is None:
+        size = sizing.groups_needed(rates, test, power)
+        say(f"{goal.capitalize()} needs {size or f'more than {MAX_ITEMS}'} {unit} for power {power:g} {terms}.")
+    elif effect is None and margin is None:
+        size, smallest = n, sizing.smallest_effect(n, against, test, power)
+        found = f"an effect of {smallest:g} or more" if smallest else "no effect"
+        say(f"{n} {unit} detect {found} with power {power:g} {terms}.")
+    else:
+        size = n
+        say(f"{n} {unit} {verb} {goal} with power {sizing.power_of(n, rates, test):.3f} {terms}.")
+    if size and not sizing.is_exact(size, test):
+        say("This is an approximation.")
+    if margin is not None:
+        say(f"If the two sides always tie, it takes {sizing.fewest_groups(test)} {unit}.")
+    return 0
+
+
+def _check(arguments: argparse.Namespace, against: float) -> None:
+    effect, margin, n = arguments.effect, arguments.margin, arguments.n
+    least_effect = "0" if margin is None else "minus --margin"
     rules = {
-        "Give --effect, --n or both": effect is not None or n is not None,
+        "Give --effect, --margin or --n": (effect, margin, n) != (None, None, None),
+        "--margin must be between 0 and 1": margin is None or 0 < margin < 1,
         "--against must be at least 0 and below 0.5": 0 <= against < 0.5,
-        "--effect must be above 0, and with twice --against at most 1": effect is None or 0 < effect <= 1 - 2 * against,
+        f"--effect must be above {least_effect}, and with twice --against at most 1": effect is None
+        or (effect > -(margin or 0.0) and abs(effect) <= 1 - 2 * against),
         f"--n must be from 1 to {MAX_ITEMS}": n is None or 1 <= n <= MAX_ITEMS,
-        "--power and --threshold must be between 0 and 1": 0 < power < 1 and 0 < arguments.threshold < 1,
+        "--power and --threshold must be between 0 and 1": 0 < arguments.power < 1 and 0 < arguments.threshold < 1,
         "--comparisons must be at least 1": arguments.comparisons >= 1,
     }
-    for rule in (rule for rule, holds in rules.items() if not holds):
-        raise UsageError(f"{rule}.", "For example: recbench power --effect 0.25")
-    alpha = arguments.threshold / arguments.comparisons
-    terms = f"at p <= {alpha:.4g}, when the worse side alone is right on {against:.0%} of items"
-    if effect and n:
-        reached = mcnemar_power(n, against + effect, against, alpha)
-        say(f"{n} items detect an effect of {effect:g} with power {reached:.3f} {terms}.")
-    elif effect:
-        needed = items_needed(effect, against, power, alpha) or f"more than {MAX_ITEMS}"
-        say(f"An effect of {effect:g} needs {needed} items for power {power:g} {terms}.")
-    else:
-        smallest = smallest_effect(n, against, power, alpha)
-        found = f"an effect of {smallest:g} or more" if smallest else "no effect"
-        say(f"{n} items detect {found} with power {power:g} {terms}.")
-    return 0
+    for rule, holds in rules.items():
+        if not holds:
+            raise UsageError(f"{rule}.", "For example: recbench power --effect 0.25")

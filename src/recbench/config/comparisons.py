@@ -8,11 +8,12 @@ from recbench.console import note
 from recbench.core.errors import UsageError, nearest
 from recbench.engine.design import Design
 from recbench.engine.pairing import COMPARED_AXES, declared_pairs
-from recbench.formats.config import Contrast
+from recbench.formats.config import Contrast, StudyConfig
 
 
-def check_comparisons(contrasts: Sequence[Contrast], design: Design, sweep: Sweep) -> None:
+def check_comparisons(config: StudyConfig, design: Design, sweep: Sweep) -> None:
     """Refuses one that fits no two cells, unless an override took its cells away."""
+    contrasts = config.comparisons
     dropped = [each for each in contrasts if not declared_pairs(each, design.compared_cells, design.system_names)]
     for contrast in dropped:
         missing = [(axis, name) for axis, name in _named(contrast) if name not in _names(design, axis)]
@@ -31,7 +32,7 @@ def check_comparisons(contrasts: Sequence[Contrast], design: Design, sweep: Swee
             )
     for contrast in dropped:
         note(f"Notice: an override swept away the comparison {contrast}, so it is not made.")
-    if dropped and len(dropped) == len(contrasts):
+    if dropped and len(dropped) == len(contrasts) and config.policy.margin is None:
         note("Notice: no declared comparison is left, so every pair that differs in one axis is compared.")
 
 

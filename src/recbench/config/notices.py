@@ -10,6 +10,7 @@ from recbench.core.errors import UsageError
 from recbench.core.merging import flattened
 from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.design import Design
+from recbench.families.listed import Listed
 
 
 def note_idle_overrides(sweep: Sweep, points: Sequence[Point]) -> None:
@@ -43,6 +44,19 @@ def note_possible_settings(design: Design) -> None:
         note(
             f"Notice: {key} has a value that is named like a credential, so the protocol does not record it. "
             "If it is a setting, put its key, flag or variable in run.not_secret."
+        )
+
+
+def note_sampling(design: Design, repeats: int) -> None:
+    """The `seed` group decides the items, and `repeats` draws other replies. Each is taken for the other."""
+    samples = any(model.temperature != 0 for model in design.models.values())
+    if repeats > 1 and not samples:
+        note("Warning: model.temperature is 0, so the repeats of an item will mostly give one reply. Each is paid for.")
+    seeds_of_files = {cell.seed for cell in design.cells if isinstance(design.families[cell.family], Listed)}
+    if repeats == 1 and samples and len(seeds_of_files) > 1:
+        note(
+            "Notice: seed chooses items, not replies, so an item under several seeds has one reply and counts once. "
+            f"To sample each item {len(seeds_of_files)} times, pass repeats={len(seeds_of_files)}."
         )
 
 

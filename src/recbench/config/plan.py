@@ -8,7 +8,7 @@ from recbench.config.cells import build_cells
 from recbench.config.comparisons import check_comparisons
 from recbench.config.launch import launcher_of
 from recbench.config.limits import require_few_comparisons
-from recbench.config.notices import note_brought_settings, note_idle_overrides, note_possible_settings
+from recbench.config.notices import note_brought_settings, note_idle_overrides, note_possible_settings, note_sampling
 from recbench.config.prompt_notices import check_prompts
 from recbench.config.sweep import Point, Sweep
 from recbench.console import note
@@ -28,7 +28,7 @@ def plan_study(sweep: Sweep) -> Plan:
     # The first cell alone shows most errors, before the wait for the others.
     first = next(sweep.points(grid.options))
     config = _study_config(first)
-    if not config.comparisons:
+    if not config.comparisons and config.policy.margin is None:
         require_few_comparisons(grid.sizes, first.tree["system"].get("kind"))
     count = math.prod(grid.sizes.values())
     if count > 1 and grid.master["hydra"]["mode"] == "RUN":
@@ -40,10 +40,11 @@ def plan_study(sweep: Sweep) -> Plan:
         _require_one_study(config, _study_config(point))
         points.append(point)
     design, composed = build_cells(sweep, points)
-    check_comparisons(config.comparisons, design, sweep)
+    check_comparisons(config, design, sweep)
     note_idle_overrides(sweep, composed)
     note_brought_settings(design)
     note_possible_settings(design)
+    note_sampling(design, config.repeats)
     check_prompts(design, sweep, points)
     name, launch = launcher_of(sweep.composer, sweep.first_config)
     return Plan(_with_superseded_hash(config), design, name, launch, sweep.user_files(composed))

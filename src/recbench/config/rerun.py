@@ -28,7 +28,7 @@ def plan_rerun(protocol: Protocol, overrides: Sequence[str]) -> Plan:
     arguments = [split_argument(each, catalog) for each in overrides]
     for_hydra = [each for each in arguments if each.is_for_hydra]
     for_study = [each for each in arguments if each.key.partition(".")[0] in StudyConfig.local_keys()]
-    frozen = {key: getattr(protocol, key) for key in ("name", "phase", "gates", "policy", "supersedes")}
+    frozen = {key: getattr(protocol, key) for key in ("name", "phase", "gates", "policy", "repeats", "supersedes")}
     config = StudyConfig.parse({**frozen, **nested_values(for_study)})
     others = [each for each in arguments if each not in for_hydra and each not in for_study]
     placement = place(protocol, others, config.run.not_secret)

@@ -66,4 +66,10 @@ class Item:
         """An item without a context or a group stands alone."""
         if self.group is not None:
             return self.group
-        return (sha256_text(self.task.context) if self.task.context else self.sha256)[:16]
+        return document_name(self.task.context) or self.sha256[:16]
+
+
+def document_name(context: str) -> str | None:
+    """The same whatever the line ends and the white space around it. None for a blank context."""
+    text = context.replace("\r\n", "\n").strip()
+    return sha256_text(text)[:16] if text else None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -11,6 +11,9 @@ from pydantic import BeforeValidator, NonNegativeFloat, NonNegativeInt
 
 from recbench.core.hashing import canonical_json, sha256_bytes, sha256_text, well_formed
 from recbench.core.record import Record
+
+SEEDS_A_REPEAT = 100_000
+"""A system may send one request several times for an item, so each repeat of the item has this many seeds for it."""
 
 
 def _as_unicode(value: object) -> object:
@@ -79,6 +82,11 @@ class Request:
     @classmethod
     def of(cls, text: str) -> "Request":
         return cls((Message(role="user", content=text),))
+
+    def in_repeat(self, number: int) -> "Request":
+        """As it is sent when its item has been asked `number` times before."""
+        step = SEEDS_A_REPEAT if self.context is None else 1
+        return replace(self, repeat=self.repeat + number * step) if number else self
 
     @property
     def is_plain(self) -> bool:

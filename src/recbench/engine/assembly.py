@@ -2,10 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from recbench.engine.conclusions import check_gates, claims_of, compare, count_pairs, router_bounds
+from recbench.engine.comparisons import claims_of, compare
+from recbench.engine.conclusions import check_gates, router_bounds
+from recbench.engine.demand import Demand
+from recbench.engine.evidence import paired_groups
+from recbench.engine.planned import PlannedGroups
 from recbench.engine.tally import Tally
 from recbench.engine.workspace import Workspace
 from recbench.files import copy_atomically, read_json, read_lines, replacing, write_atomically
@@ -18,7 +22,12 @@ from recbench.formats.study import FORMAT, ROWS_FILE, STUDY_FILE, Environment, R
 
 
 def assemble(
-    protocol: Protocol, workspace: Workspace, environment: Environment, ledger: Sequence[Entry], folder: Path
+    protocol: Protocol,
+    planned: PlannedGroups,
+    workspace: Workspace,
+    environment: Environment,
+    ledger: Sequence[Entry],
+    folder: Path,
 ) -> Study:
     tallies = {cell.name: Tally(protocol, cell) for cell in protocol.cells}
     routings, digest = [], hashlib.sha256()
@@ -33,8 +42,11 @@ def assemble(
     for sha256 in {family.source_sha256 for family in protocol.families.values() if family.source_sha256}:
         copy_atomically(source_file(workspace.folder, sha256), source_file(folder, sha256))
     summary = tuple(tally.summary() for tally in tallies.values())
-    gates = check_gates(protocol, list(tallies.values()), routings)
-    comparisons = compare(protocol, [count_pairs(pairing, tallies) for pairing in protocol.comparisons], gates, ledger)
+    demand, outcomes = Demand(protocol, planned, ledger), {name: tally.outcomes for name, tally in tallies.items()}
+    for pairing, evidence in zip(protocol.comparisons, demand.evidence, strict=True):
+        evidence.add_all(paired_groups(pairing, outcomes))
+    gates = check_gates(protocol, list(tallies.values()), routings, demand)
+    comparisons = compare(protocol, demand.evidence, gates, ledger, _often_at_limit(protocol, tallies))
     claims, sentences = claims_of(comparisons), wording.wording_of(protocol, wording.NEWEST)
     value = Study(
         format=FORMAT,
@@ -57,3 +69,12 @@ def assemble(
     value["payload_sha256"] = hash_without(value, "payload_sha256")
     write_atomically(folder / STUDY_FILE, json.dumps(value, indent=1, ensure_ascii=False).encode() + b"\n")
     return Study.model_validate(value)
+
+
+def _often_at_limit(protocol: Protocol, tallies: Mapping[str, Tally]) -> set[tuple[str, ...]]:
+    sides = {side for pairing in protocol.comparisons for side in (pairing.a_cells, pairing.b_cells)}
+    return {
+        side
+        for side in sides
+        if 2 * sum(tallies[name].counts["misses_at_limit"] for name in side) > sum(tallies[name].rows for name in side)
+    }

@@ -9,14 +9,16 @@ from typing import Any
 
 from recbench.core.errors import Stopped
 from recbench.core.hashing import canonical_json, sha256_json
+from recbench.core.item import Item
 from recbench.core.secrets.placeholders import possible_settings_in
+from recbench.engine.caps import Caps
 from recbench.engine.design import Design, Placement, design_from_protocol
 from recbench.engine.dispatch import Dispatcher
 from recbench.engine.model_queue import ModelQueue
 from recbench.engine.progress import progress
 from recbench.engine.row_size import require_small_calibration
 from recbench.engine.scoring import score
-from recbench.engine.work import Work
+from recbench.engine.work import Work, WorkMaker
 from recbench.engine.workspace import Workspace
 from recbench.families.base import cell_items
 from recbench.files import replacing, write_atomically
@@ -24,7 +26,7 @@ from recbench.formats.protocol import Cell, Protocol
 from recbench.formats.rows import Row
 from recbench.formats.study import Routing, Runtime, hash_without
 from recbench.process import restored
-from recbench.systems.base import System, Trace
+from recbench.systems.base import System
 from recbench.systems.raw import Raw
 
 _CELLS_AT_ONCE = 64  # each holds a file open
@@ -48,8 +50,8 @@ class Job:
 
 
 class CellRunner:
-    def __init__(self, protocol: Protocol, design: Design, workspace: Workspace) -> None:
-        self._protocol, self._design, self._workspace = protocol, design, workspace
+    def __init__(self, protocol: Protocol, design: Design, workspace: Workspace, caps: Caps | None = None) -> None:
+        self._protocol, self._design, self._workspace, self._caps = protocol, design, workspace, caps
         self._index = {cell.name: index for index, cell in enumerate(protocol.cells)}
         self._queues: dict[str, ModelQueue] = {}
         self._stack = ExitStack()
@@ -57,7 +59,7 @@ class CellRunner:
     def run(self, cells: Sequence[Cell]) -> list[Runtime]:
         """Routes first, so that no scored item exists before every routing is on disk."""
         routers = [cell for cell in cells if self._is_routed(cell)]
-        total = sum(self._protocol.families[cell.family].n for cell in cells)
+        total = self._protocol.repeats * sum(self._protocol.families[cell.family].n for cell in cells)
         total += sum(
             self._design.families[cell.family].calibration * len(cell.candidates)
             for cell in routers
@@ -65,18 +67,21 @@ class CellRunner:
         )
         with self._stack, progress(total) as advance:
             dispatcher = Dispatcher(self._queue, self._workspace.in_flight, advance)
-            routings = self._route(routers, dispatcher)
-            for model in self._protocol.models:
-                own = [c for c in cells if (routings[c.name].chosen if c.name in routings else c.model) == model]
-                together = [cell for cell in own if not self._protocol.behaviour(cell).writes_requests]
-                for start in range(0, len(together), _CELLS_AT_ONCE):
-                    self._score(model, together[start : start + _CELLS_AT_ONCE], routings, dispatcher)
-                for cell in own:
-                    if self._protocol.behaviour(cell).writes_requests:
-                        self._score_alone(cell, dispatcher)
-                if model in self._queues:
-                    self._queues[model].close()
+            self._score_all(cells, self._route(routers, dispatcher), dispatcher)
         return [queue.runtime for queue in self._queues.values()]
+
+    def _score_all(self, cells: Sequence[Cell], routings: dict[str, Routing], dispatcher: Dispatcher) -> None:
+        """Model by model, so that one is in memory at a time."""
+        for model in self._protocol.models:
+            own = [c for c in cells if (routings[c.name].chosen if c.name in routings else c.model) == model]
+            together = [cell for cell in own if not self._protocol.behaviour(cell).writes_requests]
+            for start in range(0, len(together), _CELLS_AT_ONCE):
+                self._score(model, together[start : start + _CELLS_AT_ONCE], routings, dispatcher)
+            for cell in own:
+                if self._protocol.behaviour(cell).writes_requests:
+                    self._score_alone(cell, dispatcher)
+            if model in self._queues:
+                self._queues[model].close()
 
     def _is_routed(self, cell: Cell) -> bool:
         return self._protocol.behaviour(cell).mode == "route"
@@ -120,32 +125,39 @@ class CellRunner:
     def _score_alone(self, cell: Cell, dispatcher: Dispatcher) -> None:
         """Code that sees replies could keep them and answer another cell for free, so each cell loads it anew."""
         system = self._design.systems[cell.system]
+        self._require_pinned_code(cell, system)
+        self._score(cell.model, [cell], {}, dispatcher)
+        system.forget()
+
+    def _require_pinned_code(self, cell: Cell, system: System) -> None:
         if system.identify().code_sha256 != self._protocol.systems[cell.system].code_sha256:
             raise Stopped(
                 f"The file of {cell.system} changed during the run.", "Restore it, and the same command resumes."
             )
-        self._score(cell.model, [cell], {}, dispatcher)
-        system.forget()
 
     def _works(self, cell: Cell, model: str, system: System, *, calibration: bool) -> Iterator[Work]:
-        protocol, family = self._protocol, self._design.families[cell.family]
-        prompt, budget = protocol.prompt(cell), protocol.budgets[cell.budget]
-        models: dict[str | None, str] = {None: model}
-        models.update(protocol.systems[cell.system].models.items())
+        maker = self._work_maker(cell, model, system)
+        for item in self._items(cell, calibration=calibration):
+            yield from maker.works(item, 1 if calibration else self._protocol.repeats)
+
+    def _work_maker(self, cell: Cell, model: str, system: System) -> WorkMaker:
         self._queue(model)  # the study records how the model would run, though no item may ask it
         # A setting that was taken for a credential is not in the protocol. Four digits give no password away.
         unhashed = sha256_json(possible_settings_in([system.hashed_fields(), system.local_fields()]))[:4]
         records = self._workspace.compressions / f"{self._index[cell.name]}-{unhashed}"
-        items = cell_items(family, protocol, cell, self._workspace.folder, calibration=calibration)
-        for number, item in enumerate(items):
-            trace = Trace(folder=records / str(number))
-            yield Work(cell, item, prompt, models, system.solve(item.task, prompt, budget, trace), trace)
+        return WorkMaker(self._protocol, cell, model, system, records)
+
+    def _items(self, cell: Cell, *, calibration: bool) -> Iterator[Item]:
+        family = self._design.families[cell.family]
+        return cell_items(family, self._protocol, cell, self._workspace.folder, calibration=calibration)
 
     def _row(self, work: Work, routing_sha256: str | None) -> Row:
+        if self._caps and work.trace.reported_usage:
+            self._caps.add_reported(work.trace.reported_usage)
         return score(work, self._protocol, self._design.families[work.cell.family], routing_sha256)
 
     def _queue(self, model: str) -> ModelQueue:
         if model not in self._queues:
-            queue = ModelQueue(self._protocol, model, self._design.models[model], self._workspace)
+            queue = ModelQueue(self._protocol, model, self._design.models[model], self._workspace, self._caps)
             self._queues[model] = self._stack.enter_context(closing(queue))
         return self._queues[model]

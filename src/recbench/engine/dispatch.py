@@ -1,7 +1,7 @@
 """Advances many episodes at once, so that their calls are batched."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 
 from recbench.core.errors import MAX_ERROR_LENGTH, ItemError
 from recbench.core.hashing import well_formed
@@ -20,8 +20,8 @@ class Dispatcher:
         self._queue_of, self._limit, self._on_finished = queue_of, in_flight, on_finished
         self._queues: deque[ModelQueue] = deque()
 
-    def run(self, works: Iterable[Work]) -> Iterator[Work]:
-        """Yields the works in the order given."""
+    def run(self, works: Iterable[Work], most_ahead: int = _MAX_UNWRITTEN) -> Generator[Work, None, None]:
+        """Yields the works in the order given. No more than `most_ahead` are started and not yet yielded."""
         upcoming, started = iter(works), deque[Work]()
         try:
             while True:
@@ -29,7 +29,7 @@ class Dispatcher:
                     yield started.popleft()
                 for queue in self._queues:
                     queue.send(self._limit - sum(each.in_flight for each in self._queues))
-                room = sum(queue.pending for queue in self._queues) < self._limit and len(started) < _MAX_UNWRITTEN
+                room = sum(queue.pending for queue in self._queues) < self._limit and len(started) < most_ahead
                 if room and (work := next(upcoming, None)):
                     started.append(work)
                     self._advance(work, None)
@@ -92,4 +92,4 @@ def _next_step(work: Work, reply: Reply | None) -> Request | str:
     except StopIteration as end:
         return require_small_answer(end.value)
     require_room(work, request)
-    return request
+    return request.in_repeat(work.repeat)

@@ -7,6 +7,7 @@ from recbench.core.errors import Stopped
 from recbench.core.hashing import sha256_text
 from recbench.core.messages import Reply, Request
 from recbench.core.tool_calls import with_checked_calls
+from recbench.engine.caps import Caps
 from recbench.engine.journal import Journal, NewCall
 from recbench.engine.work import Work
 from recbench.engine.workspace import Workspace
@@ -24,10 +25,10 @@ class Answered(NamedTuple):
 
 
 class ModelQueue:
-    def __init__(self, protocol: Protocol, label: str, model: Model, workspace: Workspace) -> None:
+    def __init__(self, protocol: Protocol, label: str, model: Model, workspace: Workspace, caps: Caps | None) -> None:
         compute = model.compute()
         self.runtime = Runtime(model=label, dtype=compute.dtype, device=compute.device, engine=compute.engine)
-        self._label, self._model, self._pin = label, model, protocol.models[label]
+        self._label, self._model, self._pin, self._caps = label, model, protocol.models[label], caps
         self._journal = Journal(workspace, protocol, label, compute.dtype)
         self._backend: Backend | None = None
         self._unsent: deque[Request] = deque()
@@ -44,7 +45,10 @@ class ModelQueue:
     def ask(self, work: Work, request: Request) -> Answered | None:
         """None if the reply has to wait for `receive`."""
         if found := self._journal.find(request.sha256, work.cell.name):
-            return self._answered(work, request, *found)
+            reply, reused = found
+            if self._caps and not reused:
+                self._caps.add_unreported(self._label, request, reply)
+            return self._answered(work, request, reply, reused)
         if request.sha256 not in self._waiting:
             self._unsent.append(request)
         self._waiting.setdefault(request.sha256, []).append((work, request))
@@ -52,6 +56,8 @@ class ModelQueue:
 
     def send(self, most: int) -> None:
         for _ in range(min(most, len(self._unsent))):
+            if self._caps and not self._caps.admits(self._label, self._unsent[0]):
+                return
             request = self._unsent.popleft()
             self._open().submit(request.sha256, request)
 
@@ -62,6 +68,8 @@ class ModelQueue:
             askers = self._waiting.pop(key)
             first, request = askers[0]
             reply = self._journal.with_history(key, with_checked_calls(request, received))
+            if self._caps:
+                self._caps.add_call(self._label, request, reply)
             new_calls.append(NewCall(key, sha256_text(_context(request)), first.owner, reply))
             answered += [self._answered(work, own, reply, work is not first) for work, own in askers]
         self._journal.record(new_calls)

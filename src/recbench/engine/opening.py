@@ -1,58 +1,104 @@
 """The step between freezing a protocol and showing its first item to a model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.core.item import Item, Phase
+from recbench.core.hashing import sha256_bytes
+from recbench.core.item import Phase
 from recbench.core.prompt import Prompt
 from recbench.engine.context_count import ContextCount
 from recbench.engine.design import Design
-from recbench.engine.ledger import ANY_MODEL, HASH_LENGTH, Ledger, own_entries, standing
+from recbench.engine.item_hashes import item_hash, older_hashes
+from recbench.engine.ledger import ANY_MODEL, Ledger
+from recbench.engine.planned import PlannedGroups
+from recbench.engine.prospects import holdout_warnings
 from recbench.engine.row_size import require_small_item
+from recbench.engine.standing import own_entries
 from recbench.families.base import cell_items
 from recbench.formats import wording
-from recbench.formats.ledger import model_identity
+from recbench.formats.ledger import KnownCode, model_identity
 from recbench.formats.protocol import Cell, Protocol
 
 
-class _Made(NamedTuple):
-    hashes: set[str]
-    has_contexts: bool
+@dataclass
+class _Made:
+    hashes: set[str] = field(default_factory=set)
+    older_hashes: set[str] = field(default_factory=set)
+    has_contexts: bool = False
 
 
-def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger) -> None:
+def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger) -> PlannedGroups:
     """Checks that every cell's items can be made, and enters them in the ledger where that matters."""
     holdout = protocol.phase is Phase.HOLDOUT
-    item_hashes: dict[str, set[str]] = {}
-    made: dict[tuple[str, int, bool], _Made] = {}
-    context_count = ContextCount(protocol, design)
+    reader = _ItemReader(protocol, design, folder, with_older_hashes=holdout and ledger.has_older_items())
+    hashes: dict[str, set[str]] = {}
+    older: dict[str, set[str]] = {}
     for cell in protocol.cells:
-        family = design.families[cell.family]
         if holdout:
             models = [model_identity(protocol, label) for label in protocol.models_of(cell)]
         else:
-            models = [ANY_MODEL] if family.RECORDS_DEVELOPMENT else []
+            models = [ANY_MODEL] if design.families[cell.family].RECORDS_DEVELOPMENT else []
         for calibration in (False, True) if len(cell.candidates) > 1 else (False,):
-            if (key := (cell.family, cell.seed, calibration)) not in made:
-                items = cell_items(family, protocol, cell, folder, calibration=calibration)
-                made[key] = _make(items, cell, None if calibration else context_count)
+            made = reader.read(cell, calibration=calibration)
             if protocol.uses_prompt(cell):
-                _require_contexts_shown(protocol.prompt(cell), cell, made[key].has_contexts)
+                _require_contexts_shown(protocol.prompt(cell), cell, made.has_contexts)
             for model in models:
-                item_hashes.setdefault(model, set()).update(made[key].hashes)
-    context_count.report()
+                hashes.setdefault(model, set()).update(made.hashes)
+                older.setdefault(model, set()).update(made.older_hashes)
+    reader.context_count.report()
+    if protocol.policy.stop_early and not protocol.comparisons:
+        note("Notice: policy.stop_early has no comparison to decide, so every item runs.")
     if holdout and not ledger.continues(protocol):
-        _warn_if_too_small(protocol, ledger)
-    if item_hashes:
-        ledger.open(protocol, item_hashes)
+        for warning in holdout_warnings(protocol, reader.planned, ledger.entries_for(protocol)):
+            note(f"Warning: {warning}")
+    if hashes:
+        ledger.open(protocol, hashes, older, list(dict.fromkeys(_known_code(protocol, design))))
     for entry in own_entries(protocol, ledger.entries_for(protocol)):
         if entry.event == "completed":
             note(f"This holdout first ran to its end on {entry.time[:10]}, so this run counts as a replication.")
         for other in entry.overlaps:
             note(f"Warning: this study can make no claim: {wording.ALREADY_OPENED.format(protocol=other[:12])}.")
+    return reader.planned
+
+
+class _ItemReader:
+    """Makes the items of each family and seed once."""
+
+    def __init__(self, protocol: Protocol, design: Design, folder: Path, *, with_older_hashes: bool) -> None:
+        self._protocol, self._design, self._folder = protocol, design, folder
+        self._with_older_hashes = with_older_hashes
+        self._made: dict[tuple[str, int, bool], _Made] = {}
+        self.context_count, self.planned = ContextCount(protocol, design), PlannedGroups(protocol)
+
+    def read(self, cell: Cell, *, calibration: bool) -> _Made:
+        key = (cell.family, cell.seed, calibration)
+        if key in self._made:
+            return self._made[key]
+        made = self._made[key] = _Made()
+        family = self._design.families[cell.family]
+        for item in cell_items(family, self._protocol, cell, self._folder, calibration=calibration):
+            require_small_item(item)
+            if not calibration:
+                self.context_count.add(cell.family, cell.seed, item)
+                self.planned.add(cell, item)
+            made.hashes.add(item_hash(item.task))
+            if self._with_older_hashes:
+                made.older_hashes |= older_hashes(item.task)
+            made.has_contexts = made.has_contexts or bool(item.task.context.strip())
+        return made
+
+
+def _known_code(protocol: Protocol, design: Design) -> Iterator[KnownCode]:
+    for label, pin in protocol.systems.items():
+        if pin.code_sha256:
+            lines = [
+                line.rstrip() for file in design.systems[label].code_files() for line in file.read_bytes().splitlines()
+            ]
+            tidied = [sha256_bytes(b"\n".join(filter(None, lines)))] if lines else []
+            yield KnownCode(system=pin.name, version=pin.version, digests=(pin.code_sha256, *tidied))
 
 
 def _require_contexts_shown(prompt: Prompt, cell: Cell, items_have_contexts: bool) -> None:
@@ -63,29 +109,3 @@ def _require_contexts_shown(prompt: Prompt, cell: Cell, items_have_contexts: boo
     else:
         return
     raise UsageError(f"{lost} have a context, and the template of {cell.name} has no {{context}}.", "Add it there.")
-
-
-def _make(items: Iterable[Item], cell: Cell, context_count: ContextCount | None) -> _Made:
-    hashes, has_contexts = set(), False
-    for item in items:
-        require_small_item(item)
-        if context_count:
-            context_count.add(cell.family, cell.seed, item)
-        hashes.add(item.sha256[:HASH_LENGTH])
-        has_contexts = has_contexts or bool(item.task.context.strip())
-    return _Made(hashes, has_contexts)
-
-
-def _warn_if_too_small(protocol: Protocol, ledger: Ledger) -> None:
-    entries = ledger.entries_for(protocol)
-    for pairing in protocol.comparisons:
-        n = sum(protocol.families[protocol.cell[name].family].n for name in pairing.a_cells)
-        threshold = standing(protocol, pairing, entries).threshold
-        # Every comparison has about this size, so even the best p is multiplied by their number.
-        if (best := min(1.0, len(protocol.comparisons) * 0.5 ** (n - 1))) > threshold:
-            note(
-                f"Warning: this holdout is too small ever to make a claim about {pairing.a} against {pairing.b}: "
-                f"with {n} items the least adjusted p is {best:.3g}, and the threshold is {threshold:.3g}. "
-                "`recbench power` gives a size."
-            )
-            return

@@ -5,6 +5,7 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from recbench.core import AXES
+from recbench.core.errors import UsageError
 from recbench.formats.config import Contrast, Side
 from recbench.formats.protocol import ROUTED, Cell, Pairing
 
@@ -32,22 +33,44 @@ def varying(cells: Sequence[Cell]) -> set[str]:
     return {axis for axis in AXES if axis != "system" and len({getattr(cell, axis) for cell in cells}) > 1}
 
 
-def pair_cells(
-    cells: Sequence[Cell], names: Mapping[str, str], ignored: Mapping[str, set[str]], contrasts: Sequence[Contrast]
-) -> tuple[Pairing, ...]:
-    """The declared pairs, or without any, those that differ in one axis.
+class SystemFacts(NamedTuple):
+    """By each system's label."""
 
-    `names` has each system's name without its settings, and `ignored` the axes that each system does not use.
-    """
-    pairs = [pair for contrast in contrasts for pair in declared_pairs(contrast, cells, names)]
-    pairs = pairs or _neighbours(cells, ignored)
-    distinct: dict[frozenset[str], tuple[_Arm, _Arm]] = {}
-    for a, b in pairs:
-        distinct.setdefault(frozenset([*a.cells, *b.cells]), (a, b))
+    names: Mapping[str, str]
+    """Without settings."""
+    ignored_axes: Mapping[str, set[str]]
+    raw: Collection[str]
+
+
+def pair_cells(
+    cells: Sequence[Cell], systems: SystemFacts, contrasts: Sequence[Contrast], margin: float | None
+) -> tuple[Pairing, ...]:
+    """The declared pairs, and with a margin each system against `raw`. With neither, those that differ in one axis."""
+    tests = [(a, b, each.margin) for each in contrasts for a, b in declared_pairs(each, cells, systems.names)]
+    if margin is not None:
+        with_own_margin = {(a, b) for a, b, own in tests if own is not None}
+        tests += [(a, b, margin) for a, b in _against_raw(cells, systems.raw) if (a, b) not in with_own_margin]
+    elif not tests:
+        tests = [(a, b, None) for a, b in _neighbours(cells, systems.ignored_axes)]
     shown = varying(cells)
-    return tuple(
-        Pairing(a=_name(a, shown), b=_name(b, shown), a_cells=a.cells, b_cells=b.cells) for a, b in distinct.values()
-    )
+    distinct: dict[object, Pairing] = {}
+    for a, b, own in tests:
+        # A test for a difference is the same with its sides swapped. One with a margin is not.
+        key = frozenset([*a.cells, *b.cells]) if own is None else (a.cells, b.cells, own)
+        pairing = Pairing(a=_name(a, shown), b=_name(b, shown), a_cells=a.cells, b_cells=b.cells, margin=own)
+        distinct.setdefault(key, pairing)
+    return tuple(distinct.values())
+
+
+def _against_raw(cells: Sequence[Cell], raw: Collection[str]) -> list[tuple[_Arm, _Arm]]:
+    if not raw:
+        raise UsageError(
+            "policy.margin compares each system with raw, which is not in this study.",
+            "Add it, as in system=raw,bm25. For another pair, declare the comparison with a `margin` of its own.",
+        )
+    arms = _arms(cells, pooled=False)
+    pairs = product([arm for arm in arms if arm.system not in raw], [arm for arm in arms if arm.system in raw])
+    return [(a, b) for a, b in pairs if a.items == b.items and _apart(a, b) == {"system"}]
 
 
 def declared_pairs(contrast: Contrast, cells: Sequence[Cell], names: Mapping[str, str]) -> list[tuple[_Arm, _Arm]]:

@@ -16,38 +16,52 @@ from recbench.core.record import uses_later_fields
 from recbench.core.secrets.placeholders import variables_in
 from recbench.core.settings import Component
 from recbench.engine.design import Design
-from recbench.engine.pairing import pair_cells
+from recbench.engine.pairing import SystemFacts, pair_cells
 from recbench.families.base import MAX_ITEMS, Family
 from recbench.families.listed import Listed
 from recbench.formats.config import PromptSettings, StudyConfig
 from recbench.formats.protocol import (
     FIRST_FORMAT,
     FORMAT,
+    SECOND_FORMAT,
     FamilyPin,
     ModelPin,
     Protocol,
     SystemPin,
     Tokenizer,
+    needs_third_format,
 )
 from recbench.formats.sources import StoredSource, source_file, write_source
-from recbench.models.base import Model
+from recbench.models.base import Model, Weights
 from recbench.systems.base import System
 
 _IDENTITIES = ("tokenizer", "models", "systems", "families")
 _PATIENCE = ("retries", "backoff_s", "rate_limit_wait_s")
 
 
-def pin(design: Design, config: StudyConfig, folder: Path) -> Protocol:
-    """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early."""
-    parts = _pin_parts(design, config, folder, {})
-    ignored = {
-        compared.system: _ignored_axes(design.systems[cell.system], parts["systems"][cell.system])
-        for cell, compared in zip(design.cells, design.compared_cells, strict=True)
-    }
-    comparisons = pair_cells(design.compared_cells, design.system_names, ignored, config.comparisons)
+def pin(design: Design, config: StudyConfig, folder: Path, *, with_weights: bool = True) -> Protocol:
+    """Leaves the families' sources in `folder`. Cheap checks come first, so bad input fails early.
+
+    Without weights, no model is downloaded and no server is asked, and the protocol is only good for planning.
+    """
+    parts = _pin_parts(design, config, folder, {}, with_weights=with_weights)
+    ignored, raw = {}, set()
+    for cell, compared in zip(design.cells, design.compared_cells, strict=True):
+        ignored[compared.system] = _ignored_axes(design.systems[cell.system], parts["systems"][cell.system])
+        if design.systems[cell.system].kind == "raw":
+            raw.add(compared.system)
+    systems = SystemFacts(design.system_names, ignored, raw)
+    comparisons = pair_cells(design.compared_cells, systems, config.comparisons, config.policy.margin)
     stored = {**parts, "comparisons": comparisons, "gates": config.gates, "policy": config.policy}
-    is_later = "prompts" in stored or uses_later_fields([stored, design.models, design.systems, design.families])
-    return Protocol.model_validate(to_jsonable_python({"format": FORMAT if is_later else FIRST_FORMAT, **stored}))
+    if config.repeats > 1:
+        stored["repeats"] = config.repeats
+    if needs_third_format(config.policy, comparisons, config.repeats):
+        stored_format = FORMAT
+    elif "prompts" in stored or uses_later_fields([stored, design.models, design.systems, design.families]):
+        stored_format = SECOND_FORMAT
+    else:
+        stored_format = FIRST_FORMAT
+    return Protocol.model_validate(to_jsonable_python({"format": stored_format, **stored}))
 
 
 def _ignored_axes(system: System, pin: SystemPin) -> set[str]:
@@ -71,15 +85,20 @@ def pin_again(design: Design, config: StudyConfig, folder: Path, frozen: Protoco
     return frozen
 
 
-def _pin_parts(design: Design, config: StudyConfig, folder: Path, frozen_models: dict[str, ModelPin]) -> dict[str, Any]:
+def _pin_parts(
+    design: Design, config: StudyConfig, folder: Path, frozen_models: dict[str, ModelPin], *, with_weights: bool = True
+) -> dict[str, Any]:
     families = {
         label: _family(family, config.phase, folder, needs_contexts=_uses_own_prompt(design, label))
         for label, family in design.families.items()
     }
     for cell in design.cells:
         design.systems[cell.system].check_budget(design.budgets[cell.budget])
-    models = {label: pin_model(model, frozen_models.get(label)) for label, model in design.models.items()}
-    _refuse_twins(design.models, models)
+    if with_weights:
+        models = {label: pin_model(model, frozen_models.get(label)) for label, model in design.models.items()}
+        _refuse_twins(design.models, models)
+    else:
+        models = {label: _model_pin(model, Weights()) for label, model in design.models.items()}
     tokens.vocabulary_folder()
     systems = {
         label: pin_system(system, design.system_names[label], design.system_models[label])
@@ -137,7 +156,10 @@ def pin_system(system: System, name: str, models: dict[str, str]) -> SystemPin:
 
 
 def pin_model(model: Model, frozen: ModelPin | None = None) -> ModelPin:
-    weights = model.weights_for(frozen.digest) if frozen else model.weights()
+    return _model_pin(model, model.weights_for(frozen.digest) if frozen else model.weights())
+
+
+def _model_pin(model: Model, weights: Weights) -> ModelPin:
     return ModelPin(
         settings=model.hashed_fields(),
         code_sha256=_plugin_sha256(model),

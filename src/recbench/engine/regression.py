@@ -1,51 +1,130 @@
-"""The regression gate for CI."""
+"""The regression gate for CI. What it could not compare does not pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from pathlib import Path
 
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.formats.config import Regression
-from recbench.formats.protocol import Cell
-from recbench.formats.reading import read_study
-from recbench.formats.study import Study, Summary
-from recbench.verify.study import verify_study
+from recbench.engine.baseline import Baseline, read_baseline
+from recbench.engine.design import Design
+from recbench.engine.scores import CellScores, mean_of, read_scores
+from recbench.formats.config import Regression, StudyConfig
+from recbench.formats.protocol import ROUTED, Cell
+from recbench.formats.study import Study
+
+_ROUNDING = 1e-12
 
 
-def baseline_of(settings: Regression, cells: Sequence[Cell]) -> dict[str, Summary]:
-    """The saved result of each cell that has one. It is read first, so that a bad path costs no run."""
-    if settings.baseline is None:
-        return {}
-    if verify_study(settings.baseline).failure_count:
-        raise UsageError(f"The baseline {settings.baseline} is not intact.", "`recbench verify` says where.")
-    saved, found = read_study(settings.baseline).summary, {}
-    for cell in cells:
-        alike = [entry for entry in saved if (entry.system, entry.family) == (cell.system, cell.family)]
-        # A changed model, prompt, budget or seed is still the same system, unless the baseline has several.
-        # The prompt comes first, since one that brings a token limit changes the model's label in a sweep.
-        for axis in ("prompt", "model", "budget", "seed"):
-            if len({getattr(entry, axis) for entry in alike}) > 1:
-                alike = [entry for entry in alike if getattr(entry, axis) == getattr(cell, axis)]
-        if alike:
-            found[cell.name] = alike[0]
-    if not found:
-        raise UsageError(
-            f"The baseline {settings.baseline} has none of this study's systems on these families.",
-            f"Its cells are {', '.join(entry.cell for entry in saved[:10])}.",
-        )
-    unmatched = [cell.name for cell in cells if cell.name not in found]
-    if unmatched:
-        note(f"Warning: the baseline has no cell for {'; '.join(unmatched[:10])}, so the gate does not check it.")
-    return found
+class RegressionGate:
+    def __init__(self, config: StudyConfig, design: Design) -> None:
+        """Made before the run, so that a bad setting costs none."""
+        settings = self._settings = config.regression
+        _check_settings(config)
+        self._baseline = read_baseline(settings.baseline, design.cells) if settings.baseline else None
+        self._raw_cells = _raw_cells(design) if settings.against_raw or settings.max_token_ratio else {}
 
+    def failures(self, study: Study, folder: Path) -> list[str]:
+        settings = self._settings
+        if settings.model_copy(update={"margin": 0.0}) == Regression():
+            return []
+        found = [f"the gate {gate.name} failed." for gate in study.gates if not gate.passed]
+        found += [
+            f"{entry.cell} has an accuracy of {entry.accuracy:.3f}, below the floor of {settings.min_accuracy:g}."
+            for entry in study.summary
+            if settings.min_accuracy is not None and entry.accuracy < settings.min_accuracy - _ROUNDING
+        ]
+        scores = read_scores(folder) if self._baseline or self._raw_cells else {}
+        for cell in study.protocol.cells:
+            compresses = study.protocol.behaviour(cell).mode == "compress"
+            if self._baseline:
+                found += self._against_baseline(cell.name, scores[cell.name], self._baseline, compresses=compresses)
+            for raw in self._raw_cells.get(cell.name, ()):
+                found += self._against_raw(cell.name, scores[cell.name], raw, scores[raw], compresses=compresses)
+        return found
 
-def regressions(settings: Regression, baseline: dict[str, Summary], study: Study) -> list[str]:
-    if not (settings.gates or settings.baseline):
-        return []
-    found = [f"the gate {gate.name} failed." for gate in study.gates if not gate.passed]
-    for entry in study.summary:
-        if (saved := baseline.get(entry.cell)) and saved.accuracy - entry.accuracy > settings.margin + 1e-12:
-            found.append(
-                f"{entry.cell} fell from {saved.accuracy:.3f} to {entry.accuracy:.3f}, "
-                f"by more than the margin of {settings.margin:g}."
+    def _against_baseline(self, cell: str, own: CellScores, baseline: Baseline, *, compresses: bool) -> Iterator[str]:
+        saved, settings = baseline.scores.get(cell), self._settings
+        if saved is None:
+            yield f"{cell} was not compared: the baseline has only {'; '.join(baseline.own_cells[:10])}."
+            return
+        if own.keys() != saved.keys():
+            yield (
+                f"{cell} was not compared: it has {len(own)} items and the baseline {len(saved)}, and "
+                f"{len(own.keys() & saved.keys())} are in both. Run the same items, or save a new baseline."
             )
+            return
+        now, before = mean_of(own.values()), mean_of(saved.values())
+        if before.score - now.score > settings.margin + _ROUNDING:
+            yield (
+                f"{cell} fell from {before.score:.3f} to {now.score:.3f}, by more than the margin of "
+                f"{settings.margin:g}{_changes(own, saved)}."
+            )
+        if compresses and before.removed_tokens > 0 >= now.removed_tokens:
+            yield f"{cell} has stopped compressing. It used to take {before.removed_tokens:.0f} tokens out of an item."
+        growth = settings.max_token_growth
+        if growth is not None and now.tokens > before.tokens * (1 + growth + _ROUNDING):
+            rise = f"from {before.tokens:.1f} to {now.tokens:.1f} tokens an item"
+            yield f"{cell} rose {rise}, by more than {growth * 100:g}%."
+
+    def _against_raw(
+        self, cell: str, own: CellScores, raw: str, raws: CellScores, *, compresses: bool
+    ) -> Iterator[str]:
+        settings = self._settings
+        both = [item for item in own if item in raws]  # after an early stop, one of them may have run further
+        now, bare = mean_of([own[item] for item in both]), mean_of([raws[item] for item in both])
+        if settings.against_raw and bare.score - now.score > settings.margin + _ROUNDING:
+            yield (
+                f"{cell} scores {now.score:.3f} and {raw} {bare.score:.3f}, a loss above the margin of "
+                f"{settings.margin:g}{_changes(own, raws)}."
+            )
+        if settings.against_raw and compresses and now.removed_tokens <= 0:
+            yield f"{cell} compressed nothing, so it is no test against {raw}."
+        ratio = settings.max_token_ratio
+        if ratio is not None and now.tokens > bare.tokens * (ratio + _ROUNDING):
+            yield f"{cell} uses {now.tokens:.1f} tokens an item, more than {ratio:g} of the {bare.tokens:.1f} of {raw}."
+
+
+def _changes(own: CellScores, other: CellScores) -> str:
+    differences = [own[item].score - other[item].score for item in own if item in other]
+    return (
+        f" (worse on {sum(each < 0 for each in differences)} items, better on {sum(each > 0 for each in differences)})"
+    )
+
+
+def _check_settings(config: StudyConfig) -> None:
+    settings = config.regression
+    if settings.max_token_growth is not None and not settings.baseline:
+        raise UsageError(
+            "regression.max_token_growth needs regression.baseline.",
+            "To bound the tokens by those of raw, set regression.max_token_ratio.",
+        )
+    if settings.baseline and config.policy.stop_early:
+        raise UsageError(
+            "regression.baseline needs every item, and policy.stop_early leaves some out.",
+            "Pass policy.stop_early=false, or use regression.against_raw=true.",
+        )
+    if settings.margin and not (settings.baseline or settings.against_raw):
+        note("Notice: regression.margin has no effect without regression.baseline or regression.against_raw.")
+
+
+def _raw_cells(design: Design) -> dict[str, list[str]]:
+    """For each other cell, those of `raw` that differ from it in the system alone. A router may have several."""
+    is_raw = {cell.name: design.systems[cell.system].kind == "raw" for cell in design.cells}
+    cells = design.compared_cells or design.cells
+    raw = [cell for cell in cells if is_raw[cell.name]]
+    found = {
+        cell.name: [each.name for each in raw if _is_beside(cell, each)] for cell in cells if not is_raw[cell.name]
+    }
+    if not found or not all(found.values()):
+        raise UsageError(
+            "regression.against_raw and regression.max_token_ratio need raw beside each other system.",
+            "Sweep both, as in system=raw,bm25.",
+        )
     return found
+
+
+def _is_beside(cell: Cell, raw: Cell) -> bool:
+    has_the_same_task = all(
+        getattr(cell, axis) == getattr(raw, axis) for axis in ("family", "prompt", "budget", "seed")
+    )
+    return has_the_same_task and cell.model in (raw.model, ROUTED)

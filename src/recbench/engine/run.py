@@ -16,9 +16,12 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Phase
 from recbench.engine.assembly import assemble
-from recbench.engine.begun import pin_as_begun
+from recbench.engine.begun import divided_as_before, pin_as_begun
+from recbench.engine.caps import Caps, require_prices
 from recbench.engine.cells import CellRunner, Job
+from recbench.engine.demand import Demand
 from recbench.engine.design import Design, remember
+from recbench.engine.early_stop import EarlyStopRunner
 from recbench.engine.environment import library_versions, processor_name
 from recbench.engine.fitness import require_fit_models
 from recbench.engine.ledger import Ledger
@@ -49,6 +52,20 @@ class Plan:
     config_files: dict[str, str] = field(default_factory=dict)
     frozen: Protocol | None = None
 
+    def __post_init__(self) -> None:
+        needs_one_process = {
+            "policy.stop_early": (self.config.policy.stop_early, "see the other cells' results after each group"),
+            "run.max_cost": (self.config.run.max_cost, "know what the other jobs spend"),
+            "run.max_tokens": (self.config.run.max_tokens, "know what the other jobs spend"),
+        }
+        for key, (value, ability) in needs_one_process.items():
+            if value and self.launch:
+                raise UsageError(
+                    f"{key} does not work with the launcher {self.launcher}: it runs each cell as a job of its own, "
+                    f"which cannot {ability}.",
+                    f"Leave out {key}, or use hydra/launcher=basic.",
+                )
+
 
 @dataclass(frozen=True)
 class Result:
@@ -64,14 +81,19 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
     with _prepared(plan) as (protocol, design, workspace):
         ledger = Ledger(config.paths.protocols)
         servers = enter_servers(protocol, design, workspace, config)
-        open_items(protocol, design, workspace.folder, ledger)
+        planned = open_items(protocol, design, workspace.folder, ledger)
+        entries = ledger.entries_for(protocol)
         remember(protocol, design.placement())
         on_frozen()
-        if plan.launch:
+        caps = Caps(config.run, protocol, workspace) if config.run.max_cost or config.run.max_tokens else None
+        if protocol.stops_early:
+            runner = EarlyStopRunner(protocol, design, workspace, caps, Demand(protocol, planned, entries))
+            by_job = [runner.run(protocol.cells)]
+        elif plan.launch:
             job = Job(protocol.plain(), design.placement(), workspace)
             by_job = plan.launch(job, len(protocol.cells), workspace.folder / "launcher")
         else:
-            by_job = [CellRunner(protocol, design, workspace).run(protocol.cells)]
+            by_job = [CellRunner(protocol, design, workspace, caps).run(protocol.cells)]
         environment = Environment(
             started=started.isoformat(timespec="seconds"),
             wall_s=round(time.monotonic() - clock, 3),
@@ -86,13 +108,12 @@ def run_study(plan: Plan, on_frozen: Callable[[], None] = lambda: None) -> Resul
         )
         draft = workspace.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
-        study = assemble(protocol, workspace, environment, ledger.entries_for(protocol), draft)
+        study = assemble(protocol, planned, workspace, environment, entries, draft)
         findings = verify_study(draft, design.family_code())
         finished = findings.intact and not study.errors
         # Entered before the study can be read, so that no result is ever seen without it.
         if finished and protocol.phase is Phase.HOLDOUT:
-            claimed = [(claim.subject, claim.other) for claim in study.claim_data]
-            ledger.complete(protocol, claimed, study.results())
+            ledger.complete(study)
         folder = draft.rename(config.paths.outputs / f"{protocol.stem}-{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         if finished:
             keep_calls(protocol, workspace, config.paths)
@@ -107,6 +128,7 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Design, Workspace]]:
     remove_abandoned_folders()
     with scratch_folder() as scratch:
         protocol, design = _pinned(plan, scratch)
+        require_prices(config.run, protocol)
         require_fit_models(protocol, design)
         locks = paths.outputs / ".locks"
         try:
@@ -133,7 +155,10 @@ def _pinned(plan: Plan, folder: Path) -> tuple[Protocol, Design]:
     design, config = plan.design, plan.config
     if plan.frozen:
         return pin_again(design, config, folder, plan.frozen), design
-    return pin_as_begun(design, config, folder) or (pin(design, config, folder), design)
+    if begun := pin_as_begun(design, config, folder):
+        return begun
+    design = divided_as_before(design, config)
+    return pin(design, config, folder), design
 
 
 @contextmanager

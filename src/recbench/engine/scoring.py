@@ -36,7 +36,7 @@ def score(work: Work, protocol: Protocol, family: Family, routing_sha256: str | 
         prompt=cell.prompt,
         item_id=item.id,
         group=item.group_name,
-        repeat=0,
+        repeat=work.repeat,
         labels=dict(item.labels),
         item_sha256=item.sha256,
         source_sha256=sha256_text(item.task.context),

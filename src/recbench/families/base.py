@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -14,6 +15,7 @@ from recbench.components import PLUGIN, from_protocol, load_code
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split
 from recbench.core.prompt import Prompt
+from recbench.core.record import added_later
 from recbench.core.settings import Component, Local, Text, UserPath
 from recbench.core.versions import choose_version
 from recbench.formats.protocol import Cell, FamilyPin, Protocol
@@ -41,6 +43,8 @@ class Family(Component):
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     checker_file: Local[UserPath | None] = None
     """A Python file whose `check(reply, expected)` gives True, False or a score, in place of the family's checker."""
+    independent_questions: bool = added_later(False)
+    """Count questions on one document as separate evidence. A claim then holds for those documents only."""
     # The protocol has the two versions beside the settings, not among them.
     items_version: str | None = Field(default=None, exclude=True)
     """The version of the code that makes the items. Unset, the newest."""
@@ -143,7 +147,7 @@ def cell_items(family: Family, protocol: Protocol, cell: Cell, folder: Path, *, 
     wanted, made = family.calibration if calibration else pin.n, 0
     for item in islice(family.items(split, cell.seed, source), wanted):
         made += 1
-        yield item
+        yield replace(item, group=item.sha256[:16]) if family.independent_questions else item
     if made < wanted:
         raise UsageError(
             f"The family {cell.family} has only {made} distinct items for the {split} split, not {wanted}.",

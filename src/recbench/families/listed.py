@@ -14,6 +14,11 @@ from recbench.files import sha256_file
 from recbench.formats.sources import LABELS
 from recbench.inputs.download import Location, is_address, local_file
 
+_NO_ITEMS_FIX = (
+    "Check its split column or family.holdout_share, which keeps a document's questions on one side. "
+    "For questions on one fixed document, pass family.independent_questions=true."
+)
+
 
 class Listed(Family):
     """Its source has `id`, `context`, `question`, `first_question` and `answers`, and perhaps `group`."""
@@ -49,7 +54,7 @@ class Listed(Family):
             raise UsageError(
                 f"{self.required_path()} has {available} items for the {phase} phase"
                 + (f", not {wanted}." if wanted else "."),
-                f"Lower family.{key}." if available else "Check its split column or family.holdout_share.",
+                f"Lower family.{key}." if available else _NO_ITEMS_FIX,
             )
         return wanted or available
 

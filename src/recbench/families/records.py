@@ -32,6 +32,8 @@ _ENCODING_FIX = "Name its encoding, as in family.encoding=cp1250."
 
 
 class FirstRecords(Listed):
+    DIVIDES_BY_GROUP: ClassVar[bool] = False
+
     prompt: str = _PROMPT
     """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
@@ -45,7 +47,7 @@ class FirstRecords(Listed):
     separator: Annotated[str | None, Text.LITERAL] = Field(default=None, min_length=1)
     """The separator between accepted answers. A list needs none."""
     holdout_share: float | None = Field(default=None, gt=0, lt=1)
-    """The share of items that a stable hash sets aside as the holdout."""
+    """The share of groups (documents) that a stable hash sets aside as the holdout."""
     query_aware: bool = False
     """Show compressors the question itself, where an item has no `first_question`."""
     keep_columns: Local[bool] = True
@@ -119,13 +121,14 @@ class FirstRecords(Listed):
             checker_kind=self.checker,
             checker=None if self.checker_file else self.make_checker(),
             holdout_share=self.holdout_share,
+            keeps_groups_whole=self.DIVIDES_BY_GROUP and not self.independent_questions,
             query_aware=self.query_aware,
             keep_columns=self.keep_columns,
         )
         return maker.records(self._questions(file, remarks), phase)
 
 
-class Records(FirstRecords):
+class SecondRecords(FirstRecords):
     VERSION: ClassVar[str] = "2"
 
     sample: int | None = added_later(None)
@@ -168,6 +171,8 @@ class Records(FirstRecords):
         for key, checker in {"pattern": "regex", "decimal_mark": "number"}.items():
             if getattr(self, key) is not None and (self.checker != checker or self.checker_file):
                 raise ValueError(f"family.{key} needs family.checker={checker}")
+        if self.independent_questions and "group" in self.columns:
+            raise ValueError("family.independent_questions leaves no groups for family.columns.group, so set only one")
         if self.answer_form and not self._shows_choices:
             raise ValueError("family.answer_form needs family.checker=choice")
         if "choices" in self.columns and self.checker not in ("choice", "exact", "regex"):
@@ -214,6 +219,11 @@ class Records(FirstRecords):
         answers = AnswerReader(remarks, None if self.checker_file else self.checker, self.separator, self.decimal_mark)
         reader = version2.QuestionReader(remarks, answers, self._shows_choices, self.answer_form, self.columns)
         return reader.read(file.rows(reading))
+
+
+class Records(SecondRecords):
+    VERSION: ClassVar[str] = "3"
+    DIVIDES_BY_GROUP: ClassVar[bool] = True
 
 
 def _joined(names: object) -> object:

@@ -3,11 +3,31 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from recbench.core.item import Phase
 from recbench.core.prompt import Example, Prompt
+from recbench.core.record import added_later
 from recbench.core.settings import Local, Settings, Text, UserPath
+
+MAX_REPEATS = 1000
+
+
+def _is_a_share(margin: float) -> float:
+    if not 0 < margin < 1:
+        raise ValueError("Give a share between 0 and 1: 0.05 is five points")
+    return margin
+
+
+Margin = Annotated[float, AfterValidator(_is_a_share)]
 
 
 class Budget(Settings):
@@ -87,15 +107,27 @@ class Run(Settings):
     """Resume against another server than the one that gave the recorded calls. The limitations then say so."""
     not_secret: tuple[str, ...] = ()
     """Keys, flags and variables that are named like a credential and are none. Their values are hashed and stored."""
+    max_cost: PositiveFloat | None = None
+    """Stop, resumably, before the study's calls could cost more than this at the model's prices."""
+    max_tokens: PositiveInt | None = None
+    """Stop, resumably, before the study's calls could use more tokens than this, sent and received."""
 
 
 class Regression(Settings):
     gates: bool = False
-    """Exit 3 when a gate fails."""
+    """Exit 3 when a gate fails. Each key below implies it."""
     baseline: UserPath | None = None
-    """A saved study. Exit 3 when a gate fails or a cell is less accurate than it was there."""
+    """A saved study. Exit 3 when a cell scores lower than there, stops compressing, or cannot be paired with it."""
+    against_raw: bool = False
+    """Exit 3 when a system scores lower than `raw` in this study, or a compressor compresses nothing."""
     margin: float = Field(default=0.0, ge=0, le=1)
-    """The loss of accuracy that `baseline` tolerates: 0.05 is five points."""
+    """The loss that `baseline` and `against_raw` tolerate: 0.05 is five points."""
+    max_token_growth: NonNegativeFloat | None = None
+    """Exit 3 when a cell's tokens are above the baseline's by more than this share: 0.1 is 10%."""
+    max_token_ratio: PositiveFloat | None = None
+    """Exit 3 when a system uses more than this share of the tokens of `raw` in this study."""
+    min_accuracy: float | None = Field(default=None, ge=0, le=1)
+    """Exit 3 when a cell's accuracy is below this."""
 
 
 class Gates(Settings):
@@ -118,6 +150,10 @@ class Policy(Settings):
     """Every declared gate must pass."""
     threshold: float = Field(default=0.05, gt=0, le=0.1)
     """The largest adjusted p that makes a claim, on a first holdout."""
+    margin: Margin | None = added_later(None)
+    """Test whether each system is no worse than `raw` within this margin: 0.05 is five points."""
+    stop_early: bool = added_later(False)
+    """Run the groups in a seeded random order, and end each comparison once it is decided or can no longer be."""
 
 
 class Side(Settings):
@@ -133,6 +169,7 @@ class Contrast(Settings):
     a: str | Side
     b: str | Side
     pool_families: bool = False
+    margin: Margin | None = None
 
     def sides(self) -> list[Side]:
         return [Side(system=side) if isinstance(side, str) else side for side in (self.a, self.b)]
@@ -154,7 +191,9 @@ class StudyConfig(Settings):
     phase: Phase = Phase.DEVELOPMENT
     """`development` or `holdout`. Only a holdout can make a claim, and the ledger records it."""
     comparisons: tuple[Contrast, ...] = ()
-    """Pairs to test, as `{a: entroly, b: headroom}`. Unset, every pair that differs in one axis."""
+    """Pairs to test, as `{a: entroly, b: raw}`, with or without a `margin`. Unset, all that differ in one axis."""
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
+    """Ask each item this often, each time with another sampling seed. Its score is the mean."""
     gates: Gates = Field(default_factory=Gates)
     policy: Policy = Field(default_factory=Policy)
     supersedes: Supersedes | None = None

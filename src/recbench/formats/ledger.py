@@ -6,8 +6,11 @@ from recbench.core.record import Record, Sha256, added_later
 from recbench.formats.limits import Limits
 from recbench.formats.protocol import Cell, Protocol
 
-FORMATS = ("recbench.ledger.v1", "recbench.ledger.v2", "recbench.ledger.v3")
-"""Each entry has the first that can hold it. The second adds a subject's prompt, the third the event `continued`."""
+FORMATS = ("recbench.ledger.v1", "recbench.ledger.v2", "recbench.ledger.v3", "recbench.ledger.v4")
+"""The second added a subject's prompt, and the third the event `continued`.
+
+The fourth adds `models`, `code` and `no_worse`, and hashes items without regard to white space.
+"""
 
 
 class Subject(Record):
@@ -24,8 +27,24 @@ class Subject(Record):
         return self.model_copy(update={"prompt": None})
 
 
+class KnownModel(Record):
+    identity: str
+    """As subjects and items name it: its digest, or else its name."""
+    name: str
+    backend: str
+
+
+class KnownCode(Record):
+    """The user's code behind a system."""
+
+    system: str
+    version: str
+    digests: tuple[Sha256, ...]
+    """Of its bytes, and of its lines without the white space at their ends."""
+
+
 class Entry(Record):
-    format: Literal["recbench.ledger.v1", "recbench.ledger.v2", "recbench.ledger.v3"]
+    format: Literal["recbench.ledger.v1", "recbench.ledger.v2", "recbench.ledger.v3", "recbench.ledger.v4"]
     event: Literal["opened", "continued", "completed", "developed"]
     """A holdout was about to run; went on with other limits; ran without errors. Development used a file's items."""
     time: str
@@ -40,6 +59,13 @@ class Entry(Record):
     """The protocol that opened the holdout."""
     first_limits: Limits | None = added_later(None)
     """That protocol's. With them, anyone can check that the two differ in nothing else."""
+    models: tuple[KnownModel, ...] = added_later(())
+    code: tuple[KnownCode, ...] = added_later(())
+    no_worse: tuple[tuple[str, str, float], ...] = added_later(())
+    """Each claim of that kind, with its margin. `claimed` has those of being better."""
+
+    def has_claim(self, subject: str, other: str, margin: float | None) -> bool:
+        return (subject, other) in self.claimed if margin is None else (subject, other, margin) in self.no_worse
 
     @property
     def stem(self) -> str:

@@ -1,8 +1,9 @@
 """The protocol: everything that was decided, and nothing about where or when."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_serializer, model_validator
@@ -15,10 +16,10 @@ from recbench.core.item import Phase
 from recbench.core.prompt import DEFAULT_PROMPT, Prompt
 from recbench.core.record import Record, Sha256, added_later, require_format, uses_later_fields
 from recbench.files import read_document, require_shallow, write_atomically
-from recbench.formats.config import Budget, Gates, Policy, PromptSettings, Supersedes
+from recbench.formats.config import MAX_REPEATS, Budget, Gates, Margin, Policy, PromptSettings, Supersedes
 
-FIRST_FORMAT, FORMAT = "recbench.protocol.v1", "recbench.protocol.v2"
-"""A protocol that sets no field that was `added_later` keeps the first format, and so its hash."""
+FIRST_FORMAT, SECOND_FORMAT, FORMAT = "recbench.protocol.v1", "recbench.protocol.v2", "recbench.protocol.v3"
+"""A protocol has the first that can hold it, so one that sets no field that was `added_later` keeps its hash."""
 ROUTED = "routed"  # the model of a cell whose system chooses among several
 PRICES = ("price_input", "price_cached_input", "price_output")
 _MAX_BYTES = 8 * 2**20
@@ -101,6 +102,13 @@ class Pairing(Record):
     b: str
     a_cells: tuple[str, ...] = Field(min_length=1)
     b_cells: tuple[str, ...] = Field(min_length=1)
+    margin: Margin | None = added_later(None)
+    """How much worse than b the test lets a be. None tests for a difference."""
+
+
+def needs_third_format(policy: Policy, comparisons: Sequence[Pairing], repeats: int) -> bool:
+    has_margin = policy.margin is not None or any(each.margin is not None for each in comparisons)
+    return has_margin or policy.stop_early or repeats > 1
 
 
 class Tokenizer(Record):
@@ -114,7 +122,7 @@ class Protocol(Record):
     The mapping itself is what is hashed and written back, so a field that a later release adds changes neither.
     """
 
-    format: Literal["recbench.protocol.v1", "recbench.protocol.v2"]
+    format: Literal["recbench.protocol.v1", "recbench.protocol.v2", "recbench.protocol.v3"]
     name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
     phase: Phase
     supersedes: Supersedes | None
@@ -129,6 +137,7 @@ class Protocol(Record):
     comparisons: tuple[Pairing, ...]
     gates: Gates
     policy: Policy
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = added_later(1)
 
     _stored: dict[str, Any] = PrivateAttr()
 
@@ -168,6 +177,8 @@ class Protocol(Record):
     def _fits_its_format(self) -> Self:
         if self.format == FIRST_FORMAT and uses_later_fields(self):
             raise ValueError(f"it has a key that {FIRST_FORMAT} does not")
+        if self.format == SECOND_FORMAT and needs_third_format(self.policy, self.comparisons, self.repeats):
+            raise ValueError(f"it has a key that {SECOND_FORMAT} does not")
         return self
 
     @cached_property
@@ -181,6 +192,23 @@ class Protocol(Record):
     @property
     def stem(self) -> str:
         return f"{self.name}-{self.sha256[:12]}"
+
+    @property
+    def stops_early(self) -> bool:
+        """With nothing to compare, there is nothing to decide."""
+        return self.policy.stop_early and bool(self.comparisons)
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return sorted({cell.seed for cell in self.cells})
+
+    def group_rank(self, group: str) -> int:
+        """Groups are taken in the order of this number, which also stands for the group."""
+        return int(sha256_json([self.seeds, self.phase, group])[:15], 16)
+
+    def family_setting(self, pairing: Pairing, key: str) -> list[JsonValue]:
+        """Its value in each family that `pairing` compares on."""
+        return [self.families[self.cell[name].family].settings.get(key) for name in pairing.a_cells]
 
     def behaviour(self, cell: Cell) -> Behaviour:
         return self.systems[cell.system].behaviour
@@ -245,7 +273,7 @@ def read_protocol(path: Path) -> Protocol:
     except (yaml.YAMLError, ValueError) as error:
         raise Damaged(path, "it is not plain YAML (" + " ".join(str(error).split())[:200] + ")") from None
     require_shallow(value, path)
-    require_format(value, [FIRST_FORMAT, FORMAT], path)
+    require_format(value, [FIRST_FORMAT, SECOND_FORMAT, FORMAT], path)
     protocol = Protocol.load(value, path)
     suffix = path.stem.rpartition("-")[2]
     named_by_hash = len(suffix) == 12 and set(suffix) <= set("0123456789abcdef")

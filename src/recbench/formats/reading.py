@@ -9,17 +9,19 @@ from recbench.core.record import require_format
 from recbench.files import parse_json, read_json, read_lines
 from recbench.formats.older import NotItsFormat
 from recbench.formats.rows import Row
-from recbench.formats.study import FIRST_FORMAT, FORMAT, ROWS_FILE, SECOND_FORMAT, Study, study_file
+from recbench.formats.study import FIRST_FORMAT, FORMAT, ROWS_FILE, SECOND_FORMAT, THIRD_FORMAT, Study, study_file
 from recbench.formats.v1 import upgrade as first
 from recbench.formats.v2 import upgrade as second
+from recbench.formats.v3 import upgrade as third
 
-FORMATS = (FIRST_FORMAT, SECOND_FORMAT, FORMAT)
+FORMATS = (FIRST_FORMAT, SECOND_FORMAT, THIRD_FORMAT, FORMAT)
+_UPGRADES = (first.upgrade, second.upgrade, third.upgrade)
 
 
 def newest_study(stored: Any, study_format: str) -> Any:
-    if study_format == FIRST_FORMAT:
-        return second.upgrade(first.upgrade(stored))
-    return second.upgrade(stored) if study_format == SECOND_FORMAT else stored
+    for upgrade in _UPGRADES[FORMATS.index(study_format) :]:
+        stored = upgrade(stored)
+    return stored
 
 
 def newest_row(stored: Any, study_format: str) -> Any:

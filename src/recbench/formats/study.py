@@ -13,7 +13,8 @@ from recbench.formats.rows import Cause, Row
 
 FIRST_FORMAT: Final = "recbench.study.v1"
 SECOND_FORMAT: Final = "recbench.study.v2"
-FORMAT: Final = "recbench.study.v3"
+THIRD_FORMAT: Final = "recbench.study.v3"
+FORMAT: Final = "recbench.study.v4"
 STUDY_FILE = "study.json"
 ROWS_FILE = "rows.jsonl"
 REPORT_FILE = "report.html"
@@ -64,7 +65,11 @@ class Summary(Record):
     budget: str
     seed: int
     n: int
+    """Rows: one for each item and repeat."""
+    items: int
     groups: int | None
+    effective_n: float
+    """Kish's: the independent items that the rows are worth if those of a group are all right or all wrong."""
     correct: int
     accuracy: float
     mean_score: float
@@ -88,9 +93,13 @@ class Summary(Record):
     active_ratio: float
     effective_ratio: float
     billed_ratio: float
+    """Like the two before it, the mean of each row's ratio. The tokens below give ratios of totals."""
+    input_tokens: float | None
+    active_tokens: float | None
+    effective_tokens: float | None
     billed_tokens: float
     total_tokens: float | None
-    """The mean over items."""
+    """Like the four before it, the mean over rows."""
     self_reported: int
     """The rows whose total holds usage that the system reported itself."""
     calls: int
@@ -114,16 +123,33 @@ class Comparison(Record):
     """How much worse than b the test lets a be. None tests for a difference."""
     stopped_early: bool
     n: int
+    """Distinct items."""
     groups: int | None
+    planned_groups: int | None
+    documents_only: bool | None
+    """Questions on one document count as independent, so the result says nothing of other documents."""
     a_only: int
+    """The items on which a scored higher."""
     b_only: int
     p_exact: float
+    """Two-sided for a difference, and one-sided with a margin."""
     p_adjusted: float
+    """To be held against `threshold`. A one-sided p is doubled first, since each side has half of that."""
     p_if_answered: float | None
     """`p_adjusted` if the loser had been right wherever it was cut off. 1 if it would then not lose."""
+    a_score: float | None
+    b_score: float | None
     difference: float
+    """Like the two scores, a mean in which each group weighs the same."""
+    item_difference: float | None
+    """With each item weighing the same."""
+    mean_square: float | None
+    """Of the groups' differences."""
+    confidence: float
     low: float
     high: float
+    a_cost: float | None
+    b_cost: float | None
     token_ratio: float | None
     """The total tokens of a over those of b."""
     token_ratio_low: float | None
@@ -183,7 +209,7 @@ class RouterBounds(Record):
 class Study(Record):
     """A study of an earlier format is read into this too, with None for the figures that it did not record."""
 
-    format: Literal["recbench.study.v1", "recbench.study.v2", "recbench.study.v3"]
+    format: Literal["recbench.study.v1", "recbench.study.v2", "recbench.study.v3", "recbench.study.v4"]
     protocol: Protocol
     protocol_sha256: str
     environment: Environment
@@ -205,6 +231,11 @@ class Study(Record):
     def is_before_third_format(self) -> bool:
         """It judged a refusal by its text, and took a reply that the token limit left empty for any other miss."""
         return self.format in (FIRST_FORMAT, SECOND_FORMAT)
+
+    @property
+    def is_before_fourth_format(self) -> bool:
+        """It took every item as independent and as right or wrong, and knew systems and models by one name each."""
+        return self.format != FORMAT
 
     @property
     def errors(self) -> int:

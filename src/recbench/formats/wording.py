@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from recbench.core.versions import choose_version
 from recbench.formats.protocol import Cell, Protocol
-from recbench.formats.study import Environment, Summary
+from recbench.formats.study import Claim, Comparison, Summary
 from recbench.formats.v1.wording import FirstWording
+from recbench.formats.v3.wording import SecondWording, ThirdWording
 
 # Why a claim is withheld. Every version has these.
 DEVELOPMENT = "development items make no claims"
@@ -22,62 +23,113 @@ ALREADY_OPENED = (
 REPLICATION = "this is a replication, and the first complete run of the protocol made no such claim"
 
 
-class SecondWording(FirstWording):
-    def side(self, cell: Cell, rival: Cell) -> str:
+class FourthWording(ThirdWording):
+    def claim(self, claim: Claim, result: Comparison) -> str:
+        if result.method == "mcnemar" and result.confidence == 0.95:
+            sentences = [super().claim(claim, result)]
+        else:
+            sentences = [self._finding(claim, result), *self._about_weights(claim, result)]
+        if result.documents_only:
+            sentences.append(
+                "Questions on one document were taken as independent, so it holds for these documents only."
+            )
+        return " ".join(sentences)
+
+    def _finding(self, claim: Claim, result: Comparison) -> str:
+        subject, other = self.cells_of(claim, result)
+        first, second = self.side(subject[0], other[0]), self.side(other[0], subject[0])
+        scores = [result.a_score or 0.0, result.b_score or 0.0]
+        own, others = scores if claim.subject == result.a else reversed(scores)
+        opened = "1 holdout has" if result.holdouts_opened == 1 else f"{result.holdouts_opened} holdouts have"
+        figures = (
+            f"{own:.1%} against {others:.1%}, a difference of {_points(claim.difference)} points "
+            f"({result.confidence * 100:g}% interval {_points(claim.low)} to {_points(claim.high)}; "
+            f"adjusted p = {result.p_adjusted:.4g} against a threshold of {result.threshold:.4g}; "
+            f"{opened} been opened for this pair of systems)"
+        )
+        start = f"On {self._sample(result, subject)}, {first}"
+        if result.margin is None:
+            return f"{start} scored higher than {second}: {figures}."
+        return (
+            f"{start} was no worse than {second} within a margin of {result.margin * 100:g} points{_saving(result)}. "
+            f"It scored {figures}.{_money(result)}"
+        )
+
+    def _sample(self, result: Comparison, cells: Sequence[Cell]) -> str:
+        text = f"{result.n} held-out items of {', '.join(dict.fromkeys(cell.family for cell in cells))}"
+        if result.groups != result.n:
+            text += f" in {result.groups} groups"
+        if self.protocol.repeats > 1:
+            text += f", each asked {self.protocol.repeats} times"
+        if result.stopped_early:
+            text += f" (stopped early, after {result.groups} of {result.planned_groups} groups)"
+        return text
+
+    def _about_weights(self, claim: Claim, result: Comparison) -> list[str]:
+        if result.groups == result.n:
+            return []
+        by_item = _points((result.item_difference or 0.0) * (1 if claim.subject == result.a else -1))
+        if by_item == _points(claim.difference):
+            return ["Each group weighs the same."]
+        return [
+            f"Each group weighs the same. Weighted by items the difference is {by_item} points, which is not tested."
+        ]
+
+    def about_evidence(self, summary: Sequence[Summary]) -> list[str]:
         protocol = self.protocol
-        parts = [super().side(cell, rival)]
-        parts += [self.model(protocol.models[label]) for label in protocol.systems[cell.system].models.values()]
-        if protocol.prompts and protocol.uses_prompt(cell):
-            parts.append(f"the prompt {cell.prompt}")
-        own, rivals = (protocol.models[each.candidates[0]].settings.get("max_new_tokens") for each in (cell, rival))
-        if own != rivals:
-            parts.append(f"at most {own} new tokens")
-        *first, last = parts
-        return f"{', '.join(first)} and {last}" if first else last
-
-    def models_named(self) -> list[str]:
-        return list(dict.fromkeys(super().models_named()))
-
-    def about_systems(self, summary: Sequence[Summary]) -> list[str]:
-        found = []
-        reporting = {entry.system for entry in summary if entry.self_reported}
-        for label, pin in self.protocol.systems.items():
-            if pin.behaviour.trigger == "always":
+        fewest = min(entry.groups or 0 for entry in summary)
+        if all(entry.groups == entry.items for entry in summary):
+            found = self.about_few_items(fewest)
+        else:
+            found = [
+                "Items that share a context or a group are one piece of evidence. In a comparison each group weighs "
+                "the same, whatever its size. In a cell's accuracy each item does."
+            ]
+            if fewest < 100:
                 found.append(
-                    f"{label} retrieves for every item, so it measures the store and not the model's judgement."
+                    f"With {'one group' if fewest == 1 else f'{fewest} groups'} in a cell, the intervals are wide."
                 )
-            if pin.behaviour.writes_requests:
-                found.append(
-                    f"{label} writes requests of its own. The verifier checks their hashes and token counts, "
-                    "but only replay checks that its code makes those calls and gives that result."
-                )
-            if label in reporting:
-                found.append(f"The tokens and cost of {label} include self-reported usage, which nothing checks.")
-            elif pin.code_sha256:
-                found.append(f"If {label} calls a model other than through recbench, those tokens are not counted.")
-        return found
-
-    def about_hardware(self, environment: Environment) -> list[str]:
-        here = sorted({f"{run.dtype} on {run.device}" for run in environment.runtimes if run.device != "server"})
-        found = []
-        if here:
-            found.append(f"Replies were computed in {' and '.join(here)}. Other hardware can change a near tie.")
-        if any(run.device == "server" for run in environment.runtimes):
-            found.append("Replies came from a server, whose hardware and batching can change a near tie.")
+        found += [
+            f"The questions of {label} were declared independent, so the results hold for these documents only."
+            for label, pin in protocol.families.items()
+            if pin.settings.get("independent_questions")
+        ]
+        if protocol.repeats > 1:
+            found.append(f"Each item was asked {protocol.repeats} times, and counts once, with its mean score.")
+        if protocol.stops_early:
+            found.append(
+                "Comparisons could stop early. The intervals of their differences allow for that. "
+                "The estimates, the cells' intervals and the intervals of the token ratios do not."
+            )
         return found
 
 
-class ThirdWording(SecondWording):
-    def about_hardware(self, environment: Environment) -> list[str]:
-        found = super().about_hardware(environment)
-        for label, pin in self.protocol.models.items():
-            count = sum(server.model == label for server in environment.servers)
-            if count > 1:
-                found.append(f"The replies of {pin.name} come from {count} servers or versions of one.")
-        return found
+def _points(share: float) -> str:
+    return f"{share * 100:+z.1f}"
 
 
-VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording, "3": ThirdWording}
+def _saving(result: Comparison) -> str:
+    ratio, low, high = result.token_ratio, result.token_ratio_low, result.token_ratio_high
+    if ratio is None:
+        return ""
+    text = f", with {1 - ratio:.1%} fewer tokens" if ratio <= 1 else f", with {ratio - 1:.1%} more tokens"
+    if low is None or high is None:
+        return f"{text} (the groups vary too much for an interval)"
+    least, most = (1 - high, 1 - low) if ratio <= 1 else (low - 1, high - 1)
+    return f"{text} (approximate {result.confidence * 100:g}% interval {least:z.1%} to {most:z.1%})"
+
+
+def _money(result: Comparison) -> str:
+    if not (result.a_cost and result.b_cost):
+        return ""
+    change = result.a_cost / result.b_cost - 1
+    return (
+        f" At the configured prices these items cost {result.a_cost:.4g} against {result.b_cost:.4g}, "
+        f"which is {abs(change):.1%} {'more' if change > 0 else 'less'}."
+    )
+
+
+VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording, "3": ThirdWording, "4": FourthWording}
 NEWEST = max(VERSIONS, key=int)
 
 

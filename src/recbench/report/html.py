@@ -74,7 +74,7 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
             texts.append(escape_controls(text) if room >= 0 else None)
         return numbers[key]
 
-    all_rows = read_rows(folder)
+    all_rows, has_repeats = read_rows(folder), study.protocol.repeats > 1
     for index, size in enumerate(sizes):
         for position, row in enumerate(islice(all_rows, size)):
             if position < a_cell:
@@ -82,7 +82,7 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
                 rows.append(
                     {
                         "cell": index,
-                        "id": escape_controls(row.item_id),
+                        "id": escape_controls(f"{row.item_id}, repeat {row.repeat}" if has_repeats else row.item_id),
                         "question": escape_controls(row.question),
                         "answers": [escape_controls(target) for target in (row.expected, *row.accepted)],
                         "replies": [[title, escape_controls(text)] for title, text in _replies(row)],

@@ -51,6 +51,11 @@ class _Arm:
         return sum(entry.correct for entry in self.entries)
 
     @property
+    def interval(self) -> tuple[float, float]:
+        effective_n = self.n**2 / sum(entry.n**2 / entry.effective_n for entry in self.entries)
+        return wilson(self.right / self.n * effective_n, effective_n)
+
+    @property
     def tokens(self) -> float:
         """For an item. A study of the first format has no totals, and shows its billed context."""
         means = [entry.billed_tokens if entry.total_tokens is None else entry.total_tokens for entry in self.entries]
@@ -71,20 +76,29 @@ def draw_plots(study: Study) -> list[Plot]:
 
 
 def _accuracy(arms: Sequence[_Arm]) -> Plot:
-    lines = [(f"{arm.name}: {arm.right}/{arm.n}", arm.right / arm.n, *wilson(arm.right, arm.n)) for arm in arms]
+    lines = [(f"{arm.name}: {arm.right}/{arm.n}", arm.right / arm.n, *arm.interval) for arm in arms]
     axes = _intervals(lines, (-0.02, 1.02), "accuracy")
-    return _finish(axes, "Accuracy", "With Wilson 95% intervals." + _cut(len(lines)))
+    is_grouped = any(entry.effective_n < entry.n for arm in arms for entry in arm.entries)
+    caption = "With Wilson 95% intervals" + (", widened for groups and repeats." if is_grouped else ".")
+    return _finish(axes, "Accuracy", caption + _cut(len(lines)))
 
 
 def _differences(study: Study) -> Plot | None:
     lines = [(f"{each.a} minus {each.b}", each.difference, each.low, each.high) for each in study.comparisons]
     if not lines:
         return None
-    reach = 1.1 * max(max(-low, high) for _, _, low, high in lines)
-    axes = _intervals(lines, (-reach, reach), "difference in accuracy")
-    for at in range(len(lines[:_MAX_LINES])):
+    reach = 1.1 * max(max(-each.low, each.high, each.margin or 0.0) for each in study.comparisons)
+    axes = _intervals(lines, (-reach, reach), "difference in score")
+    for at, each in enumerate(study.comparisons[:_MAX_LINES]):
         axes.plot([0, 0], [at - 0.1, at + 0.25], color=_INK, linewidth=1)
-    caption = "With Tango 95% intervals, not adjusted for the number of comparisons. The upright stroke is zero."
+        if each.margin:
+            axes.plot([-each.margin] * 2, [at - 0.1, at + 0.25], color=_INK, linewidth=1, linestyle=":")
+    caption = (
+        f"With {study.comparisons[0].confidence * 100:g}% intervals, not adjusted for the number of comparisons. "
+        "The upright stroke is zero."
+    )
+    if any(each.margin for each in study.comparisons):
+        caption += " The dotted one is the margin."
     return _finish(axes, "Paired differences", caption + _cut(len(lines)))
 
 

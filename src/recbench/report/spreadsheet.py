@@ -23,7 +23,7 @@ _COLUMNS = (
         "cause",
     ),
     *("error", "retrieved", "input_tokens", "active_tokens", "effective_tokens", "billed_tokens"),
-    *("total_tokens", "prompt", "group", "score"),
+    *("total_tokens", "prompt", "group", "score", "repeat"),
 )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from recbench.formats.rows import Cause
-from recbench.formats.study import Study, Summary
+from recbench.formats.study import Comparison, Study, Summary
+from recbench.report.outlook import outlook_lines
 
 CAUSES = {
     Cause.READER_MISSED_CONTEXT: "missed in context",
@@ -59,11 +60,12 @@ def verdict_lines(study: Study) -> list[str]:
     by_reasons: dict[tuple[str, ...], list[str]] = {}
     for result in study.comparisons:
         if result.withheld:
-            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}")
+            margin = f" at a margin of {result.margin:g}" if result.margin else ""
+            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}{margin}")
     for reasons, names in by_reasons.items():
         which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
         lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
-    return lines or ["No claim: the study has nothing to compare."]
+    return [*lines, *outlook_lines(study)] or ["No claim: the study has nothing to compare."]
 
 
 def gate_lines(study: Study) -> list[str]:
@@ -83,7 +85,14 @@ def flag_lines(study: Study) -> list[str]:
         if (count := getattr(entry, name))
     ]
     if _is_graded(study):
-        lines.append("Some scores are between 0 and 1. Accuracy, intervals and comparisons count only a score of 1.")
+        compared = "Comparisons do too." if study.is_before_fourth_format else "Comparisons use the scores."
+        lines.append(f"Some scores are between 0 and 1. Accuracy counts only a score of 1. {compared}")
+    lines += [
+        f"{each.a} against {each.b}: with each item weighing the same, the difference is {each.item_difference:+.3f}, "
+        "outside the interval. Large and small groups disagree."
+        for each in study.comparisons
+        if each.item_difference is not None and not each.low <= each.item_difference <= each.high
+    ]
     return lines
 
 
@@ -140,13 +149,28 @@ def _recovery(study: Study) -> Table:
 
 
 def _context(study: Study) -> Table:
-    columns: dict[str, Callable[[Summary], object]] = {
-        "active ratio": lambda entry: f"{entry.active_ratio:.4f}",
-        "effective ratio": lambda entry: f"{entry.effective_ratio:.4f}",
-        "billed ratio": lambda entry: f"{entry.billed_ratio:.4f}",
-        "billed tokens": lambda entry: f"{entry.billed_tokens:.0f}",
-    }
-    return _per_cell("Context, as means over items", _without_pipelines(study), columns)
+    columns: dict[str, Callable[[Summary], object]]
+    if study.is_before_fourth_format:
+        title = "Context, as means over items"
+        columns = {
+            "active ratio": lambda entry: f"{entry.active_ratio:.4f}",
+            "effective ratio": lambda entry: f"{entry.effective_ratio:.4f}",
+            "billed ratio": lambda entry: f"{entry.billed_ratio:.4f}",
+        }
+    else:
+        title = "Context, as shares of the total input"
+        columns = {
+            "active ratio": lambda entry: _share_of_input(entry.active_tokens, entry),
+            "effective ratio": lambda entry: _share_of_input(entry.effective_tokens, entry),
+            "billed ratio": lambda entry: _share_of_input(entry.billed_tokens, entry),
+            "input tokens": lambda entry: _figure(entry.input_tokens, 0),
+        }
+    columns["billed tokens"] = lambda entry: f"{entry.billed_tokens:.0f}"
+    return _per_cell(title, _without_pipelines(study), columns)
+
+
+def _share_of_input(tokens: float | None, entry: Summary) -> str:
+    return f"{tokens / entry.input_tokens:.4f}" if tokens is not None and entry.input_tokens else "-"
 
 
 def _calls(study: Study) -> Table:
@@ -204,15 +228,33 @@ def _routing(study: Study) -> list[Table]:
 
 
 def _comparisons(study: Study) -> Table:
-    rows = [
-        [
-            *map(str, (each.a, each.b, each.n, each.a_only, each.b_only)),
-            f"{each.difference:+.3f} ({each.low:+.3f} to {each.high:+.3f})",
-            f"{each.p_exact:.4g}",
-            f"{each.p_adjusted:.4g}",
-            _figure(each.token_ratio, 2),
-        ]
-        for each in study.comparisons
-    ]
-    columns = ["a", "b", "n", "a only", "b only", "difference (95%)", "exact p", "adjusted p", "tokens a/b"]
-    return Table("Paired comparisons", columns, rows)
+    results = study.comparisons
+    confidence = results[0].confidence if results else 0.95
+    columns: dict[str, Callable[[Comparison], object]] = {
+        "a": lambda each: each.a,
+        "b": lambda each: each.b,
+        "margin": lambda each: "-" if each.margin is None else f"{each.margin:g}",
+        "n": lambda each: each.n,
+        "groups": lambda each: f"{each.groups} of {each.planned_groups}" if each.stopped_early else each.groups,
+        "a only": lambda each: each.a_only,
+        "b only": lambda each: each.b_only,
+        f"difference ({confidence * 100:g}%)": lambda each: (
+            f"{each.difference:+.3f} ({each.low:+.3f} to {each.high:+.3f})"
+        ),
+        "exact p": lambda each: f"{each.p_exact:.4g}",
+        "adjusted p": lambda each: f"{each.p_adjusted:.4g}",
+        "tokens a/b": _token_ratio,
+    }
+    if not any(each.margin for each in results):
+        del columns["margin"]
+    if not any(each.method == "betting" for each in results):
+        del columns["groups"]
+    rows = [[str(value(each)) for value in columns.values()] for each in results]
+    return Table("Paired comparisons", list(columns), rows)
+
+
+def _token_ratio(result: Comparison) -> str:
+    text = _figure(result.token_ratio, 2)
+    if result.margin is None or result.token_ratio_low is None:
+        return text
+    return f"{text} ({result.token_ratio_low:.2f} to {result.token_ratio_high:.2f})"

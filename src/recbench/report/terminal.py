@@ -15,7 +15,7 @@ def print_study(study: Study, folder: Path) -> None:
         say(f"Warning: {warning}\n")
     for table in study_tables(study):
         if not table.detail:
-            _print_table(table)
+            print_table(table)
     for line in flag_lines(study):
         say(f"Flag: {line}")
     print_verdicts(study)
@@ -43,7 +43,7 @@ def print_findings(findings: Findings) -> None:
         say("Verified: intact.")
 
 
-def _print_table(table: Table) -> None:
+def print_table(table: Table) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table as RichTable

@@ -50,7 +50,7 @@ def p_of_logs(logs: Iterable[float]) -> float:
     return 1 / max(wealth, 1.0)
 
 
-def p_value(differences: Differences, mean: float) -> float:
+def p_value(differences: Mapping[float, float], mean: float) -> float:
     """One-sided, against a true mean of `mean` or less. The order of the groups does not matter."""
     import numpy as np
 

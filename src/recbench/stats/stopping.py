@@ -5,7 +5,7 @@ from recbench.stats.betting import Wealth
 
 class StoppingRule:
     def __init__(self, margin: float | None, planned_groups: int, threshold: float, comparisons: int) -> None:
-        self._margin, self._groups_left = margin, planned_groups
+        self._margin, self.groups_left = margin, planned_groups
         # Holm's correction asks at most the first of a one-sided p, and at least the second.
         self._enough, self._needed = threshold / 2 / comparisons, threshold / 2
         self._for_a, self._for_b = Wealth(-(margin or 0.0)), Wealth(margin or 0.0)
@@ -14,16 +14,16 @@ class StoppingRule:
         """One group's mean lead for each side. They are opposites, unless replies were cut off."""
         self._for_a.bet(lead_of_a)
         self._for_b.bet(lead_of_b)
-        self._groups_left -= 1
+        self.groups_left -= 1
 
     def skip(self) -> None:
         """For a group that has only items that were counted before."""
-        self._groups_left -= 1
+        self.groups_left -= 1
 
     @property
     def is_over(self) -> bool:
         """It is decided for one side, or no claim is left even if all the remaining groups were won."""
-        if not self._groups_left or min(self._for_a.p_value(), self._for_b.p_value()) <= self._enough:
+        if not self.groups_left or min(self._for_a.p_value(), self._for_b.p_value()) <= self._enough:
             return True
         claimants = [self._for_a, self._for_b] if self._margin is None else [self._for_a]
-        return all(wealth.p_value(further_wins=self._groups_left) > self._needed for wealth in claimants)
+        return all(wealth.p_value(further_wins=self.groups_left) > self._needed for wealth in claimants)

@@ -40,6 +40,8 @@ class Identity:
 class System(Component):
     GROUP: ClassVar[str] = "system"
     USES_PROMPT: ClassVar[bool] = True
+    KEEPS_BUDGET: ClassVar[bool] = False
+    """Its context and its evidence are never over the budget, so a plan can rely on that."""
 
     @abstractmethod
     def identify(self) -> Identity:
@@ -53,8 +55,16 @@ class System(Component):
         """The model presets that it asks besides the cell's model."""
         return ()
 
+    def code_files(self) -> list[Path]:
+        """The user's files that it is made of."""
+        return [self.plugin] if self.plugin else []
+
     def forget(self) -> None:
         """Drops whatever the user's code has kept from the items so far."""
+
+    def alone_in(self, cell: str) -> "System":
+        """One that runs beside other cells' and shares nothing that it keeps with them."""
+        return self.model_copy()
 
     def check_budget(self, budget: Budget) -> None:
         """Raises `UsageError` for a budget that it cannot work with."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
@@ -14,6 +15,8 @@ from recbench.tokens import count_tokens
 
 
 class Bm25(Compressing):
+    KEEPS_BUDGET: ClassVar[bool] = True
+
     chunk_tokens: int = Field(default=100, ge=8)
     """The largest chunk. Chunks end at a record's or a line's end where they can."""
     hits: PositiveInt = 3

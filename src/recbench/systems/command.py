@@ -41,10 +41,8 @@ class Command(Isolated):
     def identify(self) -> Identity:
         """Pins the version that it reports, and its arguments, with each file among them by its digest."""
         hello = self.greet("It must answer the hello request; see docs/own-system.md.")
-        # An interpreter differs from machine to machine, so the program counts only when it stands alone.
-        stored = _as_arguments(self.local_fields()["command"])  # with placeholders for credentials
-        parts = [str(part) for part in stored[1:] or stored]
-        files = {part: code_sha256(Path(part)) for part in parts if os.path.isfile(part)}  # noqa: PTH113 (never raises)
+        parts = self._pinned_parts()
+        files = {part: code_sha256(Path(part)) for part in parts if _is_file(part)}
         if not files and not hello.get("version"):
             raise UsageError("The command reports no version and names no file.", "Add a version to its hello reply.")
         digest = sha256_json([files.get(part, part) for part in parts])
@@ -53,6 +51,18 @@ class Command(Isolated):
             self.behaviour(retrieves=bool(hello.get("retrieves"))),
             digest,
         )
+
+    def code_files(self) -> list[Path]:
+        return [Path(part) for part in self._pinned_parts() if _is_file(part)]
+
+    def _pinned_parts(self) -> list[str]:
+        """An interpreter differs from machine to machine, so the program counts only when it stands alone."""
+        stored = _as_arguments(self.local_fields()["command"])  # with placeholders for credentials
+        return [str(part) for part in stored[1:] or stored]
+
+
+def _is_file(argument: str) -> bool:
+    return os.path.isfile(argument)  # noqa: PTH113 (never raises)
 
 
 def _as_arguments(command: Any) -> Any:

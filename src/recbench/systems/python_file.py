@@ -2,9 +2,10 @@
 
 import sys
 from abc import abstractmethod
+from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import Field, JsonValue, PositiveInt
+from pydantic import Field, JsonValue, PositiveInt, PrivateAttr
 
 from recbench.components import code_sha256
 from recbench.core.errors import UsageError
@@ -34,6 +35,9 @@ class PythonFile(InWorker):
     needs_tools: Local[bool | None] = None
     """Whether the cell's model must take tools. Unset, the file is searched for calls with `tools=`."""
 
+    _cell: str | None = PrivateAttr(default=None)
+    """Where it has a process for this cell alone."""
+
     @abstractmethod
     def declared_behaviour(self, hello: dict[str, Any]) -> Behaviour: ...
 
@@ -42,10 +46,18 @@ class PythonFile(InWorker):
             raise UsageError(
                 f"This system is a user's {self.kind}, and its file was not given.", "Pass system.file=FILE.py."
             )
-        return warm_worker(serving(self.python or sys.executable, self.file, self.FUNCTION), False)
+        return warm_worker(serving(self.python or sys.executable, self.file, self.FUNCTION), False, self._cell)
+
+    def alone_in(self, cell: str) -> "PythonFile":
+        own = self.model_copy()
+        own._cell = cell
+        return own
 
     def worker_options(self) -> dict[str, Any]:
         return self.options
+
+    def code_files(self) -> list[Path]:
+        return [self.file] if self.file else []
 
     def own_models(self) -> tuple[str, ...]:
         return self.models

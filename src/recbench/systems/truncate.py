@@ -1,7 +1,7 @@
 """A baseline: the head and the tail that fit the budget."""
 
 from contextlib import ExitStack
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import field_validator
 
@@ -14,6 +14,8 @@ _GAP = "\n[...]\n"
 
 
 class Truncate(Compressing):
+    KEEPS_BUDGET: ClassVar[bool] = True
+
     @field_validator("trigger")
     @classmethod
     def _has_nothing_to_trigger(cls, _: str) -> Literal["model"]:

@@ -122,14 +122,14 @@ class Worker:
         raise ItemError(f"the system gave no answer to {operation} within {timeout_s:g} s; see system.timeout_s")
 
 
-_warm: dict[tuple[tuple[str, ...], bool], Worker] = {}
+_warm: dict[tuple[tuple[str, ...], bool, str | None], Worker] = {}
 
 
-def warm_worker(command: tuple[str, ...], packaged: bool) -> Worker:
-    """One process a command, for all cells."""
-    if (command, packaged) not in _warm:
-        _warm[command, packaged] = Worker(command, packaged)
-    return _warm[command, packaged]
+def warm_worker(command: tuple[str, ...], packaged: bool, cell: str | None = None) -> Worker:
+    """One process a command, for all cells or for the one that is named."""
+    if (command, packaged, cell) not in _warm:
+        _warm[command, packaged, cell] = Worker(command, packaged)
+    return _warm[command, packaged, cell]
 
 
 @atexit.register

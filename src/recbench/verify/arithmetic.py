@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
 from statistics import NormalDist
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson_interval(right: int, n: int) -> tuple[float, float]:
+def wilson_interval(right: float, n: float) -> tuple[float, float]:
     """The two roots of n (p - rate)^2 = z^2 p (1 - p)."""
     a, b, c = n + _Z**2, 2 * right + _Z**2, right**2 / n
     root = math.sqrt(b * b - 4 * a * c)
@@ -23,17 +25,57 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * tail / (1 << wins + losses))
 
 
-def paired_interval(wins: int, losses: int, n: int) -> tuple[float, float]:
+def score_variance(wins: int, losses: int, n: int, difference: float) -> float:
+    """Of wins minus losses, at the likeliest rates that have this true difference."""
+    b = -(wins + losses) + (2 * n - wins + losses) * difference
+    c = -losses * difference * (1 - difference)
+    loss_rate = (math.sqrt(max(b * b - 8 * n * c, 0)) - b) / (4 * n)
+    return n * (2 * loss_rate + difference * (1 - difference))
+
+
+def paired_interval(wins: int, losses: int, n: int, confidence: float = 0.95) -> tuple[float, float]:
     """The differences that Tango's score test does not reject."""
+    z = NormalDist().inv_cdf(0.5 + confidence / 2)
 
     def rejects(difference: float) -> bool:
-        b = -(wins + losses) + (2 * n - wins + losses) * difference
-        c = -losses * difference * (1 - difference)
-        loss_rate = (math.sqrt(max(b * b - 8 * n * c, 0)) - b) / (4 * n)
-        return (wins - losses - n * difference) ** 2 > _Z**2 * n * (2 * loss_rate + difference * (1 - difference))
+        return (wins - losses - n * difference) ** 2 > z**2 * score_variance(wins, losses, n, difference)
 
     estimate = (wins - losses) / n
-    return _boundary(rejects, estimate, -1.0), _boundary(rejects, estimate, 1.0)
+    return boundary(rejects, estimate, -1.0), boundary(rejects, estimate, 1.0)
+
+
+def fieller_interval(a: Sequence[int], b: Sequence[int], confidence: float) -> tuple[float, float] | None:
+    """The ratios r at which a t-test does not reject that a - r b has a mean of 0. In fractions, so nothing cancels."""
+    n = len(b)
+    if n < 2:
+        return None
+    scale = Fraction(_student_quantile(min(n - 1, 1000), confidence)) ** 2 / (n - 1)
+
+    def coefficient(x: Sequence[int], y: Sequence[int]) -> Fraction:
+        products = sum(one * other for one, other in zip(x, y, strict=True))
+        return sum(x) * sum(y) - scale * (n * products - sum(x) * sum(y))
+
+    if (square := coefficient(b, b)) <= 0:
+        return None
+    centre = coefficient(a, b) / square
+    half = math.sqrt(max(float(centre**2 - coefficient(a, a) / square), 0.0))
+    return max(0.0, float(centre) - half), float(centre) + half
+
+
+@cache
+def _student_quantile(freedom: int, confidence: float) -> float:
+    """Two-sided. The chance within it is a finite series in an angle (Abramowitz and Stegun, 26.7.3 and 26.7.4)."""
+
+    def is_too_wide(angle: float) -> bool:
+        is_odd, total = freedom % 2, 0.0
+        term = math.cos(angle) if is_odd else 1.0
+        for power in range(is_odd, freedom - 1, 2):
+            total += term
+            term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+        within = (angle + math.sin(angle) * total) * 2 / math.pi if is_odd else math.sin(angle) * total
+        return within > confidence
+
+    return math.sqrt(freedom) * math.tan(boundary(is_too_wide, 0.0, math.pi / 2))
 
 
 def step_down(ps: Sequence[float]) -> list[float]:
@@ -50,8 +92,8 @@ def percentile(values: Sequence[float], share: float) -> float | None:
     return ordered[below] + (ordered[math.ceil(position)] - ordered[below]) * (position - below)
 
 
-def _boundary(rejects: Callable[[float], bool], inside: float, outside: float) -> float:
-    for _ in range(70):
+def boundary(rejects: Callable[[float], bool], inside: float, outside: float) -> float:
+    for _ in range(60):
         middle = (inside + outside) / 2
         inside, outside = (inside, middle) if rejects(middle) else (middle, outside)
     return inside

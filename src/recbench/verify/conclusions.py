@@ -1,20 +1,24 @@
 """Recomputes the summary, gates, comparisons, claims and router bounds."""
 
-from collections import Counter
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from recbench.core.item import Phase
 from recbench.formats import wording
-from recbench.formats.ledger import Entry, Subject, subject_of
-from recbench.formats.limits import sha256_with
-from recbench.formats.protocol import Pairing
-from recbench.formats.study import FIRST_FORMAT, Claim, Comparison, Study
+from recbench.formats.study import FIRST_FORMAT, ROWS_FILE, Claim, Comparison, Study
 from recbench.formats.v1 import upgrade as first
 from recbench.formats.v2 import upgrade as second
-from recbench.verify.arithmetic import paired_interval, sign_test, step_down
-from recbench.verify.findings import Findings
-from recbench.verify.totals import Outcome, Totals
+from recbench.formats.v3 import upgrade as third
+from recbench.verify.arithmetic import step_down
+from recbench.verify.comparison import Recomputed
+from recbench.verify.findings import Approximately, Findings
+from recbench.verify.items import Items
+from recbench.verify.ledger import check_ledger, history, own_entries
+from recbench.verify.totals import Totals
+
+_APPROXIMATE = ("difference", "item_difference", "low", "high", "token_ratio_low", "token_ratio_high")
+_P_VALUES = ("p_exact", "p_adjusted", "p_if_answered")
 
 
 def expect_each(findings: Findings, name: str, stated: list[Any], computed: list[dict[str, Any]]) -> bool:
@@ -25,17 +29,20 @@ def expect_each(findings: Findings, name: str, stated: list[Any], computed: list
     return whole
 
 
-def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, Totals], findings: Findings) -> None:
+def check_conclusions(
+    raw: dict[str, Any], study: Study, totals: Mapping[str, Totals], items: Items, findings: Findings
+) -> None:
     protocol = study.protocol
     expect_each(findings, "summary", raw["summary"], [_as_recorded(study, each.summary()) for each in totals.values()])
-    gates = _gates(study, totals)
+    check_ledger(study, findings)
+    computed, last_groups = _comparisons(study, totals, items)
+    due = _rows_due(study, items, last_groups)
+    for name, own in totals.items() if protocol.stops_early else ():
+        problem = f"has {own.n} rows of {name}, but the stopping rule asks for {due[name]}"
+        findings.require(own.n == due[name], ROWS_FILE, "matrix", problem)
+    gates = _gates(study, totals, due)
     expect_each(findings, "gates", raw["gates"], gates)
-    expect_each(findings, "router_bounds", raw["router_bounds"], _bounds(study, totals))
-    _check_ledger(study, findings)
-    computed = [_comparison(pairing, totals) | _history(study, pairing) for pairing in protocol.comparisons]
-    for raw_key, adjusted_key in (("p_exact", "p_adjusted"), ("p_if_answered", "p_if_answered")):
-        for result, adjusted in zip(computed, step_down([each[raw_key] for each in computed]), strict=True):
-            result[adjusted_key] = adjusted
+    expect_each(findings, "router_bounds", raw["router_bounds"], [] if protocol.stops_early else _bounds(study, totals))
     if not expect_each(findings, "comparisons", raw["comparisons"], [_as_recorded(study, each) for each in computed]):
         return
     # What follows uses the stated figures, which were checked above, so that no rounding can differ.
@@ -46,6 +53,8 @@ def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, To
     expect_each(findings, "claim_data", raw["claim_data"], [claim.plain() for claim in claims])
     fits = (study.wording == "1") == (study.format == FIRST_FORMAT)
     findings.require(fits, "study.json", "wording", "version 1 belongs to the first format alone")
+    fits = (study.wording in ("1", "2", "3")) == study.is_before_fourth_format
+    findings.require(fits, "study.json", "wording", "versions 1 to 3 belong to the first three formats")
     sentences = wording.wording_of(protocol, study.wording)
     texts = {
         "claims": [sentences.claim(claim, study.comparisons[claim.comparison]) for claim in claims],
@@ -54,8 +63,51 @@ def check_conclusions(raw: dict[str, Any], study: Study, totals: Mapping[str, To
     findings.expect("study.json", raw, texts)
 
 
+def _comparisons(study: Study, totals: Mapping[str, Totals], items: Items) -> tuple[list[dict[str, Any]], list[float]]:
+    """The figures of each, and the rank of the last group that it needed."""
+    protocol = study.protocol
+    computed, last_groups = [], []
+    for index, pairing in enumerate(protocol.comparisons):
+        past, planned = history(study, pairing), 0
+        if protocol.stops_early:
+            sizes = [items.group_sizes(protocol.cell[name]) for name in pairing.a_cells]
+            stated = sum(each.planned_groups or 0 for each in study.comparisons[index : index + 1])
+            planned = len(set[int]().union(*sizes)) if all(sizes) else stated
+        recomputed = Recomputed(study, pairing, totals, planned, past["threshold"])
+        computed.append(recomputed.figures() | past)
+        last_groups.append(recomputed.last_group)
+    for key, adjusted_key in (("p_exact", "p_adjusted"), ("p_if_answered", "p_if_answered")):
+        two_sided = [min(1.0, 2 * each[key]) if each["margin"] else each[key] for each in computed]
+        for result, adjusted in zip(computed, step_down(two_sided), strict=True):
+            result[adjusted_key] = adjusted
+    only_sign_tests = all(each["method"] == "mcnemar" for each in computed)
+    for result in computed:
+        for key in _APPROXIMATE if only_sign_tests else (*_APPROXIMATE, *_P_VALUES):
+            result[key] = None if result[key] is None else Approximately(result[key])
+    return computed, last_groups
+
+
+def _rows_due(study: Study, items: Items, last_groups: list[float]) -> dict[str, int]:
+    protocol = study.protocol
+    if not protocol.stops_early:
+        return {cell.name: protocol.families[cell.family].n * protocol.repeats for cell in protocol.cells}
+    needed_until: dict[str, float] = {}
+    for pairing, last in zip(protocol.comparisons, last_groups, strict=True):
+        for name in (*pairing.a_cells, *pairing.b_cells):
+            needed_until[name] = max(last, needed_until.get(name, -math.inf))
+    due = {entry.cell: entry.n for entry in study.summary}  # it stands where the items cannot be made
+    for cell in protocol.cells:
+        if sizes := items.group_sizes(cell):
+            last = max(needed_until.get(cell.name, max(last_groups)), min(sizes))
+            due[cell.name] = protocol.repeats * sum(size for rank, size in sizes.items() if rank <= last)
+        due.setdefault(cell.name, 0)
+    return due
+
+
 def _as_recorded(study: Study, computed: dict[str, Any]) -> dict[str, Any]:
     missing: list[str] = []
+    if study.is_before_fourth_format:
+        missing += third.NOT_RECORDED
     if study.is_before_third_format:
         missing += second.NOT_RECORDED
     if study.format == FIRST_FORMAT:
@@ -64,20 +116,26 @@ def _as_recorded(study: Study, computed: dict[str, Any]) -> dict[str, Any]:
 
 
 def _claim(index: int, result: Comparison) -> Claim:
-    sign = 1 if result.difference > 0 else -1
+    sign = 1 if result.margin or result.difference > 0 else -1
     subject, other = (result.a, result.b)[::sign]
     low, high = sorted([sign * result.low, sign * result.high])
     difference = sign * result.difference
     return Claim(
-        kind="better", comparison=index, subject=subject, other=other, difference=difference, low=low, high=high
+        kind="no_worse" if result.margin else "better",
+        comparison=index,
+        subject=subject,
+        other=other,
+        difference=difference,
+        low=low,
+        high=high,
     )
 
 
-def _gates(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
+def _gates(study: Study, totals: Mapping[str, Totals], rows_due: Mapping[str, int]) -> list[dict[str, Any]]:
     protocol, cells = study.protocol, totals.values()
     broken: dict[str, int] = {}
     if protocol.gates.complete_matrix:
-        broken["complete_matrix"] = sum(t.n != protocol.families[t.cell.family].n for t in cells)
+        broken["complete_matrix"] = sum(t.n != rows_due[t.cell.name] for t in cells)
     if protocol.gates.no_errors:
         broken["no_errors"] = sum(t.sums["errors"] for t in cells)
         broken["no_errors"] += len([row for each in study.routing for row in each.evidence if row.error is not None])
@@ -92,116 +150,8 @@ def _gates(study: Study, totals: Mapping[str, Totals]) -> list[dict[str, Any]]:
     return [{"name": name, "passed": count == 0, "failures": count} for name, count in broken.items()]
 
 
-def _comparison(pairing: Pairing, totals: Mapping[str, Totals]) -> dict[str, Any]:
-    seen, groups = set(), set()
-    wins = losses = a_tokens = b_tokens = 0
-    endings: Counter[tuple[str, str]] = Counter()
-    a_runs_out, b_runs_out = (
-        _mostly_runs_out([totals[name] for name in side]) for side in (pairing.a_cells, pairing.b_cells)
-    )
-    for a_cell, b_cell in zip(pairing.a_cells, pairing.b_cells, strict=True):
-        for a, b in zip(totals[a_cell].outcomes(), totals[b_cell].outcomes(), strict=False):
-            if a.item == b.item and a.item not in seen:
-                seen.add(a.item)
-                groups.add(a.group)
-                wins += a.right > b.right
-                losses += a.right < b.right
-                endings[_ending(a, a_runs_out), _ending(b, b_runs_out)] += 1
-                a_tokens += a.tokens
-                b_tokens += b.tokens
-    low, high = paired_interval(wins, losses, max(len(seen), 1))
-    return {
-        "a": pairing.a,
-        "b": pairing.b,
-        "method": "mcnemar",
-        "margin": None,
-        "stopped_early": False,
-        "n": len(seen),
-        "groups": len(groups),
-        "a_only": wins,
-        "b_only": losses,
-        "p_exact": sign_test(wins, losses),
-        "p_if_answered": _p_if_answered(endings, a_leads=wins > losses),
-        "difference": (wins - losses) / max(len(seen), 1),
-        "low": low,
-        "high": high,
-        "token_ratio": a_tokens / b_tokens if b_tokens else None,
-        "token_ratio_low": None,
-        "token_ratio_high": None,
-    }
-
-
-def _mostly_runs_out(side: list[Totals]) -> bool:
-    return bool(sum(each.sums["misses_at_limit"] for each in side) > sum(each.n for each in side) / 2)
-
-
-def _ending(outcome: Outcome, mostly_runs_out: bool) -> str:
-    if outcome.right:
-        return "right"
-    return "cut off" if outcome.unanswered or (mostly_runs_out and outcome.missed_at_limit) else "wrong"
-
-
-def _p_if_answered(endings: Counter[tuple[str, str]], *, a_leads: bool) -> float:
-    """`endings` counts the items by how a and b ended. What was cut off counts for the side that is behind."""
-    if not a_leads:
-        endings = Counter({(b, a): count for (a, b), count in endings.items()})
-    wins = endings["right", "wrong"]
-    losses = sum(count for (leader, other), count in endings.items() if leader != "right" and other != "wrong")
-    return sign_test(wins, losses) if wins > losses else 1.0
-
-
-def _own_entries(study: Study) -> list[Entry]:
-    """A study carries the entries `continued` of its own holdout only."""
-    protocols = {study.protocol.sha256}
-    for entry in study.ledger:
-        if entry.event == "continued":
-            protocols |= {entry.protocol_sha256, str(entry.continues)}
-    return [entry for entry in study.ledger if entry.protocol_sha256 in protocols]
-
-
-def _check_ledger(study: Study, findings: Findings) -> None:
-    protocol = study.protocol
-    if protocol.phase != Phase.HOLDOUT:
-        findings.require(not study.ledger, "study.json", "ledger", "a development study relies on no entries")
-        return
-    for entry in study.ledger:
-        if entry.event == "continued":
-            is_same = entry.first_limits and sha256_with(protocol, entry.first_limits) == entry.continues
-            findings.require(is_same, "study.json", "ledger", "continues a protocol that differs in more than limits")
-    own = [entry for entry in _own_entries(study) if entry.event == "opened"]
-    subjects = {subject_of(protocol, cell) for cell in protocol.cells}
-    entered = len(own) == 1 and set(own[0].subjects) == subjects
-    findings.require(entered, "study.json", "ledger", "does not record the opening of this holdout exactly once")
-
-
-def _history(study: Study, pairing: Pairing) -> dict[str, Any]:
-    protocol = study.protocol
-    if protocol.phase != Phase.HOLDOUT:
-        return {"threshold": protocol.policy.threshold, "holdout_number": 0, "holdouts_opened": 0}
-    sides = [
-        [subject_of(protocol, protocol.cell[name]) for name in side] for side in (pairing.a_cells, pairing.b_cells)
-    ]
-    earlier, total, passed_own = 0, 0, False
-    own = _own_entries(study)
-    for entry in study.ledger:
-        if entry.event == "opened":
-            passed_own |= entry in own
-            same = any(_entered(a, b, entry) for a, b in zip(*sides, strict=True))
-            earlier += same and not passed_own
-            total += all(any(each.system == side[0].system for each in entry.subjects) for side in sides)
-    threshold = protocol.policy.threshold / 2 ** min(earlier, 1000)
-    return {"threshold": threshold, "holdout_number": earlier + 1, "holdouts_opened": total}
-
-
-def _entered(a: Subject, b: Subject, entry: Entry) -> bool:
-    if a.prompt != b.prompt and a.without_prompt() == b.without_prompt():
-        return a in entry.subjects and b in entry.subjects
-    entered = [each.without_prompt() for each in entry.subjects]
-    return a.without_prompt() in entered and b.without_prompt() in entered
-
-
 def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[str]:
-    own = _own_entries(study)
+    own = own_entries(study)
     reasons = [] if study.protocol.phase == Phase.HOLDOUT else [wording.DEVELOPMENT]
     reasons += [wording.GATE_FAILED.format(name=name) for name in failed_gates]
     reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for entry in own for other in entry.overlaps]
@@ -209,8 +159,10 @@ def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=result.threshold))
     elif result.p_if_answered is not None and not result.p_if_answered <= result.threshold:
         reasons.append(wording.CUT_OFF)
-    outcome = (result.a, result.b) if result.difference > 0 else (result.b, result.a)
-    if any(entry.event == "completed" and outcome not in entry.claimed for entry in own):
+    claim = _claim(0, result)
+    if any(
+        entry.event == "completed" and not entry.has_claim(claim.subject, claim.other, result.margin) for entry in own
+    ):
         reasons.append(wording.REPLICATION)
     return reasons
 

@@ -8,6 +8,10 @@ from typing import Any
 _MAX_LISTED = 1000
 
 
+class Approximately(float):
+    """A figure that two sound methods compute a little differently, also where it is near 0."""
+
+
 @dataclass
 class Findings:
     failures: list[str] = field(default_factory=list)
@@ -47,7 +51,8 @@ class Findings:
 
 def _same(stated: object, computed: object) -> bool:
     if isinstance(computed, float) and isinstance(stated, int | float) and not isinstance(stated, bool):
-        return abs(stated) < 1e300 and math.isclose(stated, computed, rel_tol=1e-8, abs_tol=1e-300)
+        relative, absolute = (1e-7, 1e-9) if isinstance(computed, Approximately) else (1e-8, 1e-300)
+        return abs(stated) < 1e300 and math.isclose(stated, computed, rel_tol=relative, abs_tol=absolute)
     return type(stated) is type(computed) and stated == computed
 
 

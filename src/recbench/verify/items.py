@@ -1,5 +1,6 @@
 """Regenerates a study's items. A user's code runs only if it was passed, and has the pinned digest."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from recbench.components import code_sha256
 from recbench.core.errors import UsageError
 from recbench.core.item import Item
 from recbench.families.base import Family, cell_items
+from recbench.families.order import items_of_rows
 from recbench.formats.protocol import Cell, FamilyPin, Protocol
 from recbench.formats.sources import StoredSource, source_file
 from recbench.verify.findings import Findings
@@ -18,6 +20,7 @@ class Items:
         self._code = {code_sha256(path): path for path in code}
         self.families = {label: self._family(label, pin) for label, pin in protocol.families.items()}
         """None where the family cannot be rebuilt."""
+        self._group_sizes: dict[tuple[str, int], Counter[int]] = {}
 
     def can_judge(self, label: str) -> bool:
         checker = self._protocol.families[label].checker_sha256
@@ -31,6 +34,18 @@ class Items:
             except (UsageError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
                 self._findings.fail(f"family {cell.family}", "items", f"cannot be made from its source ({error})")
                 self.families[cell.family] = None
+
+    def of_rows(self, cell: Cell) -> Iterator[tuple[Item, int]]:
+        """The item and the repeat of each of the cell's rows, if it runs to its end."""
+        return items_of_rows(self._protocol, self.of(cell, calibration=False))
+
+    def group_sizes(self, cell: Cell) -> Counter[int]:
+        """By each group's rank. Empty where the items cannot be made."""
+        key = (cell.family, cell.seed)
+        if key not in self._group_sizes:
+            ranks = (self._protocol.group_rank(item.group_name) for item in self.of(cell, calibration=False))
+            self._group_sizes[key] = Counter(ranks)
+        return self._group_sizes[key]
 
     def _family(self, label: str, pin: FamilyPin) -> Family | None:
         where, findings = f"family {label}", self._findings

@@ -5,7 +5,7 @@ from typing import Any
 from recbench.checkers.text import canonical
 from recbench.core.hashing import sha256_json, sha256_text
 from recbench.core.item import Item
-from recbench.core.messages import Stop
+from recbench.core.messages import SEEDS_A_REPEAT, Stop
 from recbench.core.prompt import Prompt
 from recbench.families.base import Family
 from recbench.formats.protocol import Behaviour, Cell
@@ -32,7 +32,7 @@ class RowCheck:
         self._behaviour = _DIRECT if calibration else self._system.behaviour
         self._recovery = RecoveryCheck(self._behaviour, self._prompt, protocol.budgets[cell.budget], findings)
 
-    def alone(self, where: str, stored: dict[str, Any], raw: dict[str, Any], row: Row) -> None:
+    def alone(self, where: str, stored: dict[str, Any], raw: dict[str, Any], row: Row, repeat: int) -> None:
         """Everything that needs no item. `stored` is the row in its own format, and `raw` in the newest."""
         cell, reported = self._cell, row.reported_usage
         rest = {key: value for key, value in stored.items() if key != "provenance_sha256"}
@@ -42,7 +42,7 @@ class RowCheck:
             "system_version": self._system.version,
             "family": cell.family,
             "prompt": cell.prompt,
-            "repeat": 0,
+            "repeat": repeat,
             "canonical_sha256": sha256_text(canonical(row.reply)),
             "correct": row.score == 1,
             "billed_tokens": sum(call.context_tokens for call in row.calls),
@@ -88,7 +88,7 @@ class RowCheck:
         self._recovery.against(where, raw, row, item, answered=answered, has_cause=bool(self._newer_cause(row)))
         for index, call in enumerate(row.calls):
             if not call.written_by_system:
-                request = self._prompt.request(call.context, task.question)
+                request = self._prompt.request(call.context, task.question).in_repeat(row.repeat)
                 expected = {"prompt": request.text, "prompt_sha256": request.sha256}
                 self._findings.expect(where, raw["calls"][index], expected, f"calls.{index}.")
 
@@ -107,6 +107,8 @@ class RowCheck:
             if call.written_by_system:
                 declared = self._behaviour.writes_requests
                 findings.require(declared, where, f"{prefix}written_by_system", "does not fit this system")
+                is_own = call.repeat // SEEDS_A_REPEAT == row.repeat
+                findings.require(is_own, where, f"{prefix}repeat", "is not of this repeat of the item")
                 models += self._system.models.values()
             is_last = index == len(row.calls) - 1
             findings.require(is_last or not call.ends_the_item, where, "calls", "go on after a failure")

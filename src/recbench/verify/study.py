@@ -18,10 +18,12 @@ from recbench.core.record import Record, first_problem, require_format
 from recbench.files import parse_json, read_json, read_lines, require_file
 from recbench.formats.older import NotItsFormat
 from recbench.formats.protocol import FIRST_FORMAT as FIRST_PROTOCOL_FORMAT
+from recbench.formats.protocol import FORMAT as PROTOCOL_FORMAT
 from recbench.formats.protocol import Cell
 from recbench.formats.reading import FORMATS, newest_row, newest_study
 from recbench.formats.rows import Row
 from recbench.formats.study import FIRST_FORMAT, ROWS_FILE, Study, study_file
+from recbench.formats.v3 import upgrade as third
 from recbench.verify.conclusions import check_conclusions, expect_each
 from recbench.verify.findings import Findings
 from recbench.verify.items import Items
@@ -42,7 +44,21 @@ def verify_study(path: Path, code: Sequence[Path] = ()) -> Findings:
             _Verification(stored, *upgraded, file.parent, code, findings).run()
     except (UnicodeError, OverflowError) as error:
         raise Damaged(file.parent, f"it holds a value that no study can ({type(error).__name__})") from None
+    if findings.failure_count:
+        _name_changed_line_ends(file.parent, findings)
     return findings
+
+
+def _name_changed_line_ends(folder: Path, findings: Findings) -> None:
+    for path in (folder / ROWS_FILE, *folder.glob("sources/*.jsonl")):
+        if path.is_file() and next(read_lines(path), b"").endswith(b"\r\n"):
+            findings.failures.insert(
+                0,
+                f"{path.name}: its line ends are CRLF, as after a Git checkout on Windows, so its hash has changed. "
+                "Add the line `*.jsonl -text` to .gitattributes, and check the study out again.",
+            )
+            findings.failure_count += 1
+            return
 
 
 def _validated(schema: type[R], newest: Callable[[], Any], where: str, findings: Findings) -> tuple[Any, R] | None:
@@ -88,11 +104,13 @@ class _Verification:
         findings.expect("protocol", stored["protocol"], {"tokenizer": {"name": tokens.NAME, "sha256": tokens.SHA256}})
         if self._study.format == FIRST_FORMAT:
             findings.expect("protocol", stored["protocol"], {"format": FIRST_PROTOCOL_FORMAT})
+        is_newer = protocol.format == PROTOCOL_FORMAT and self._study.is_before_fourth_format
+        findings.require(not is_newer, "protocol", "format", "is newer than the study's")
         for label, pin in protocol.systems.items():
             declared = pin.settings.get("version") in (None, pin.version)
             findings.require(declared, f"system {label}", "version", "is not the one in its settings")
         routes = self._routes()
-        lines, totals = self._lines(), {cell.name: Totals(protocol, cell) for cell in protocol.cells}
+        lines, totals = self._lines(), {cell.name: Totals(self._study, cell) for cell in protocol.cells}
         for cell in protocol.cells:
             self._cell(cell, *routes[cell.name], lines, totals[cell.name])
         extra = sum(1 for _ in lines)
@@ -100,7 +118,7 @@ class _Verification:
         findings.expect("study.json", stored, {"rows_sha256": self._rows_digest.hexdigest()})
         for call, where in self._reused.items():
             findings.require(call in self._made, where, "reused", "no identical call was made in this holdout")
-        check_conclusions(self._raw, self._study, totals, findings)
+        check_conclusions(self._raw, self._study, totals, self._items, findings)
         if self._study.is_before_third_format and self._study.claims and self._unanswered:
             findings.notes.append(
                 f"Warning: {self._unanswered} replies ended at the token limit with no answer. This study's format did "
@@ -116,26 +134,33 @@ class _Verification:
         self, cell: Cell, model: str, routing: str | None, lines: Iterator[tuple[int, bytes]], totals: Totals
     ) -> None:
         check = RowCheck(self._study, cell, model, routing, self._findings, calibration=False)
-        items = self._items.of(cell, calibration=False)
-        wanted, seen = self._protocol.families[cell.family].n, 0
+        protocol, items, seen = self._protocol, self._items.of_rows(cell), 0
+        wanted = protocol.families[cell.family].n * protocol.repeats
+        if protocol.stops_early:  # the stated number is held to the stopping rule once the rows are known
+            wanted = min([wanted, *(max(entry.n, 0) for entry in self._study.summary if entry.cell == cell.name)])
         for number, line in islice(lines, wanted):
+            stored = parse_json(line, f"{self._rows_file}, line {number},")
+            item, repeat = next(items, (None, seen % protocol.repeats))
             seen += 1
-            stored, item = parse_json(line, f"{self._rows_file}, line {number},"), next(items, None)
             where = f"row {number} ({cell.name}{', ' + item.id if item else ''})"
-            if row := self._row(check, cell, where, stored, item):
+            if row := self._row(check, cell, where, stored, item, repeat):
                 totals.add(row)
         self._findings.require(seen == wanted, ROWS_FILE, "matrix", f"has {seen} of the {wanted} rows of {cell.name}")
 
-    def _row(self, check: RowCheck, cell: Cell, where: str, stored: Any, item: Item | None) -> Row | None:
+    def _row(
+        self, check: RowCheck, cell: Cell, where: str, stored: Any, item: Item | None, repeat: int = 0
+    ) -> Row | None:
         upgraded = _validated(Row, lambda: newest_row(stored, self._study.format), where, self._findings)
         if upgraded is None:
             return None
         raw, row = upgraded
         self._unanswered += any(call.stop == Stop.LENGTH and not call.reply.strip() for call in row.calls)
-        check.alone(where, stored, raw, row)
+        check.alone(where, stored, raw, row, repeat)
         if item and (family := self._items.families[cell.family]):
             if self._study.format == FIRST_FORMAT:
                 item = replace(item, group=None, labels={})  # it stored neither
+            if self._study.is_before_fourth_format:
+                item = replace(item, group=third.group_name(item))
             check.against(where, raw, row, item, family, judge=self._items.can_judge(cell.family))
         if self._protocol.phase is Phase.HOLDOUT:
             for call in row.calls:

@@ -2,13 +2,14 @@
 
 import math
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from recbench.core import AXES
-from recbench.formats.protocol import Cell, Protocol
+from recbench.formats.protocol import Cell
 from recbench.formats.rows import Cause, Row
+from recbench.formats.study import Study
 from recbench.recovery.trigger import NOT_FOUND
 from recbench.verify.arithmetic import percentile, wilson_interval
 from recbench.verify.recovery import said_retrieve
@@ -19,49 +20,66 @@ _COUNTED = (
     *("calls", "reused_calls", "failed_attempts", "prompt_tokens", "output_tokens"),
     *("cached_tokens", "reasoning_tokens", "misses_at_limit"),
 )
+_AVERAGED = ("input_tokens", "active_tokens", "effective_tokens", "billed_tokens", "total_tokens")
 
 
 class Outcome(NamedTuple):
+    """Of one item, over its repeats."""
+
     item: int
     group: int
-    right: int
+    document: int
     tokens: int
-    unanswered: int
-    missed_at_limit: int
+    cost: float
+    score: float
+    score_if_answered: float
+    """With each reply that the token limit left without an answer taken as right."""
+    score_if_longer: float
+    """With each miss that reached the token limit taken as right."""
 
 
 class Totals:
-    def __init__(self, protocol: Protocol, cell: Cell) -> None:
-        self._protocol, self.cell, self._prompt = protocol, cell, protocol.prompt(cell)
+    def __init__(self, study: Study, cell: Cell) -> None:
+        self._protocol, self.cell, self._prompt = study.protocol, cell, study.protocol.prompt(cell)
+        self._is_older = study.is_before_fourth_format
         self.n = 0
         self.sums: defaultdict[Any, Any] = defaultdict(int)
-        self._columns = [array("q") for _ in Outcome._fields]  # a study may have millions of rows
+        # An Outcome for each row, in columns, since a study may have millions.
+        self._columns: list[array[Any]] = [array(code) for code in "qqqqdddd"]
         self._latencies = array("d")
 
     def outcomes(self) -> Iterator[Outcome]:
-        return map(Outcome._make, zip(*self._columns, strict=True))
+        repeats = self._protocol.repeats
+        for start in range(0, self.n - repeats + 1, repeats):
+            item, group, document, tokens, cost, *scores = (column[start : start + repeats] for column in self._columns)
+            means = [math.fsum(each) / repeats for each in scores]
+            yield Outcome._make([item[0], group[0], document[0], sum(tokens), sum(cost), *means])
 
     def add(self, row: Row) -> None:
         sums = self.sums
         self.n += 1
         missed_at_limit = not row.correct and "length" in [call.stop.value for call in row.calls]
         sums["misses_at_limit"] += missed_at_limit
+        # A score outside its range fails the row's check, and must not break the arithmetic before that is reported.
+        score = float(row.correct) if self._is_older else min(max(row.score, 0.0), 1.0)
         outcome = Outcome(
-            hash(row.item_sha256),
-            hash(row.group),
-            row.correct,
-            row.total_tokens,
-            row.cause == "token_limit",
-            missed_at_limit,
+            item=hash(row.item_sha256),
+            group=self._protocol.group_rank(row.group),
+            document=hash(row.source_sha256) if row.input_tokens else 0,
+            tokens=row.total_tokens,
+            cost=self._cost(row),
+            score=score,
+            score_if_answered=1.0 if row.cause == "token_limit" else score,
+            score_if_longer=1.0 if missed_at_limit else score,
         )
         for column, value in zip(self._columns, outcome, strict=True):
             column.append(value)
+        sums["cost"] += outcome.cost
         sums["score"] += row.score
-        sums["total_tokens"] += row.total_tokens
+        for name in _AVERAGED:
+            sums[name] += getattr(row, name)
         sums["malformed_tool_calls"] += any(call.tool_error is not None for call in row.calls[-1:])
-        if row.reported_usage:
-            sums["self_reported"] += 1
-            sums["reported_cost"] += row.reported_usage.cost
+        sums["self_reported"] += row.reported_usage is not None
         sums["correct"] += row.correct
         sums["format_exact"] += row.format_exact
         sums["recoveries" if row.retrieval else "first_pass_correct"] += row.correct
@@ -81,7 +99,6 @@ class Totals:
             sums["over_budget"] += row.compression.over_budget
             altered = row.compression.stored_sha256 is not None and row.compression.stored_sha256 != row.source_sha256
         sums["inexact"] += altered or (row.retrieval is not None and not row.retrieval.source_exact)
-        sums["billed_tokens"] += row.billed_tokens
         for name in ("active", "effective", "billed"):
             sums[name] += getattr(row, f"{name}_tokens") / row.input_tokens if row.input_tokens else 1
         for call in row.calls:
@@ -92,16 +109,15 @@ class Totals:
             sums["output_tokens"] += call.usage.output_tokens
             sums["cached_tokens"] += call.usage.cached_tokens
             sums["reasoning_tokens"] += call.usage.reasoning_tokens
-            uncached = max(call.usage.prompt_tokens - call.usage.cached_tokens, 0)
-            sums["price_input", call.model] += uncached
-            sums["price_cached_input", call.model] += call.usage.prompt_tokens - uncached
-            sums["price_output", call.model] += call.usage.output_tokens
             if not (call.reused or call.error is not None):
                 self._latencies.append(call.latency_s)
 
     def summary(self) -> dict[str, Any]:
         sums, cell, n = self.sums, self.cell, max(self.n, 1)
-        low, high = wilson_interval(sums["correct"], n)
+        rows_by_group = Counter(self._columns[Outcome._fields.index("group")])
+        pairs_within_groups = sum(rows * rows for rows in rows_by_group.values())
+        worth = 1 if self._is_older else n / max(pairs_within_groups, 1)  # of one row, in independent items
+        low, high = wilson_interval(sums["correct"] * worth, n * worth)
         hits = sums["asked True, needed True"]
         asked, needed = hits + sums["asked True, needed False"], hits + sums["asked False, needed True"]
         return {
@@ -109,9 +125,11 @@ class Totals:
             **{axis: getattr(cell, axis) for axis in AXES},
             "n": self.n,
             **{name: sums[name] for name in _COUNTED},
-            "groups": len({outcome.group for outcome in self.outcomes()}),
+            **{name: sums[name] / n for name in _AVERAGED},
+            "items": self.n // self._protocol.repeats,
+            "groups": len(rows_by_group),
+            "effective_n": float(n * worth),
             "mean_score": sums["score"] / n,
-            "total_tokens": sums["total_tokens"] / n,
             "accuracy": sums["correct"] / n,
             "wilson_low": low,
             "wilson_high": high,
@@ -119,19 +137,21 @@ class Totals:
             "retrieval_recall": hits / needed if needed else None,
             "causes": {cause.value: sums[f"cause {cause}"] for cause in Cause},
             **{f"{name}_ratio": sums[name] / n for name in ("active", "effective", "billed")},
-            "billed_tokens": sums["billed_tokens"] / n,
             "completion_rate": sums["completed"] / n,
             "latency_p50_s": percentile(self._latencies, 0.5),
             "latency_p95_s": percentile(self._latencies, 0.95),
-            "cost": self._cost(),
+            "cost": float(sums["cost"]),
         }
 
-    def _cost(self) -> float:
+    def _cost(self, row: Row) -> float:
         millionths = 0.0
-        for label in self._protocol.models_of(self.cell):
-            settings = self._protocol.models[label].settings
+        for call in row.calls:
+            pin, usage = self._protocol.models.get(call.model), call.usage
+            settings = pin.settings if pin else {}
             prices = {"price_cached_input": settings.get("price_input"), **settings}
-            for key in ("price_input", "price_cached_input", "price_output"):
+            uncached = max(usage.prompt_tokens - usage.cached_tokens, 0)
+            counts = (uncached, usage.prompt_tokens - uncached, usage.output_tokens)
+            for key, count in zip(("price_input", "price_cached_input", "price_output"), counts, strict=True):
                 price = prices.get(key)
-                millionths += self.sums[key, label] * (price if isinstance(price, float) else math.nan)
-        return float(millionths / 1_000_000 + self.sums["reported_cost"])
+                millionths += count * (price if isinstance(price, float) else math.nan)
+        return millionths / 1_000_000 + (row.reported_usage.cost if row.reported_usage else 0.0)

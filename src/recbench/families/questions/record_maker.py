@@ -8,7 +8,8 @@ from recbench.checkers.base import Checker
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
-from recbench.core.item import Phase
+from recbench.core.item import Phase, document_name
+from recbench.families.questions.dependence import Dependence
 from recbench.families.questions.file import Question, QuestionFile
 from recbench.families.questions.remarks import Remarks
 from recbench.formats.sources import LABELS
@@ -28,12 +29,14 @@ class RecordMaker:
     checker: Checker | None
     """None for a user's own, which is not run before there is a reply."""
     holdout_share: float | None
+    keeps_groups_whole: bool
     query_aware: bool
     keep_columns: bool
 
     def records(self, questions: Iterable[Question], phase: Phase) -> Iterator[dict[str, Any]]:
         places: dict[str, str] = {}
         unused: dict[str, None] = {}
+        dependence = Dependence(self.file.path)
         for number, question in enumerate(questions, 1):
             row, record = question.row, self._record(question, number)
             if "id" in question.cells:
@@ -41,7 +44,9 @@ class RecordMaker:
                     cause = f"repeats the id {record['id']!r} of {places[record['id']]}"
                     raise self.remarks.error(row, cause, "Give each row its own id.")
                 places[record["id"]] = row.place
-            if self._phase_of(question) in (None, phase):
+            own_phase = self._phase_of(question)
+            dependence.add(question, own_phase)
+            if own_phase in (None, phase):
                 if "context" not in question.cells:
                     unused.update(dict.fromkeys(name for name in self.file.other_columns(row) if len(name) > 1))
                 elif not question.context.strip():
@@ -54,6 +59,9 @@ class RecordMaker:
                 f"If it is one of {', '.join(list(unused)[:10])}, pass family.columns.context=NAME."
             )
         self.remarks.print()
+        dependence.note_duplicates()
+        if self.keeps_groups_whole:
+            dependence.note_divided_groups()
 
     def _record(self, question: Question, number: int) -> dict[str, Any]:
         item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
@@ -89,9 +97,7 @@ class RecordMaker:
         if "split" not in cells:
             if self.holdout_share is None:
                 return None
-            # Of the cells as they are written, so that a row is on the same side in every version.
-            content = [as_text(cells.get("context")), as_text(cells["question"]).strip()]
-            position = int(sha256_json(content)[-12:], 16) / 16**12
+            position = int(sha256_json(self._what_is_set_aside(question))[-12:], 16) / 16**12
             return Phase.HOLDOUT if position < self.holdout_share else Phase.DEVELOPMENT
         if self.holdout_share is not None:
             raise UsageError(
@@ -100,3 +106,9 @@ class RecordMaker:
         if (name := as_text(cells["split"]).strip().lower()) not in _SPLITS:
             raise self.remarks.error(question.row, f"has the split {name!r}", "Write development or holdout.")
         return _SPLITS[name]
+
+    def _what_is_set_aside(self, question: Question) -> object:
+        if self.keeps_groups_whole and (group := question.group or document_name(question.context)):
+            return group
+        # The cells as they are written, so that such a row is on the same side in every version.
+        return [as_text(question.cells.get("context")), as_text(question.cells["question"]).strip()]

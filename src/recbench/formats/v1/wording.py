@@ -14,9 +14,7 @@ class FirstWording:
         self.protocol = protocol
 
     def claim(self, claim: Claim, result: Comparison) -> str:
-        pairing = self.protocol.comparisons[claim.comparison]
-        sides = [[self.protocol.cell[name] for name in names] for names in (pairing.a_cells, pairing.b_cells)]
-        subject, other = sides if claim.subject == result.a else reversed(sides)
+        subject, other = self.cells_of(claim, result)
         families = ", ".join(dict.fromkeys(cell.family for cell in subject))
         opened = "1 holdout has" if result.holdouts_opened == 1 else f"{result.holdouts_opened} holdouts have"
         return (
@@ -25,6 +23,12 @@ class FirstWording:
             f"{claim.low * 100:.1f} to {claim.high * 100:.1f}; adjusted exact p = {result.p_adjusted:.4g} "
             f"against a threshold of {result.threshold:.4g}; {opened} been opened for this pair of systems)."
         )
+
+    def cells_of(self, claim: Claim, result: Comparison) -> tuple[list[Cell], list[Cell]]:
+        """Those of the subject, and those of the other side."""
+        pairing = self.protocol.comparisons[claim.comparison]
+        a, b = ([self.protocol.cell[name] for name in names] for names in (pairing.a_cells, pairing.b_cells))
+        return (a, b) if claim.subject == result.a else (b, a)
 
     def limitations(self, environment: Environment, summary: Sequence[Summary]) -> tuple[str, ...]:
         protocol = self.protocol
@@ -36,15 +40,19 @@ class FirstWording:
             if pin.digest is None
         ]
         found += [text for family in protocol.families.values() for text in family.limitations]
-        smallest = min(family.n for family in protocol.families.values())
-        if smallest < 100:
-            items = {1: "one item", 8: "eight items"}.get(smallest, f"{smallest} items")
-            found.append(f"With {items} in a cell, the intervals are wide.")
+        found += self.about_evidence(summary)
         if protocol.phase is Phase.DEVELOPMENT:
             found.append("These are development items. Prompts and systems may have been tuned on them.")
         found += [*self.about_systems(summary), *self.about_hardware(environment)]
         found.append("Latency was measured under this run's batching and load. It is not production latency.")
         return tuple(dict.fromkeys(found))
+
+    def about_evidence(self, summary: Sequence[Summary]) -> list[str]:
+        return self.about_few_items(min(family.n for family in self.protocol.families.values()))
+
+    def about_few_items(self, count: int) -> list[str]:
+        items = {1: "one item", 8: "eight items"}.get(count, f"{count} items")
+        return [f"With {items} in a cell, the intervals are wide."] if count < 100 else []
 
     def side(self, cell: Cell, rival: Cell) -> str:
         protocol = self.protocol

@@ -1,0 +1,105 @@
+"""`run.max_cost` and `run.max_tokens`. They hold for a study's calls over all of its runs."""
+
+import math
+from typing import NamedTuple
+
+from recbench.core.errors import Stopped, UsageError
+from recbench.core.messages import Reply, Request, Usage
+from recbench.engine.prices import cost_of, is_priced
+from recbench.engine.workspace import Workspace
+from recbench.formats.config import Run
+from recbench.formats.journal import reply_of, whole_records
+from recbench.formats.protocol import ModelPin, Protocol
+from recbench.formats.rows import ReportedUsage
+from recbench.tokens import count_tokens
+
+
+class _Amount(NamedTuple):
+    tokens: int
+    cost: float
+
+
+def require_prices(settings: Run, protocol: Protocol) -> None:
+    if settings.max_cost is not None and not any(map(is_priced, protocol.models.values())):
+        raise UsageError(
+            "run.max_cost is set, and no model has a price.",
+            "Set model.price_input and model.price_output, or use run.max_tokens.",
+        )
+
+
+class Caps:
+    def __init__(self, settings: Run, protocol: Protocol, workspace: Workspace) -> None:
+        self._settings, self._models = settings, protocol.models
+        self._tokens, self._cost = 0, 0.0
+        self._in_flight: dict[tuple[str, str], _Amount] = {}
+        self._scales: dict[str, float] = {}
+        """For each model, the most prompt tokens that it has reported for one of ours."""
+        by_settings = {pin.settings_sha256: pin for pin in protocol.models.values()}
+        for path in workspace.journal.glob("*/calls-*.jsonl"):
+            for _, record in whole_records(path):
+                if pin := by_settings.get(record["settings_sha256"]):
+                    self._spend(_amount(reply_of(record).usage, pin))
+
+    def admits(self, model: str, request: Request) -> bool:
+        """Sets aside the most that the call can use. False if it has to wait for the calls in flight."""
+        pin = self._models[model]
+        if model not in self._scales and any(label == model for label, _ in self._in_flight):
+            return False
+        prompt_tokens = math.ceil(_count(request.parts) * self._scales.get(model, 1.0))
+        output_tokens = int(str(pin.settings["max_new_tokens"]))
+        most = _amount(Usage(prompt_tokens=prompt_tokens, output_tokens=output_tokens), pin)
+        cap = self._broken_by([most, *self._in_flight.values()])
+        if cap is None:
+            self._in_flight[model, request.sha256] = most
+        elif not self._in_flight:
+            spent = f"{self._tokens} tokens" + (f", at a cost of {self._cost:.4g}" if self._cost else "")
+            raise Stopped(
+                f"The next call could pass {cap}. This study has used {spent}.",
+                "Raise the cap or leave it out, and the same command resumes.",
+            )
+        return cap is None
+
+    def add_call(self, model: str, request: Request, reply: Reply) -> None:
+        del self._in_flight[model, request.sha256]
+        self._spend(_amount(reply.usage, self._models[model]))
+        self.add_unreported(model, request, reply)
+
+    def add_unreported(self, model: str, request: Request, reply: Reply) -> None:
+        """Where a server tells no usage, our own count stands in. The journal holds only what the server told."""
+        if reply.error is not None:
+            return
+        prompt_tokens = _count(request.parts)
+        self._scales[model] = max(self._scales.get(model, 1.0), reply.usage.prompt_tokens / max(prompt_tokens, 1))
+        unreported = Usage(
+            prompt_tokens=0 if reply.usage.prompt_tokens else prompt_tokens,
+            output_tokens=0 if reply.usage.output_tokens else _count(reply.parts),
+        )
+        self._spend(_amount(unreported, self._models[model]))
+
+    def add_reported(self, usage: ReportedUsage) -> None:
+        self._spend(_Amount(usage.prompt_tokens + usage.output_tokens, usage.cost))
+        if cap := self._broken_by([]):
+            raise Stopped(
+                f"The usage that a system reported has passed {cap}.",
+                "Raise the cap or leave it out, and the same command resumes.",
+            )
+
+    def _spend(self, amount: _Amount) -> None:
+        self._tokens += amount.tokens
+        self._cost += amount.cost
+
+    def _broken_by(self, amounts: list[_Amount]) -> str | None:
+        max_tokens, max_cost = self._settings.max_tokens, self._settings.max_cost
+        if max_tokens is not None and self._tokens + sum(each.tokens for each in amounts) > max_tokens:
+            return f"run.max_tokens={max_tokens}"
+        if max_cost is not None and self._cost + sum(each.cost for each in amounts) > max_cost:
+            return f"run.max_cost={max_cost:g}"
+        return None
+
+
+def _amount(usage: Usage, model: ModelPin) -> _Amount:
+    return _Amount(usage.prompt_tokens + usage.output_tokens, cost_of(usage, model))
+
+
+def _count(texts: list[str]) -> int:
+    return sum(map(count_tokens, texts))

@@ -1,0 +1,127 @@
+"""Tests, intervals and claims, from the evidence of each comparison."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from recbench.core.item import Phase
+from recbench.engine.evidence import Evidence
+from recbench.engine.standing import Standing, standing
+from recbench.formats import wording
+from recbench.formats.ledger import Entry
+from recbench.formats.protocol import Pairing, Protocol
+from recbench.formats.study import Claim, Comparison, Gate, Method
+from recbench.stats import holm, paired
+from recbench.stats.ratio import ratio_interval
+
+
+def method_of(protocol: Protocol, pairing: Pairing, *, is_grouped: bool, is_graded: bool = False) -> Method:
+    """`is_graded` says that a score between 0 and 1 was seen."""
+    is_graded = is_graded or "f1" in protocol.family_setting(pairing, "checker")
+    is_simple = not (is_grouped or is_graded or protocol.repeats > 1 or protocol.stops_early)
+    return paired.choose_method(pairing.margin, is_simple=is_simple)
+
+
+def compare(
+    protocol: Protocol,
+    evidence: Sequence[Evidence],
+    gates: Sequence[Gate],
+    ledger: Sequence[Entry],
+    often_at_limit: Collection[tuple[str, ...]] = (),
+) -> tuple[Comparison, ...]:
+    """`often_at_limit` has the cells of each side that missed most items with a reply that ended at the token limit."""
+    pairings = protocol.comparisons
+    figures = [_figures(protocol, *each, often_at_limit) for each in zip(pairings, evidence, strict=True)]
+    adjusted = holm([paired.as_two_sided(each["p_exact"], each["margin"]) for each in figures])
+    if_answered = holm([paired.as_two_sided(each["p_if_answered"], each["margin"]) for each in figures])
+    results = []
+    for index, pairing in enumerate(pairings):
+        history = standing(protocol, pairing, ledger)
+        result = Comparison(
+            **figures[index] | {"p_adjusted": adjusted[index], "p_if_answered": if_answered[index]},
+            threshold=history.threshold,
+            holdout_number=history.number,
+            holdouts_opened=history.opened,
+            withheld=(),
+        )
+        results.append(result.model_copy(update={"withheld": _withheld(protocol, gates, history, result)}))
+    return tuple(results)
+
+
+def claims_of(comparisons: Sequence[Comparison]) -> tuple[Claim, ...]:
+    return tuple(_claim(index, result) for index, result in enumerate(comparisons) if not result.withheld)
+
+
+def _figures(
+    protocol: Protocol, pairing: Pairing, evidence: Evidence, often_at_limit: Collection[tuple[str, ...]]
+) -> dict[str, Any]:
+    a, b, groups, margin = evidence.a, evidence.b, evidence.groups, pairing.margin
+    method = method_of(protocol, pairing, is_grouped=groups < evidence.items, is_graded=evidence.is_graded)
+    # An interval that was wider than the test is strict could hold what a claim denies.
+    confidence = 1 - max(0.05, protocol.policy.threshold)
+    difference = paired.mean(a.leads)
+    low, high = paired.interval(a.leads, method, margin, confidence)
+    least_ratio, most_ratio = ratio_interval(a.tokens, b.tokens, confidence) or (None, None)
+
+    claimant, other_cells = (a, pairing.b_cells) if margin is not None or difference > 0 else (b, pairing.a_cells)
+    # Reasoning without a tag looks like a wordy answer. So where most items end at the limit, every such miss counts.
+    worst_leads = claimant.leads_if_longer if other_cells in often_at_limit else claimant.leads_if_answered
+    is_left = margin is not None or paired.mean(worst_leads) > 0
+    return {
+        "a": pairing.a,
+        "b": pairing.b,
+        "method": method,
+        "margin": margin,
+        "stopped_early": bool(evidence.rule and evidence.rule.groups_left),
+        "n": evidence.items,
+        "groups": groups,
+        "planned_groups": groups + (evidence.rule.groups_left if evidence.rule else 0),
+        "documents_only": evidence.has_divided_document
+        or any(protocol.family_setting(pairing, "independent_questions")),
+        "a_only": a.wins,
+        "b_only": b.wins,
+        "p_exact": paired.p_value(a.leads, method, margin),
+        "p_if_answered": paired.p_value(worst_leads, method, margin) if is_left else 1.0,
+        "a_score": a.sum_of_group_scores / groups,
+        "b_score": b.sum_of_group_scores / groups,
+        "difference": difference,
+        "item_difference": (a.sum_of_item_scores - b.sum_of_item_scores) / evidence.items,
+        "mean_square": paired.mean(a.leads, power=2),
+        "confidence": confidence,
+        "low": low,
+        "high": high,
+        "a_cost": a.cost,
+        "b_cost": b.cost,
+        "token_ratio": sum(a.tokens) / sum(b.tokens) if any(b.tokens) else None,
+        "token_ratio_low": least_ratio,
+        "token_ratio_high": most_ratio,
+    }
+
+
+def _claim(index: int, result: Comparison) -> Claim:
+    if result.margin is not None or result.difference > 0:
+        subject, other, difference, low, high = result.a, result.b, result.difference, result.low, result.high
+    else:
+        subject, other, difference, low, high = result.b, result.a, -result.difference, -result.high, -result.low
+    return Claim(
+        kind="better" if result.margin is None else "no_worse",
+        comparison=index,
+        subject=subject,
+        other=other,
+        difference=difference,
+        low=low,
+        high=high,
+    )
+
+
+def _withheld(protocol: Protocol, gates: Sequence[Gate], history: Standing, result: Comparison) -> tuple[str, ...]:
+    reasons = [] if protocol.phase is Phase.HOLDOUT else [wording.DEVELOPMENT]
+    reasons += [wording.GATE_FAILED.format(name=gate.name) for gate in gates if not gate.passed]
+    reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for other in history.overlaps]
+    if result.p_adjusted > history.threshold:
+        reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=history.threshold))
+    elif (result.p_if_answered or 0.0) > history.threshold:
+        reasons.append(wording.CUT_OFF)
+    claim = _claim(0, result)
+    if history.first_run and not history.first_run.has_claim(claim.subject, claim.other, result.margin):
+        reasons.append(wording.REPLICATION)
+    return tuple(reasons)

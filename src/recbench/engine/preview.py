@@ -1,0 +1,54 @@
+"""What a study would do, found without a model and without writing to the project."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from recbench.core.item import Item
+from recbench.engine.begun import divided_as_before
+from recbench.engine.caps import require_prices
+from recbench.engine.design import Design
+from recbench.engine.estimate import Estimate, Estimator
+from recbench.engine.ledger import Ledger
+from recbench.engine.pinning import pin
+from recbench.engine.planned import PlannedGroups
+from recbench.engine.prospects import Prospect, prospects
+from recbench.engine.run import Plan
+from recbench.families.base import cell_items
+from recbench.formats.protocol import Cell, Protocol
+from recbench.scratch import scratch_folder
+
+
+@dataclass(frozen=True)
+class Preview:
+    protocol: Protocol
+    """It has no digests of weights, so its hash is not the study's."""
+    planned: PlannedGroups
+    estimates: dict[str, Estimate]
+    """By cell."""
+    prospects: list[Prospect]
+
+
+def preview(plan: Plan) -> Preview:
+    design = divided_as_before(plan.design, plan.config)
+    with scratch_folder() as scratch:
+        protocol = pin(design, plan.config, scratch, with_weights=False)
+        require_prices(plan.config.run, protocol)
+        planned, estimator = PlannedGroups(protocol), Estimator(protocol, design)
+        for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():
+            for item in _items(protocol, design, cell, scratch):
+                planned.add(cell, item)
+        estimates = {}
+        for cell in protocol.cells:
+            estimates[cell.name] = estimator.of_items(cell, _items(protocol, design, cell, scratch))
+            if len(cell.candidates) > 1:
+                calibration = _items(protocol, design, cell, scratch, calibration=True)
+                estimates[cell.name] += estimator.of_calibration(cell, calibration)
+    entries = Ledger(plan.config.paths.protocols).entries_for(protocol)
+    return Preview(protocol, planned, estimates, prospects(protocol, planned, entries))
+
+
+def _items(
+    protocol: Protocol, design: Design, cell: Cell, folder: Path, *, calibration: bool = False
+) -> Iterator[Item]:
+    return cell_items(design.families[cell.family], protocol, cell, folder, calibration=calibration)

@@ -1,0 +1,1 @@
+"""What is needed to read and verify the third study format. Nothing here changes its behaviour."""

@@ -1,0 +1,47 @@
+"""For a comparison that settles nothing: what its data rule out, and how many more groups would settle it."""
+
+from recbench.core.item import Phase
+from recbench.formats.study import Comparison, Study
+from recbench.stats.sizing import MAX_ITEMS, Rates, Test, groups_needed
+
+_MOST_LINES = 10
+_POWER = 0.8
+
+
+def outlook_lines(study: Study) -> list[str]:
+    """Those with a margin come first."""
+    unsettled = [
+        each for each in study.comparisons if each.mean_square is not None and each.p_adjusted > each.threshold
+    ]
+    shown = sorted(unsettled, key=lambda each: each.margin is None)[:_MOST_LINES]
+    return [f"{_ruled_out(each)} {_what_would_settle_it(study, each)}" for each in shown]
+
+
+def _ruled_out(result: Comparison) -> str:
+    start = f"{result.a} against {result.b}: the data rule out, at {result.confidence * 100:g}%, that {result.a} is"
+    low, high = f"{abs(result.low) * 100:.1f} points", f"{abs(result.high) * 100:.1f} points"
+    if result.high < 0:
+        return f"{start} less than {high} or more than {low} worse."
+    if result.low > 0:
+        return f"{start} less than {low} or more than {high} better."
+    return f"{start} more than {low} worse or more than {high} better."
+
+
+def _what_would_settle_it(study: Study, result: Comparison) -> str:
+    if result.margin is not None and result.high < -result.margin:
+        return "It is worse by more than the margin."
+    if result.margin is not None and result.difference <= -result.margin:
+        return "The loss so far is no smaller than the margin, so more data are unlikely to give a claim."
+    if result.margin is None and result.difference == 0:
+        return "No difference was seen. To show that one can replace the other, test a margin."
+    is_holdout = study.protocol.phase is Phase.HOLDOUT
+    threshold = result.threshold / 2 if is_holdout else result.threshold  # the ledger halves it for the next one
+    lead = abs(result.difference) if result.margin is None else result.difference
+    test = Test(result.method, result.margin, threshold / len(study.comparisons))
+    needed = groups_needed(Rates.with_moments(lead, result.mean_square or 0.0), test, _POWER, roughly=True)
+    groups, unit = result.groups or 0, "items" if result.groups == result.n else "groups"
+    if needed is None:
+        return f"At these rates, more than {MAX_ITEMS} {unit} would be needed to settle it."
+    needed = max(int(float(f"{needed:.2g}")), groups + 1)
+    where = "a new holdout of about" if is_holdout else "about"
+    return f"If these rates hold, {where} {needed} {unit} ({needed - groups} more than here) would settle it."
