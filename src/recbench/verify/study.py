@@ -61,6 +61,10 @@ def _name_changed_line_ends(folder: Path, findings: Findings) -> None:
             return
 
 
+def _has_groups(totals: Totals) -> bool:
+    return len({each.group for each in totals.outcomes()}) < len({each.item for each in totals.outcomes()})
+
+
 def _validated(schema: type[R], newest: Callable[[], Any], where: str, findings: Findings) -> tuple[Any, R] | None:
     """A stored value in the newest format, plain and typed."""
     try:
@@ -123,6 +127,11 @@ class _Verification:
             findings.notes.append(
                 f"Warning: {self._unanswered} replies ended at the token limit with no answer. This study's format did "
                 "not test whether they decided its claims."
+            )
+        if self._study.is_before_fourth_format and self._study.claims and any(map(_has_groups, totals.values())):
+            findings.notes.append(
+                "Warning: some items share a document, and this study's format took every item as independent. Its "
+                "claims may be false. `recbench compare` tests its cells by group."
             )
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:

@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import pytest
+
+from tests.engine.doors import doors
+from tests.scripted import Raw
+from tests.support import own_system, run
+
+
+@pytest.fixture
+def study(server):
+    return [*doors(server, 4), "phase=development", "run.cache=false"]
+
+
+@pytest.fixture
+def gated(study):
+    return [*study, f"regression.baseline={run(*study).folder}"]
+
+
+def test_a_loss_beyond_the_margin_has_its_own_exit_code(server, gated):
+    run(*gated)
+    server.reply = lambda prompt, before=server.reply: "?" if "door 0" in prompt else before(prompt)
+    assert "fell from 1.000 to 0.750, by more than the margin of 0 (worse on 1 items" in run(*gated, code=3).err
+    run(*gated, "regression.margin=0.25")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (["system=raw,bm25"], "bm25 was not compared"),
+        (["family.n=3"], "it has 3 items and the baseline 4"),
+        (["budget=900"], "truncate has stopped compressing"),
+        (["budget=60", "regression.max_token_growth=0.1"], "tokens an item, by more than 10%"),
+    ],
+)
+def test_the_gate_passes_nothing_that_it_did_not_compare_or_that_saves_less(gated, change, message):
+    assert message in run(*gated, *change, code=3).err
+
+
+def test_items_are_paired_by_content_and_not_by_place(gated):
+    header, *rows = Path("items.csv").read_text().splitlines()
+    Path("items.csv").write_text("\n".join([header, *reversed(rows)]))
+    run(*gated, "regression.max_token_growth=0")
+    Path("items.csv").write_text("\n".join([header, *rows]).replace("door 3?", "door three?"))
+    assert "3 are in both" in run(*gated, code=3).err
+
+
+def test_a_system_is_held_against_raw_and_a_floor_without_a_baseline(server):
+    command = [*doors(server, 4, lost=lambda number: number == 0), "phase=development"]
+    assert "truncate scores 0.750 and raw 1.000" in run(*command, "regression.against_raw=true", code=3).err
+    lenient = [*command, "regression.against_raw=true", "regression.margin=0.25"]
+    run(*lenient, "regression.max_token_ratio=0.5", "regression.min_accuracy=0.75")
+    assert "more than 0.2 of" in run(*command, "regression.max_token_ratio=0.2", code=3).err
+    assert "below the floor of 0.8" in run(*command, "regression.min_accuracy=0.8", code=3).err
+    whole = own_system("whole", "compress = lambda text, question, budget: text")
+    assert "whole compressed nothing" in run(*lenient, f"system=raw,{whole}", code=3).err
+    run(*command, "system=raw", "gates.raw_accuracy=1", "regression.gates=true")
+    server.reply = lambda _: "?"
+    run(*command, "system=raw", "gates.raw_accuracy=1", "regression.gates=true", code=3)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["regression.max_token_growth=0.1"], "needs regression.baseline"),
+        (["regression.against_raw=true", "system=truncate"], "need raw beside"),
+        (["regression.baseline=any", "policy.stop_early=true"], "needs every item"),
+    ],
+)
+def test_a_gate_that_cannot_work_is_refused_before_any_call(server, study, overrides, message):
+    assert message in run(*study, *overrides, code=2).err
+    assert server.requests == []
+
+
+def test_a_baseline_with_errors_is_refused(server, study):
+    server.reply = lambda prompt: Raw(400) if "door 0" in prompt else "?"
+    assert "execution errors" in run(*study, f"regression.baseline={run(*study, code=1).folder}", code=2).err

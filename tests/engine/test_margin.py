@@ -1,0 +1,93 @@
+import pytest
+
+from tests.engine.doors import doors, only_comparison, read_the_code
+from tests.scripted import completion
+from tests.support import is_sealed, recbench, run
+
+
+def pairs(outcome):
+    return [(each["a"], each["b"], each["margin"]) for each in outcome.study["comparisons"]]
+
+
+def test_ties_give_no_worse_with_the_saving_and_the_money(server):
+    outcome = run(*doors(server, 36), "policy.margin=0.1", "model.price_input=2")
+    result, [claim] = only_comparison(outcome), outcome.study["claims"]
+    assert (result["a"], result["b"], result["method"]) == ("truncate", "raw", "unconditional")
+    assert result["p_exact"] == pytest.approx(0.0236, abs=5e-5)
+    assert result["low"] >= -0.1
+    total = {cell: sum(row["total_tokens"] for row in outcome.rows if row["cell"] == cell) for cell in outcome.summary}
+    ratio = total["truncate"] / total["raw"]
+    assert result["token_ratio_low"] <= result["token_ratio"] == ratio <= result["token_ratio_high"]
+    assert f"within a margin of 10 points, with {1 - ratio:.1%} fewer tokens (approximate 95% interval" in claim
+    assert f"cost {outcome.summary['truncate']['cost']:.4g} against {outcome.summary['raw']['cost']:.4g}" in claim
+    assert outcome.study["protocol"]["format"] == "recbench.protocol.v3"
+    assert "truncate is no worse than raw within 0.1" in recbench("history").out
+
+
+def test_one_item_too_few_is_warned_of_runs_and_says_what_is_ruled_out(server):
+    outcome = run(*doors(server, 35), "policy.margin=0.1")
+    assert "too small for its margin of 0.1: it has 35 items" in outcome.err
+    assert outcome.study["claims"] == []
+    assert only_comparison(outcome)["low"] <= -0.1
+    assert "the data rule out, at 95%, that truncate is more than 10.0 points worse" in outcome.out
+
+
+def test_a_loss_beyond_the_margin_is_named(server):
+    outcome = run(*doors(server, 12, lost=lambda _: True), "policy.margin=0.1")
+    assert outcome.study["claims"] == []
+    assert "It is worse by more than the margin." in outcome.out
+
+
+def test_replies_of_raw_that_were_cut_off_cannot_give_a_claim(server):
+    command = doors(server, 12, lost=lambda _: True)
+    server.reply = lambda prompt: read_the_code(prompt) if "[...]" in prompt else completion("", "length")
+    assert "token limit" in only_comparison(run(*command, "policy.margin=0.4"))["withheld"][0]
+
+
+def test_a_wider_margin_on_the_same_items_gets_no_claim(server):
+    command = doors(server, 12)
+    run(*command, "policy.margin=0.1")
+    assert "already used" in only_comparison(run(*command, "policy.margin=0.4"))["withheld"][0]
+
+
+def test_a_replication_keeps_its_claim_and_a_second_holdout_has_half_the_threshold(server):
+    command = [*server.model(), "system=raw,bm25", "phase=holdout", "family.n=8", "policy.margin=0.5"]
+    assert run(*command).study["claims"] == run(*command).study["claims"] != []
+    assert only_comparison(run(*command, "seed=2"))["threshold"] == 0.025
+
+
+def test_the_margin_replaces_the_default_comparisons_and_holm_covers_all(server):
+    command = [*doors(server, 8), "system=bm25,raw,truncate", "phase=development", "policy.margin=0.5"]
+    outcome = run(*command)
+    assert pairs(outcome) == [("bm25", "raw", 0.5), ("truncate", "raw", 0.5)]
+    first = outcome.study["comparisons"][0]
+    assert first["p_adjusted"] == pytest.approx(2 * 2 * first["p_exact"])
+    declared = "comparisons=[{a: truncate, b: raw, margin: 0.2}, {a: bm25, b: truncate}]"
+    assert pairs(run(*command, declared)) == [
+        ("truncate", "raw", 0.2),
+        ("bm25", "truncate", None),
+        ("bm25", "raw", 0.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["policy.margin=5"], "0.05 is five points"),
+        (["policy.margin=0"], "0.05 is five points"),
+        (["policy.margin=0.1", "system=bm25,truncate"], "raw, which is not in this study"),
+    ],
+)
+def test_a_margin_that_cannot_be_tested_is_refused(server, overrides, message):
+    assert message in run(*doors(server, 2), *overrides, code=2).err
+    assert is_sealed()
+
+
+def test_a_holdout_with_nothing_to_compare_warns_and_runs(server):
+    assert "nothing to compare, so it uses up its items" in run(*doors(server, 2), "system=raw").err
+
+
+def test_the_context_table_gives_ratios_of_the_totals_beside_it(server):
+    outcome = run(*server.model(), "system=truncate", "family.n=3", "budget=100")
+    billed, whole = (sum(row[key] for row in outcome.rows) for key in ("billed_tokens", "input_tokens"))
+    assert f"{billed / whole:.4f}         {whole / 3:.0f}" in outcome.out
