@@ -1,36 +1,116 @@
-"""`recbench compare A B [--json]`"""
+"""`recbench compare A B [--margin M] [--json]`"""
 
 import argparse
 import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from recbench.console import note, say
+from recbench.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from recbench.compare.comparison import Comparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = "a study (STUDY:CELL for one cell), an lm-eval samples file, an Inspect log, or a table of id and score"
     parser.add_argument("a", metavar="A", help=kinds)
     parser.add_argument("b", metavar="B", help="the same")
+    parser.add_argument(
+        "--margin", type=float, metavar="M", help="test whether A is no worse than B within this: 0.05 is 5 points"
+    )
     parser.add_argument("--score", metavar="NAME", help="the metric, scorer or column, where a file has several")
+    parser.add_argument("--score-a", metavar="NAME", help="the same, for A alone")
+    parser.add_argument("--score-b", metavar="NAME", help="the same, for B alone")
     parser.add_argument("--filter", metavar="NAME", help="the lm-eval filter, where a file has several")
+    parser.add_argument("--filter-a", metavar="NAME", help="the same, for A alone")
+    parser.add_argument("--filter-b", metavar="NAME", help="the same, for B alone")
+    grouping = parser.add_mutually_exclusive_group()
+    grouping.add_argument(
+        "--group", metavar="NAME", help="the column or field that names an item's document (group, or else context)"
+    )
+    grouping.add_argument("--independent", action="store_true", help="count each item alone, whatever its group")
+    parser.add_argument(
+        "--errors",
+        choices=("zero", "drop"),
+        default="zero",
+        metavar="HOW",
+        help="zero counts an errored sample as 0, and drop leaves it out (zero)",
+    )
+    parser.add_argument("--id-offset", type=int, metavar="N", help="pair each id of A with that id plus N in B")
+    parser.add_argument("--trust-ids", action="store_true", help="pair ids even where their content differs")
     parser.add_argument("--json", action="store_true", help="print one comparison object")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from recbench.compare.pairs import compare_sets
-    from recbench.compare.sources import read_results
+    from recbench.compare.comparison import compare
+    from recbench.compare.options import Options, Side
 
-    sets = [read_results(each, arguments.score, arguments.filter) for each in (arguments.a, arguments.b)]
-    result = compare_sets(*sets)
-    for side in ("a", "b"):
-        if ids := result[f"unpaired_{side}"]:
-            note(f"Only in {result[side]}, so left out ({len(ids)}): {', '.join(ids)}")
-    if arguments.json:
-        print(json.dumps(result))
-        return 0
-    say(f"A: {result['a']}\nB: {result['b']}")
-    say(f"{result['n']} paired items. Only A is right on {result['a_only']}, only B on {result['b_only']}.")
-    say(
-        f"Difference {result['difference'] * 100:+.1f} points (95% interval {result['low'] * 100:+.1f} to "
-        f"{result['high'] * 100:+.1f}), exact two-sided p = {result['p_exact']:.4g}."
+    _validate(arguments)
+    result = compare(
+        Side(arguments.a, "a", arguments.score_a, arguments.filter_a),
+        Side(arguments.b, "b", arguments.score_b, arguments.filter_b),
+        Options(
+            score=arguments.score or None,
+            filter=arguments.filter,
+            margin=arguments.margin,
+            group=arguments.group,
+            independent=arguments.independent,
+            errors=arguments.errors,
+            id_offset=arguments.id_offset,
+            trust_ids=arguments.trust_ids,
+        ),
     )
+    for text in result.notes:
+        note(text)
+    for name, ids in ((result.a, result.unpaired_a), (result.b, result.unpaired_b)):
+        if ids:
+            note(f"Only in {name}, so left out ({len(ids)}): {', '.join(ids)}")
+    if arguments.json:
+        print(json.dumps(asdict(result)))
+    else:
+        say("\n".join(_lines(result)))
     return 0
+
+
+def _validate(arguments: argparse.Namespace) -> None:
+    if arguments.margin is not None and not 0 < arguments.margin < 1:
+        raise UsageError(f"--margin {arguments.margin:g} is not between 0 and 1.", "Give a fraction: 0.05 is 5 points.")
+    given = vars(arguments)
+    for option in ("score", "filter"):
+        for_one_side = [given[f"{option}_a"], given[f"{option}_b"]]
+        if "" in for_one_side:
+            raise UsageError(f"--{option}-a or --{option}-b is empty.", "Give a name, or leave it out.")
+        if given[option] is not None and any(for_one_side):
+            raise UsageError(f"--{option} is for both sides.", f"Give it alone, or use --{option}-a and --{option}-b.")
+
+
+def _lines(result: "Comparison") -> Iterator[str]:
+    yield f"A: {result.a}\nB: {result.b}"
+    if result.score_a != result.score_b:
+        yield f"Scores: {result.score_a} of A, and {result.score_b} of B."
+    if result.method != "betting":
+        yield f"{result.n} paired items. Only A is right on {result.a_only}, only B on {result.b_only}."
+    else:
+        groups = f" in {result.groups} group{'s' if result.groups > 1 else ''}" if result.groups < result.n else ""
+        yield f"{result.n} paired items{groups}. A scores higher on {result.a_only}, and B on {result.b_only}."
+    test = "betting test's" if result.method == "betting" else "exact"
+    difference = (
+        f"Difference {_points(result.difference)} points (95% interval {_points(result.low)} to {_points(result.high)})"
+    )
+    yield f"{difference}, {test} two-sided p = {result.p_exact:.4g}." if result.margin is None else f"{difference}."
+    if result.groups < result.n:
+        yield "Every group weighs the same."
+        if _points(result.item_difference) != _points(result.difference):
+            yield f"If every item weighed the same, the difference would be {_points(result.item_difference)} points."
+    if result.margin is not None:
+        verdict = "rule out" if result.p_exact <= 0.025 else "do not rule out"
+        yield (
+            f"At 0.025, the data {verdict} that A is worse than B by {result.margin * 100:g} points or more: "
+            f"{test} one-sided p = {result.p_exact:.4g}."
+        )
+
+
+def _points(fraction: float) -> str:
+    return f"{fraction * 100:+.1f}"

@@ -1,50 +1,152 @@
-"""Pairs results by id."""
+"""Pairs the items of two sides by id, and checks each pair against what the files say about its item."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
-from typing import Any
 
-from recbench.compare.results import ResultSet, named, outcome
+from recbench.compare.content import WORDING, differences, shared_question
+from recbench.compare.items import Item
+from recbench.compare.options import Options
+from recbench.compare.results import named
 from recbench.core.errors import UsageError
-from recbench.stats import mcnemar, tango
+
+_WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
+_OFFSET_FIX = "If B's ids are A's plus N, give --id-offset N."
 
 
-def compare_sets(a: ResultSet, b: ResultSet) -> dict[str, Any]:
-    """A `comparisons` entry, with the ids that only one side has."""
-    a.validate()
-    b.validate()
-    readings = product(*([side.by_id(), side.by_id(other=True)] for side in (a, b)))
-    left, right = max(readings, key=lambda pair: len(pair[0].keys() & pair[1].keys()))
-    shared = [key for key in left if key in right]
-    if not shared:
-        raise UsageError(
-            f"The two sides share no id. {a.name} starts with {named(list(left)[:3])}, "
-            f"and {b.name} with {named(list(right)[:3])}.",
-            "Run both on the same items.",
-        )
-    differing = [
-        f"{key} ({part})"
-        for key in shared
-        for part in sorted(left[key].content.keys() & right[key].content.keys())
-        if left[key].content[part] != right[key].content[part]
+@dataclass(frozen=True)
+class Pairing:
+    a: dict[str, Item]
+    b: dict[str, Item]
+    offset: int
+    """B's id minus A's."""
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def ids(self) -> dict[str, str]:
+        """B's id for each of A's that has a partner."""
+        if not self.offset:
+            return {key: key for key in self.a if key in self.b}
+        if not (_are_numbers(self.a) and _are_numbers(self.b)):
+            return {}
+        shifted = {key: str(int(key) + self.offset) for key in self.a}
+        return {key: partner for key, partner in shifted.items() if partner in self.b}
+
+    @cached_property
+    def pairs(self) -> list[tuple[Item, Item]]:
+        return [(self.a[key], self.b[partner]) for key, partner in self.ids.items()]
+
+    def conflicts(self) -> Iterator[tuple[str, str]]:
+        """Each id of A whose partner seems to be another item, with the part that differs."""
+        for key, (a, b) in zip(self.ids, self.pairs, strict=True):
+            yield from ((key, part) for part in differences(a.content, b.content))
+
+    @cached_property
+    def has_conflicts(self) -> bool:
+        return any(self.conflicts())
+
+    def with_note(self, note: str) -> "Pairing":
+        return replace(self, notes=[*self.notes, note])
+
+
+def pair_items(a: list[Item], b: list[Item], options: Options) -> Pairing:
+    candidates = [Pairing(*each, options.id_offset or 0) for each in product(_by_id(a), _by_id(b))]
+    by_id = max(candidates, key=lambda each: len(each.ids))
+    if not by_id.ids or by_id.has_conflicts:
+        if options.id_offset is None:
+            candidates += filter(None, [_shifted_by_one(each) for each in candidates])
+        if proven := _proven(candidates):
+            if proven.offset and options.id_offset is None:
+                return proven.with_note(
+                    f"B's ids are A's {'plus' if proven.offset > 0 else 'minus'} 1, as the items' questions or "
+                    "targets show, and are paired so."
+                )
+            return proven
+        by_id = _excused(by_id, options)
+    return _checked_for_shift(by_id) if options.id_offset is None else by_id
+
+
+def _by_id(items: list[Item]) -> list[dict[str, Item]]:
+    """By their own ids, and by their other ids if they have some."""
+    readings = [{item.id: item for item in items}]
+    if any(item.other_id for item in items):
+        readings.append({item.other_id or item.id: item for item in items})
+    return [reading for reading in readings if len(reading) == len(items)]
+
+
+def _shifted_by_one(pairing: Pairing) -> Pairing | None:
+    """With the first ids paired, if one side starts to count one after the other."""
+    if not (_are_numbers(pairing.a) and _are_numbers(pairing.b)):
+        return None
+    offset = min(map(int, pairing.b)) - min(map(int, pairing.a))
+    return Pairing(pairing.a, pairing.b, offset) if abs(offset) == 1 else None
+
+
+def _proven(candidates: list[Pairing]) -> Pairing | None:
+    """The pairing that the content bears out, if there is just one."""
+    proven = [
+        each for each in candidates if not each.has_conflicts and (_questions_vouch(each) or _targets_vouch(each))
     ]
-    if differing:
+    largest = max(proven, key=lambda each: len(each.ids), default=None)
+    if largest and all(set(each.pairs) <= set(largest.pairs) for each in proven):
+        return largest
+    return None
+
+
+def _questions_vouch(pairing: Pairing) -> bool:
+    questions = {shared_question(a.content, b.content) for a, b in pairing.pairs}
+    return None not in questions and len(questions) > 1
+
+
+def _targets_vouch(pairing: Pairing) -> bool:
+    """Every pair has the same target. A few of yes and no could agree by chance."""
+    targets = {a.content.targets & b.content.targets for a, b in pairing.pairs}
+    return all(targets) and len(targets) >= (2 if len(pairing.pairs) >= 20 else 3)
+
+
+def _excused(pairing: Pairing, options: Options) -> Pairing:
+    """Refuses a pairing that is empty or has conflicts, unless there is a reason to trust it."""
+    if not pairing.ids:
+        offset = f" at --id-offset {pairing.offset}, which needs whole numbers" if pairing.offset else ""
         raise UsageError(
-            f"These ids match, but their content differs: {named(differing)}.", "Run both on the same items."
+            f"The two sides share no id{offset}. A starts with {named(list(pairing.a)[:3])}, "
+            f"and B with {named(list(pairing.b)[:3])}.",
+            f"Run both on the same items. {_OFFSET_FIX}",
         )
-    outcomes = [(outcome(left[key].score), outcome(right[key].score)) for key in shared]
-    a_only, b_only, n = outcomes.count((True, False)), outcomes.count((False, True)), len(shared)
-    p, (low, high) = mcnemar(a_only, b_only), tango(a_only, b_only, n)
-    return {
-        "a": a.name,
-        "b": b.name,
-        "n": n,
-        "a_only": a_only,
-        "b_only": b_only,
-        "p_exact": p,
-        "p_adjusted": p,
-        "difference": (a_only - b_only) / n,
-        "low": low,
-        "high": high,
-        "unpaired_a": [key for key in left if key not in right],
-        "unpaired_b": [key for key in right if key not in left],
-    }
+    conflicts = list(pairing.conflicts())
+    if conflicts == [(key, WORDING) for key in pairing.ids] and _targets_vouch(pairing):
+        return pairing.with_note("The two sides word every question differently. Their ids and targets agree.")
+    cause = f"These ids match, but their content differs: {named(f'{key} ({part})' for key, part in conflicts)}."
+    if not options.trust_ids:
+        raise UsageError(
+            cause,
+            f"Run both on the same items. {_OFFSET_FIX} If they are the same items written differently, "
+            "give --trust-ids.",
+        )
+    return pairing.with_note(f"{cause} They are paired because of --trust-ids.")
+
+
+def _checked_for_shift(pairing: Pairing) -> Pairing:
+    """Ids from 0 and ids from 1 overlap almost wholly, and yet every pair may be wrong."""
+    shifted = _shifted_by_one(pairing) if "0" in pairing.a or "0" in pairing.b else None
+    if shifted is None or (shifted.has_conflicts and not pairing.has_conflicts):
+        return pairing
+    a_start, b_start = (0, 1) if shifted.offset > 0 else (1, 0)
+    cause = f"A's ids start at {a_start} and B's at {b_start}, and the files do not show which items are the same."
+    fix = f"Give --id-offset {shifted.offset} if A's {a_start} is B's {b_start}, or --id-offset 0 to pair equal ids."
+    from_zero, from_one = (pairing.a, pairing.b) if shifted.offset > 0 else (pairing.b, pairing.a)
+    if _may_be_a_selection(set(map(int, from_one)), set(map(int, from_zero))):
+        return pairing.with_note(f"{cause} Equal ids are paired. {fix}")
+    raise UsageError(cause, fix)
+
+
+def _may_be_a_selection(part: set[int], whole: set[int]) -> bool:
+    """Of the ids from 0, with some missing. A run from 1 that ends sooner is more likely counted from 1."""
+    is_shorter_run = len(part) == max(part) < max(whole)
+    return max(part) <= max(whole) and not is_shorter_run
+
+
+def _are_numbers(items: dict[str, Item]) -> bool:
+    return all(_WHOLE_NUMBER.fullmatch(key) for key in items)

@@ -1,19 +1,25 @@
-"""One side of a comparison."""
+"""One side of a comparison, as its file gives it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
-from recbench.core.errors import UsageError
-
-_SCORES = {"1": True, "0": False, "true": True, "false": False, "c": True, "i": False}
+from recbench.compare.content import Content
+from recbench.inputs.table import as_text
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """One answer to one item."""
+
     id: str
-    score: str
-    content: dict[str, int] = field(default_factory=dict)
-    """A hash of each thing that the file says about the item itself. Both sides must agree on those that they share."""
+    scores: dict[str, str]
+    """Each score by name, as it was written. One that the harness did not give is absent."""
+    content: Content
+    groups: dict[str, str]
+    """The value of each field that may name the item's group."""
+    repeat: str = ""
+    errored: bool = False
     other_id: str | None = None
     """lm-eval numbers its items, and they may have ids of their own too."""
 
@@ -21,33 +27,20 @@ class Result:
 @dataclass(frozen=True)
 class ResultSet:
     name: str
+    kind: Literal["study", "table", "inspect", "lm-eval"]
     results: list[Result]
-    fix: str = "Keep one row for each id."
+    default_score: str | None = None
+    duplicates_fix: str = "Keep one result for each id."
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about the file."""
 
-    def by_id(self, *, other: bool = False) -> dict[str, Result]:
-        return {(result.other_id if other else None) or result.id: result for result in self.results}
-
-    def validate(self) -> None:
-        if not self.results:
-            raise UsageError(f"{self.name} has no results.", "Give a file with per-item results.")
-        seen: set[str] = set()
-        if repeated := [each.id for each in self.results if each.id in seen or seen.add(each.id)]:  # type: ignore[func-returns-value]
-            raise UsageError(f"{self.name} has duplicate ids: {named(dict.fromkeys(repeated))}.", self.fix)
-        if odd := [f"{each.id} ({each.score!r})" for each in self.results if outcome(each.score) is None]:
-            raise UsageError(
-                f"{self.name} has scores that are not 0 or 1: {named(odd)}.",
-                "A paired test needs right or wrong.",
-            )
+    @property
+    def score_names(self) -> list[str]:
+        return list(dict.fromkeys(name for result in self.results for name in result.scores))
 
 
-def outcome(score: str) -> bool | None:
-    text = score.strip().lower()
-    whole, _, decimals = text.replace(",", ".").partition(".")
-    return _SCORES.get(text if decimals.strip("0") else whole)
-
-
-def content_of(**parts: object) -> dict[str, int]:
-    return {name: hash(str(value).strip()) for name, value in parts.items() if value not in (None, "")}
+def group_values(fields: Mapping[str, object], names: Sequence[str]) -> dict[str, str]:
+    return {name: as_text(fields[name]).strip() for name in names if name in fields}
 
 
 def named(ids: Iterable[str]) -> str:
