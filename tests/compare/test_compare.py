@@ -26,6 +26,7 @@ def test_two_cells_give_the_studys_own_comparison(server):
     keys = ["n", "a_only", "b_only", "p_exact", "p_adjusted", "difference", "low", "high"]
     assert [result[key] for key in keys] == [own[key] for key in keys]
     assert "raw; truncate" in recbench("compare", outcome.folder, outcome.folder).expect(2).err
+    assert "STUDY:CELL" in refused(outcome.folder / "rows.jsonl", f"{outcome.folder}:raw")
 
 
 def test_items_on_one_side_are_named():

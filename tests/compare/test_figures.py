@@ -49,6 +49,11 @@ def test_a_group_column_comes_before_the_context():
     assert "give --independent" in notes(compared(file, file, "--group", "context"))
 
 
+def test_groups_that_are_spelt_alike_are_named():
+    file = table("t.csv", "id,score,group\n1,1,The manual\n2,1,the  manual")
+    assert "count apart: 'The manual', 'the  manual'" in notes(compared(file, file))
+
+
 def test_items_that_either_side_puts_together_are_one_group():
     a, b = (
         csv(f"{names}.csv", "id,group,score", zip("1234", names, "1111", strict=True)) for names in ("xxyz", "zxxy")

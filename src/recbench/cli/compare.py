@@ -105,9 +105,10 @@ def _lines(result: "Comparison") -> Iterator[str]:
         if _points(result.item_difference) != _points(result.difference):
             yield f"If every item weighed the same, the difference would be {_points(result.item_difference)} points."
     if result.margin is not None:
+        margin = "1 point" if result.margin == 0.01 else f"{result.margin * 100:g} points"
         verdict = "rule out" if result.p_exact <= 0.025 else "do not rule out"
         yield (
-            f"At 0.025, the data {verdict} that A is worse than B by {result.margin * 100:g} points or more: "
+            f"At 0.025, the data {verdict} that A is worse than B by {margin} or more: "
             f"{test} one-sided p = {result.p_exact:.4g}."
         )
 

@@ -71,10 +71,10 @@ def _archive(path: Path) -> Iterator[Json]:
 
 
 def _result(sample: Json, options: Options) -> Result:
-    given, target, error = sample["input"], sample["target"], sample.get("error")
+    given, target, error = sample["input"], sample["target"], sample.get("error") or {}
     messages = [given] if isinstance(given, str) else [message["content"] for message in given]
     # A sample that was running when its run ended is unfinished, and did not fail.
-    is_cancelled = bool(error) and error.get("message", "").startswith(("CancelledError(", "Cancelled("))
+    is_cancelled = error.get("message", "").startswith(("CancelledError(", "Cancelled("))
     return Result(
         id=str(sample["id"]),
         scores=_scores(sample),
@@ -96,7 +96,7 @@ def _text(message: str | list[Json]) -> str:
 def _scores(sample: Json) -> dict[str, str]:
     """Each key of a dict is a score of its own, named `scorer.key`. The oldest logs have one score with no name."""
     scores = sample.get("scores") or ({"score": sample["score"]} if sample.get("score") else {})
-    values = {}
+    values: Json = {}
     for scorer, score in scores.items():
         if isinstance(score["value"], dict):
             values |= {f"{scorer}.{key}": value for key, value in score["value"].items()}

@@ -1,6 +1,7 @@
 """Tells the user how the files were read and their answers counted."""
 
 from collections.abc import Callable, Iterator, Sequence
+from unicodedata import normalize
 
 from recbench.compare.groups import Pair, count_groups
 from recbench.compare.items import Item, group_field
@@ -31,14 +32,24 @@ def answer_notes(name: str, items: dict[str, Item], options: Options) -> Iterato
 def group_notes(a: ResultSet, b: ResultSet, pairs: Sequence[Pair], groups: int, options: Options) -> Iterator[str]:
     if options.independent:
         yield "The items are taken as independent. Where they share documents, the result is for those documents only."
-    counts = [count_groups(items) for items in zip(*pairs, strict=True)]
-    for side, count in zip((a, b), counts, strict=True):
+    sides = list(zip(*pairs, strict=True))
+    counts = [count_groups(items) for items in sides]
+    for side, items, count in zip((a, b), sides, counts, strict=True):
         if count < len(pairs):
             yield f"Items are grouped by the field {group_field(side, options)} of {side.name}."
+        if alike := _alike_groups(items):
+            yield f"These groups of {side.name} differ only in case or spacing, and count apart: {named(alike)}."
     if groups < max(counts) < len(pairs) or groups < min(counts):
         yield "The two sides group the items differently. Items that either side puts together are one group."
     if groups == 1 < len(pairs):
         yield "One group can show no difference. If its items are independent questions, give --independent."
+
+
+def _alike_groups(items: Sequence[Item]) -> list[str]:
+    spellings: dict[str, list[str]] = {}
+    for name in dict.fromkeys(item.group for item in items):
+        spellings.setdefault(" ".join(normalize("NFKC", name).casefold().split()), []).append(name)
+    return [repr(name[:40]) for names in spellings.values() if len(names) > 1 for name in names]
 
 
 def _listing(heading: str, items: dict[str, Item], count: Callable[[Item], int]) -> Iterator[str]:

@@ -31,7 +31,8 @@ def read_score_table(path: Path, side: Side, options: Options) -> ResultSet:
                 missing.append(error)
                 continue
             results = [_result(path, row, key, column, options) for row in chain([first], rows)]
-            return ResultSet(side.argument, "table", results, default_score=column, duplicates_fix=_DUPLICATES_FIX)
+            fix = "Give one cell as STUDY:CELL." if "provenance_sha256" in first.others else _DUPLICATES_FIX
+            return ResultSet(side.argument, "table", results, default_score=column, duplicates_fix=fix)
     closest = min(missing, key=lambda error: len(error.lacking))
     raise UsageError(str(closest), "It needs the columns id and score; --score names another.")
 
