@@ -22,6 +22,7 @@ def test_eight_straight_wins_end_it_and_nothing_more_is_asked(server):
     assert "stopped early, after 8 of 40 groups" in outcome.study["claims"][0]
     assert result["low"] > 0
     recbench("verify", outcome.folder, "--replay", "4").expect(0)
+    assert "stop_early" in recbench("compare", f"{outcome.folder}:raw", f"{outcome.folder}:truncate").expect(2).err
 
 
 def test_the_order_is_seeded_and_is_not_the_files(server):
@@ -66,7 +67,7 @@ def test_a_study_that_is_killed_and_resumed_stops_at_the_same_group_whatever_the
 def test_pooled_seeds_families_and_a_router_stop_and_verify(server):
     server.reply = lambda _: "?"
     declared = "comparisons=[{a: tool_assisted, b: raw, pool_families: true}]"
-    sweep = ["system=raw,tool_assisted,truncate", "family=arithmetic,unit_conversion", "seed=1,2", "family.n=10"]
+    sweep = ["system=raw,tool_assisted,truncate", "family=memory,planning", "seed=1,2", "family.n=10"]
     outcome = run(*server.model(), *sweep, declared, STOP, "phase=holdout")
     result = only_comparison(outcome)
     assert (result["groups"], result["stopped_early"], len(outcome.study["claims"])) == (8, True, 1)

@@ -89,8 +89,12 @@ def test_repeats_are_separate_samples_that_count_once(server):
     assert [row["repeat"] for row in outcome.rows[:4]] == [0, 1, 2, 0]
     result = only_comparison(outcome)
     assert (result["method"], result["n"], result["difference"]) == ("betting", 4, pytest.approx(1 / 3))
-    recbench("report", outcome.folder, "--format", "csv", "--output", "rows.csv").expect(0)
-    assert [row["repeat"] for row in csv.DictReader(Path("rows.csv").read_text("utf-8-sig").splitlines())][:3] == ["0", "1", "2"]
+    recbench("report", outcome.folder, "--format", "csv", "--output", ".").expect(0)
+    assert [row["repeat"] for row in csv.DictReader(Path("rows.csv").read_text("utf-8-sig").splitlines())][:3] == [
+        "0",
+        "1",
+        "2",
+    ]
     again = run("rerun", outcome.folder)
     assert len(again.rows) == 24
 

@@ -41,6 +41,8 @@ def test_a_plan_counts_a_shared_request_once_and_knows_the_ledgers_threshold(ser
     out = recbench("plan", *command, "seed=2").expect(0).out
     assert re.search(r"mcnemar +8 +0.025", out)
     assert "is detected with power 0.8" in out
+    assert "were used under" not in out
+    assert "were used under" in recbench("plan", *command, "budget=200").out
 
 
 def spent():

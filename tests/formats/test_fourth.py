@@ -10,7 +10,7 @@ from tests.support import forge, load, recbench
 
 
 def test_the_sample_verifies_and_reports():
-    assert "Claim: On 6 held-out items of records in 3 groups" in recbench("verify", V4 / "study").expect(0).out
+    assert "Claim: On 8 held-out items of records in 4 groups" in recbench("verify", V4 / "study").expect(0).out
     recbench("report", V4 / "study", "--output", "out").expect(0)
 
 

@@ -55,7 +55,8 @@ def test_both_stopping_rules_agree(leads, margin, comparisons):
 @given(st.lists(st.tuples(st.integers(0, 900), st.integers(500, 2000)), min_size=1, max_size=40))
 def test_both_intervals_of_a_ratio_agree(groups):
     a, b = zip(*groups, strict=True)
-    assert ratio.ratio_interval(a, b, 0.95) == pytest.approx(arithmetic.fieller_interval(a, b, 0.95), rel=1e-8)
+    expected = arithmetic.fieller_interval(a, b, 0.95)
+    assert ratio.ratio_interval(a, b, 0.95) == (expected and pytest.approx(expected, rel=1e-8))
 
 
 def test_the_interval_of_a_saving_covers_the_truth_about_as_often_as_it_says():

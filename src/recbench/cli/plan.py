@@ -104,6 +104,10 @@ def _what_it_can_show(found: Preview) -> list[str]:
     lines = list(dict.fromkeys(map(_power_line, found.prospects)))
     if any(each.threshold < protocol.policy.threshold for each in found.prospects):
         lines.append("The ledger has holdouts of these systems, so a new one has a lower threshold.")
+    lines += [
+        f"Some of these items were used under {entry.stem}. Unless this is that very holdout, it can make no claim."
+        for entry in found.overlapping
+    ]
     if protocol.phase is Phase.DEVELOPMENT:
         lines.append("Only a holdout makes claims: phase=holdout.")
     return lines

@@ -15,7 +15,7 @@ def read_cells(path: Path, wanted: str | None, side: Side, options: Options) -> 
     if verify_study(path).failure_count:
         raise UsageError(f"{path} is not intact.", "`recbench verify` says where.")
     study = read_study(path)
-    if any(comparison.stopped_early for comparison in study.comparisons):
+    if study.protocol.stops_early:
         raise UsageError(
             f"{path} ran with policy.stop_early, so the items that its cells hold depend on their results.",
             "Read its own comparisons with `recbench report`, or run it again without policy.stop_early.",

@@ -67,16 +67,21 @@ class Ledger:
                 if not any(items[ANY_MODEL] <= line.hashes().get(ANY_MODEL, set()) for line in lines):
                     self._append(lines, protocol, "developed", items)
                 return
-            models = names_in(protocol).models
-            overlapping = [line.entry for line in lines if _shares(models, items, line) or _shares(models, older, line)]
+            overlapping = self.overlapping(protocol, items, older)
             if first := self._with_other_limits(protocol, overlapping):
                 self._append(lines, protocol, "continued", {}, continues=first.sha256, first_limits=limits_of(first))
                 return
+            models = names_in(protocol).models
             subjects = list(dict.fromkeys(subject_of(protocol, cell) for cell in protocol.cells))
             overlaps = [entry.protocol_sha256 for entry in overlapping]
             self._append(
                 lines, protocol, "opened", items, subjects=subjects, overlaps=overlaps, models=models, code=code
             )
+
+    def overlapping(self, protocol: Protocol, items: ItemHashes, older: ItemHashes) -> list[Entry]:
+        """The entries that have used one of the items."""
+        models = names_in(protocol).models
+        return [line.entry for line in self._lines() if _shares(models, items, line) or _shares(models, older, line)]
 
     def continues(self, protocol: Protocol) -> bool:
         """Whether its holdout is open already, under these limits or others."""

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from recbench.core.item import Item
+from recbench.core.item import Item, Phase
 from recbench.engine.begun import divided_as_before
 from recbench.engine.caps import require_prices
 from recbench.engine.design import Design
 from recbench.engine.estimate import Estimate, Estimator
+from recbench.engine.item_hashes import item_hash, older_hashes
 from recbench.engine.ledger import Ledger
 from recbench.engine.pinning import pin
 from recbench.engine.planned import PlannedGroups
 from recbench.engine.prospects import Prospect, prospects
 from recbench.engine.run import Plan
 from recbench.families.base import cell_items
+from recbench.formats.ledger import Entry, model_identity
 from recbench.formats.protocol import Cell, Protocol
 from recbench.scratch import scratch_folder
 
@@ -27,6 +29,8 @@ class Preview:
     estimates: dict[str, Estimate]
     """By cell."""
     prospects: list[Prospect]
+    overlapping: list[Entry]
+    """For a holdout, the ledger's entries that have used one of its items."""
 
 
 def preview(plan: Plan) -> Preview:
@@ -35,17 +39,24 @@ def preview(plan: Plan) -> Preview:
         protocol = pin(design, plan.config, scratch, with_weights=False)
         require_prices(plan.config.run, protocol)
         planned, estimator = PlannedGroups(protocol), Estimator(protocol, design)
+        hashes: set[str] = set()
         for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():
             for item in _items(protocol, design, cell, scratch):
                 planned.add(cell, item)
+                if protocol.phase is Phase.HOLDOUT:
+                    hashes |= {item_hash(item.task), *older_hashes(item.task)}
         estimates = {}
         for cell in protocol.cells:
             estimates[cell.name] = estimator.of_items(cell, _items(protocol, design, cell, scratch))
             if len(cell.candidates) > 1:
                 calibration = _items(protocol, design, cell, scratch, calibration=True)
                 estimates[cell.name] += estimator.of_calibration(cell, calibration)
-    entries = Ledger(plan.config.paths.protocols).entries_for(protocol)
-    return Preview(protocol, planned, estimates, prospects(protocol, planned, entries))
+    ledger = Ledger(plan.config.paths.protocols)
+    by_model = {model_identity(protocol, label): hashes for label in protocol.models}
+    overlapping = ledger.overlapping(protocol, by_model, older={}) if hashes else []
+    return Preview(
+        protocol, planned, estimates, prospects(protocol, planned, ledger.entries_for(protocol)), overlapping
+    )
 
 
 def _items(
