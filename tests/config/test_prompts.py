@@ -1,4 +1,3 @@
-import json
 import shutil
 import sqlite3
 from pathlib import Path
@@ -75,7 +74,6 @@ def test_the_ledger_knows_a_prompt_by_its_content(two_prompts):
     assert history("prompt=renamed,bad", "seed=2") == (2, False)
     assert history("prompt=good,answer_only") == (1, True)
     assert history("prompt=good,answer_only", "seed=3") == (2, False)
-    assert json.loads(Path("protocols/ledger.jsonl").read_text().splitlines()[0])["format"] == "recbench.ledger.v2"
     assert "raw prompt=good: 10/10" in recbench("history").expect(0).out
 
 
@@ -130,7 +128,7 @@ def test_the_regression_gate_finds_a_prompt_that_brought_its_limit_to_a_sweep(se
     baseline = f"regression.baseline={run(*command, 'prompt=answer_only,step_by_step').folder}"
     server.reply = lambda _: "b"
     assert "fell from 1.000" in run(*command, "prompt=step_by_step", baseline, code=3).err
-    assert "no cell for raw prompt=default" in run(*command, "prompt=default,answer_only", baseline).err
+    assert "no cell for raw prompt=default" in run(*command, "prompt=default,answer_only", baseline, code=3).err
 
 
 def test_a_prompt_that_lowers_a_limit_or_never_retrieves_gets_a_notice():

@@ -1,17 +1,22 @@
 """A reply that the token limit left without an answer decides no claim."""
 
-from collections import Counter
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbench.engine.comparisons import compare
+from recbench.engine.evidence import Evidence
+from recbench.engine.outcomes import Outcome
+from recbench.formats.reading import read_study
 from recbench.stats import mcnemar
-from recbench.verify.conclusions import _p_if_answered
+from tests.formats.fourth import V4
+from tests.formats.third import V3
 from tests.scripted import completion
 from tests.support import forge, load, own_items, recbench, run
 
+INDEPENDENT = "family.independent_questions=true"
 THINKING = completion(None, "length", reasoning_content="Let me see")
 
 
@@ -20,7 +25,7 @@ def holdout(server, rival_reply, *more):
     server.reply = lambda _: "yes"
     server.by_model["rival"] = lambda prompt: rival_reply(int(prompt.partition("pump ")[2][:2]))
     items = own_items(*(f"All is well.,Is pump {number:02} well?,yes" for number in range(20)))
-    return run(*server.model(), f"model.name={server.name},rival", *items, "phase=holdout", *more)
+    return run(*server.model(), f"model.name={server.name},rival", *items, "phase=holdout", INDEPENDENT, *more)
 
 
 def test_a_model_that_reasons_past_its_limit_is_not_declared_worse(server):
@@ -70,13 +75,16 @@ def test_the_verifier_refuses_a_study_that_hides_the_cause(server):
 ENDINGS = st.sampled_from(["right", "wrong", "cut off"])
 
 
+@pytest.mark.parametrize("sample", [V3 / "shared_documents", V4 / "study"], ids=["better", "no worse"])
 @given(st.lists(st.tuples(ENDINGS, ENDINGS), max_size=12), st.randoms())
-def test_no_way_of_answering_the_cut_off_items_gives_a_larger_p(pairs, rng):
-    pairs = [("right", "wrong")] * 6 + pairs
+def test_no_way_of_answering_the_cut_off_items_gives_a_larger_p(sample, pairs, rng):
+    def result(pairs):
+        evidence = Evidence()
+        for item, pair in enumerate(pairs):
+            scores = [(float(each == "right"), float(each != "wrong")) for each in pair]
+            evidence.add(item, [tuple(Outcome(item, item, 0, 1, 0.0, now, best, best) for now, best in scores)])
+        return compare(read_study(sample).protocol, [evidence], (), ())[0]
 
-    def p_of_a_win(outcomes):
-        wins, losses = outcomes.count((True, False)), outcomes.count((False, True))
-        return mcnemar(wins, losses) if wins > losses else 1
-
-    answered = [tuple(each == "right" or (each == "cut off" and rng.random() < 0.5) for each in pair) for pair in pairs]
-    assert p_of_a_win(answered) <= _p_if_answered(Counter(pairs), a_leads=True) + 1e-12
+    pairs = [("right", "wrong")] * 13 + pairs
+    answered = [[rng.choice(["right", "wrong"]) if each == "cut off" else each for each in pair] for pair in pairs]
+    assert result(answered).p_adjusted <= result(pairs).p_if_answered + 1e-12

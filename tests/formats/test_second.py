@@ -26,7 +26,8 @@ def test_a_sample_verifies_reports_and_compares(name):
 @pytest.mark.parametrize("name", MAKERS)
 def test_the_command_that_made_a_sample_makes_it_again(name, server):
     outcome, (study, rows) = MAKERS[name](server), load(V2 / name)
-    assert (outcome.study["protocol"], outcome.study["claim_data"]) == (study["protocol"], study["claim_data"])
+    assert outcome.study["protocol"] == study["protocol"]
+    assert outcome.study["claim_data"] == []  # the claim of `prompts` took questions on one document as independent
     assert verdicts(outcome.rows) == verdicts(rows)
     assert [row["total_tokens"] for row in outcome.rows] == [row["total_tokens"] for row in rows]
 

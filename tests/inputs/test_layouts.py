@@ -7,7 +7,7 @@ import numpy
 import pandas
 import pytest
 
-from recbench.families.records import FirstRecords
+from recbench.families.records import FirstRecords, SecondRecords
 from tests.inputs.support import FILES, answers, read, refusal
 from tests.support import shared
 
@@ -227,5 +227,8 @@ def test_the_first_version_reads_cells_as_frozen_protocols_pinned_them():
 
 def test_a_row_stays_on_its_side_of_the_holdout_in_both_versions():
     rows = [{"context": [f"Passage {k}."], "question": "q", "answer": "a"} for k in range(40)]
-    first, second = (read("t.json", rows, holdout_share=0.5, **family) for family in ({"family": FirstRecords}, {}))
+    first, second = (
+        read("t.json", rows, holdout_share=0.5, **family)
+        for family in ({"family": FirstRecords}, {"family": SecondRecords})
+    )
     assert [each["id"] for each in first] == [each["id"] for each in second]

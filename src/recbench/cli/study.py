@@ -4,7 +4,8 @@ from recbench.api import RegressionError, run_plan
 from recbench.console import note, say
 from recbench.engine.run import Plan
 from recbench.formats.study import STUDY_FILE
-from recbench.report.terminal import print_findings, print_study
+from recbench.report.terminal import print_study
+from recbench.report.verdict import print_findings
 
 
 def run_and_report(plan: Plan) -> int:

@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     from recbench.formats.reading import read_study
     from recbench.formats.study import study_file
     from recbench.recovery.published import audit_published, is_published
-    from recbench.report.terminal import print_findings, print_verdicts
+    from recbench.report.verdict import print_findings, print_verdicts
     from recbench.results import replay_count, verify
 
     count = replay_count(arguments.replay)

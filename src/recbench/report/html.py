@@ -16,6 +16,7 @@ from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Study
 from recbench.recovery.trigger import evidence_text
 from recbench.report.advice import warnings_of
+from recbench.report.outlook import outlook_lines
 from recbench.report.plots import draw_plots
 from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
 
@@ -34,7 +35,7 @@ def write_html(study: Study, folder: Path, target: Path) -> None:
     data = _explorer_data(study, folder)
     page = templates.get_template("report.html").render(
         study=study,
-        verdicts=verdict_lines(study),
+        verdicts=[*verdict_lines(study), *outlook_lines(study)],
         warnings=warnings_of(study, folder),
         flags=flag_lines(study),
         tables=study_tables(study),

@@ -8,6 +8,7 @@ from recbench.files import write_atomically
 from recbench.formats.study import Study
 from recbench.report.advice import warnings_of
 from recbench.report.html import commands
+from recbench.report.outlook import outlook_lines
 from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -16,7 +17,7 @@ _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 def write_markdown(study: Study, folder: Path, target: Path) -> None:
     blocks = [f"# {_text(study.protocol.name)} ({study.protocol.phase})"]
     blocks += [_text(f"Warning: {warning}") for warning in warnings_of(study, folder)]
-    blocks += map(_text, verdict_lines(study))
+    blocks += map(_text, [*verdict_lines(study), *outlook_lines(study)])
     blocks.append(_text(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}."))
     blocks += [_table(table) for table in study_tables(study) if not table.detail]
     for title, lines in (("Flags", flag_lines(study)), ("Limitations", study.limitations)):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from recbench.formats.rows import Cause
 from recbench.formats.study import Comparison, Study, Summary
-from recbench.report.outlook import outlook_lines
 
 CAUSES = {
     Cause.READER_MISSED_CONTEXT: "missed in context",
@@ -65,7 +64,7 @@ def verdict_lines(study: Study) -> list[str]:
     for reasons, names in by_reasons.items():
         which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
         lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
-    return [*lines, *outlook_lines(study)] or ["No claim: the study has nothing to compare."]
+    return lines or ["No claim: the study has nothing to compare."]
 
 
 def gate_lines(study: Study) -> list[str]:
@@ -85,8 +84,10 @@ def flag_lines(study: Study) -> list[str]:
         if (count := getattr(entry, name))
     ]
     if _is_graded(study):
-        compared = "Comparisons do too." if study.is_before_fourth_format else "Comparisons use the scores."
-        lines.append(f"Some scores are between 0 and 1. Accuracy counts only a score of 1. {compared}")
+        counting = (
+            "Accuracy, intervals and comparisons" if study.is_before_fourth_format else "Accuracy and its interval"
+        )
+        lines.append(f"Some scores are between 0 and 1. {counting} count only a score of 1.")
     lines += [
         f"{each.a} against {each.b}: with each item weighing the same, the difference is {each.item_difference:+.3f}, "
         "outside the interval. Large and small groups disagree."

@@ -6,8 +6,9 @@ from pathlib import Path
 from recbench.console import escape_controls, say
 from recbench.formats.study import Study
 from recbench.report.advice import warnings_of
-from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
-from recbench.verify.findings import Findings
+from recbench.report.outlook import outlook_lines
+from recbench.report.tables import Table, flag_lines, study_tables
+from recbench.report.verdict import print_verdicts
 
 
 def print_study(study: Study, folder: Path) -> None:
@@ -19,28 +20,9 @@ def print_study(study: Study, folder: Path) -> None:
     for line in flag_lines(study):
         say(f"Flag: {line}")
     print_verdicts(study)
-    say("Limitations:\n" + "\n".join(f"  - {line}" for line in study.limitations))
-
-
-def print_verdicts(study: Study) -> None:
-    say(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}.")
-    for line in verdict_lines(study):
+    for line in outlook_lines(study):
         say(line)
-
-
-def print_findings(findings: Findings) -> None:
-    groups = {"": findings.notes, "Not checkable: ": findings.unchecked, "FAIL ": findings.failures}
-    for prefix, lines in (*groups.items(), ("Not checked: ", findings.missing_code)):
-        for line in lines:
-            say(prefix + line)
-    if findings.failure_count:
-        unlisted = findings.failure_count - len(findings.failures)
-        remark = f", {unlisted} of them not listed" if unlisted else ""
-        say(f"NOT INTACT: {findings.failure_count} checks failed{remark}.")
-    elif findings.missing_code:
-        say("Not verified. Everything else holds; if you trust that code, pass it with --code FILE.")
-    else:
-        say("Verified: intact.")
+    say("Limitations:\n" + "\n".join(f"  - {line}" for line in study.limitations))
 
 
 def print_table(table: Table) -> None:

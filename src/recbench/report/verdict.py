@@ -1,0 +1,27 @@
+"""What `recbench verify` prints: only what the verifier has checked."""
+
+from recbench.console import say
+from recbench.formats.study import Study
+from recbench.report.tables import gate_lines, verdict_lines
+from recbench.verify.findings import Findings
+
+
+def print_verdicts(study: Study) -> None:
+    say(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}.")
+    for line in verdict_lines(study):
+        say(line)
+
+
+def print_findings(findings: Findings) -> None:
+    groups = {"": findings.notes, "Not checkable: ": findings.unchecked, "FAIL ": findings.failures}
+    for prefix, lines in (*groups.items(), ("Not checked: ", findings.missing_code)):
+        for line in lines:
+            say(prefix + line)
+    if findings.failure_count:
+        unlisted = findings.failure_count - len(findings.failures)
+        remark = f", {unlisted} of them not listed" if unlisted else ""
+        say(f"NOT INTACT: {findings.failure_count} checks failed{remark}.")
+    elif findings.missing_code:
+        say("Not verified. Everything else holds; if you trust that code, pass it with --code FILE.")
+    else:
+        say("Verified: intact.")
