@@ -65,7 +65,7 @@ class CellRunner:
             for cell in routers
             if len(cell.candidates) > 1
         )
-        with self._stack, progress(total) as advance:
+        with self._stack, progress(total, may_stop_early=self._protocol.stops_early) as advance:
             dispatcher = Dispatcher(self._queue, self._workspace.in_flight, advance)
             self._score_all(cells, self._route(routers, dispatcher), dispatcher)
         return [queue.runtime for queue in self._queues.values()]

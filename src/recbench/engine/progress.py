@@ -12,13 +12,14 @@ _LINE_EVERY_S = 20
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[], None]]:
+def progress(total: int, *, may_stop_early: bool = False) -> Iterator[Callable[[], None]]:
     """Gives a function to call for each finished row."""
+    left = "left, unless it stops early" if may_stop_early else "left"
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
-        columns = (*Progress.get_default_columns(), TextColumn("left"), MofNCompleteColumn())
+        columns = (*Progress.get_default_columns(), TextColumn(left), MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True), speed_estimate_period=600) as bar:
             task = bar.add_task("Rows", total=total)
             yield lambda: bar.advance(task)
@@ -31,6 +32,7 @@ def progress(total: int) -> Iterator[Callable[[], None]]:
         done, now = done + 1, time.monotonic()
         if done == total or now - printed >= _LINE_EVERY_S:
             printed = now
-            note(f"Rows {done}/{total}, about {timedelta(seconds=round((now - started) * (total / done - 1)))} left")
+            seconds = round((now - started) * (total / done - 1))
+            note(f"Rows {done}/{total}, about {timedelta(seconds=seconds)} {left}")
 
     yield advance
