@@ -29,7 +29,8 @@ def test_a_loss_beyond_the_margin_has_its_own_exit_code(server, gated):
     [
         (["system=raw,bm25"], "bm25 was not compared"),
         (["family.n=3"], "it has 3 items and the baseline 4"),
-        (["budget=900"], "truncate has stopped compressing"),
+        (["budget=127"], "truncate has stopped compressing"),
+        (["family.checker=contains"], "scored by another checker"),
         (["budget=60", "regression.max_token_growth=0.1"], "tokens an item, by more than 10%"),
     ],
 )
@@ -52,8 +53,8 @@ def test_a_system_is_held_against_raw_and_a_floor_without_a_baseline(server):
     run(*lenient, "regression.max_token_ratio=0.5", "regression.min_accuracy=0.75")
     assert "more than 0.2 of" in run(*command, "regression.max_token_ratio=0.2", code=3).err
     assert "below the floor of 0.8" in run(*command, "regression.min_accuracy=0.8", code=3).err
-    whole = own_system("whole", "compress = lambda text, question, budget: text")
-    assert "whole compressed nothing" in run(*lenient, f"system=raw,{whole}", code=3).err
+    whole = own_system("whole", "compress = lambda text, question, budget: text[:-1]")
+    assert "whole removes only 0.8%" in run(*lenient, f"system=raw,{whole}", code=3).err
     run(*command, "system=raw", "gates.raw_accuracy=1", "regression.gates=true")
     server.reply = lambda _: "?"
     run(*command, "system=raw", "gates.raw_accuracy=1", "regression.gates=true", code=3)

@@ -24,6 +24,16 @@ def test_questions_that_are_declared_independent_give_a_claim_for_these_document
     outcome = run(*doors(server, 1, questions=8, lost=lambda _: True), "family.independent_questions=true")
     assert (only_comparison(outcome)["method"], only_comparison(outcome)["groups"]) == ("mcnemar", 8)
     assert outcome.study["claims"][0].endswith("it holds for these documents only.")
+    compared = recbench("compare", f"{outcome.folder}:raw", f"{outcome.folder}:truncate").expect(0)
+    assert "these documents only" in compared.err
+
+
+def test_equal_group_names_in_pooled_files_are_one_group_with_a_notice(server):
+    for name in "ab":
+        Path(f"{name}.csv").write_text(f"context,question,answer,group\n{name}1,q,x,1\n{name}2,q,x,{name}")
+    sweep = ["system=raw,truncate", "family=records", "family.path=a.csv,b.csv"]
+    outcome = run(*server.model(), *sweep, "comparisons=[{a: raw, b: truncate, pool_families: true}]")
+    assert (only_comparison(outcome)["groups"], "1 groups are in more than one" in outcome.err) == (3, True)
 
 
 def test_each_group_weighs_the_same_and_the_claim_says_so(server):

@@ -79,12 +79,16 @@ def test_a_model_through_another_backend_is_the_same_model(server, holdout, is_o
         ("org/model", "hf.co/org/model-GGUF:latest", True),
         ("Qwen/Qwen2.5-0.5B-Instruct", "qwen2.5:1.5b", False),
         ("Qwen/Qwen2.5-0.5B-Instruct", "qwen2.5:5b", False),
+        ("Qwen/Qwen2.5-1.5B-Instruct", "qwen2.5:15b", False),
+        ("meta-llama/Meta-Llama-3.1-8B-Instruct", "llama3.1:8b", True),
     ],
 )
 def test_backends_names_for_one_model(on_the_hub, on_a_server, is_same):
     hub = KnownModel(identity="a" * 64, name=on_the_hub, backend="transformers")
     assert is_same_model(hub, KnownModel(identity="b" * 64, name=on_a_server, backend="ollama")) == is_same
     assert not is_same_model(hub, hub.model_copy(update={"identity": "b" * 64}))
+    providers = [KnownModel(identity=name, name=name, backend="openai") for name in (on_the_hub, on_a_server)]
+    assert is_same_model(*providers) == is_same
 
 
 def merged(first, second):
@@ -98,7 +102,8 @@ def merged(first, second):
 
 def test_after_a_merge_the_later_of_two_holdouts_on_the_same_items_has_no_claim(holdout):
     merged(holdout, [*holdout, "budget=120"])
-    assert recbench("history").expect(0).out.count("shares items with") == 1
+    history = recbench("history").expect(0).out
+    assert (history.count("shares items with"), history.count("void, since a merge")) == (1, 1)
     assert is_used(run(*holdout, "budget=120"))
     assert run(*holdout).study["claims"]
 
@@ -122,4 +127,5 @@ def test_a_checkout_with_crlf_keeps_the_ledger_and_is_named_for_a_study(holdout)
         file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     assert "its line ends are CRLF" in recbench("verify", folder).expect(1).out
     assert "its line ends are CRLF" in run(*holdout, f"regression.baseline={folder}", code=2).err
+    assert "its line ends are CRLF" in recbench("report", folder).expect(1).err
     assert "replication" in run(*holdout).err

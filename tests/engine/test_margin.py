@@ -1,8 +1,10 @@
 import pytest
 
+from recbench.stats import unconditional
+from tests.config.support import write_config
 from tests.engine.doors import doors, only_comparison, read_the_code
 from tests.scripted import completion
-from tests.support import is_sealed, recbench, run
+from tests.support import is_sealed, own_pipeline, recbench, run
 
 
 def pairs(outcome):
@@ -28,8 +30,21 @@ def test_one_item_too_few_is_warned_of_runs_and_says_what_is_ruled_out(server):
     outcome = run(*doors(server, 35), "policy.margin=0.1")
     assert "too small for its margin of 0.1: it has 35 items" in outcome.err
     assert outcome.study["claims"] == []
-    assert only_comparison(outcome)["low"] <= -0.1
-    assert "the data rule out, at 95%, that truncate is more than 10.0 points worse" in outcome.out
+    assert only_comparison(outcome)["low"] == pytest.approx(-0.103)
+    assert "the data rule out, at 95%, that truncate is more than 10.3 points worse" in outcome.out
+    assert "a new holdout of about 48 items (13 more than here)" in outcome.out
+    assert unconditional.p_value(0, 0, 48, 0.1) <= 0.0125 < unconditional.p_value(0, 0, 46, 0.1)
+
+
+def test_no_money_is_claimed_where_one_of_the_models_has_no_price(server):
+    command = doors(server, 12)
+    server.by_model["small"] = read_the_code
+    write_config("model/helper", f"kind: openai\nname: small\nhost: {server.host}\n")
+    code = "answer = lambda context, question, llm: llm('code ' + llm(context, model='helper').text).text"
+    system = own_pipeline(code, "models: [helper]")
+    outcome = run(*command, f"{system},raw", "policy.margin=0.4", "model.price_input=1", "run.max_cost=9")
+    assert outcome.study["claims"][0].endswith("The money is not compared, since no price is set for small.")
+    assert "counts the calls of helper as free" in outcome.err
 
 
 def test_a_loss_beyond_the_margin_is_named(server):

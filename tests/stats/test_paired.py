@@ -31,7 +31,7 @@ def test_both_exact_tests_agree_and_the_interval_follows(wins, losses, ties, mar
     p = unconditional.p_value(wins, losses, n, margin)
     assert p == pytest.approx(exact_p(wins, losses, n, margin), rel=1e-8, abs=1e-11)
     low, _ = paired.interval({1.0: wins, -1.0: losses, 0.0: n - wins - losses}, "unconditional", margin, 0.95)
-    assert low >= -margin if p <= 0.025 else low <= -margin
+    assert low >= -margin if p <= 0.025 else low < -margin
 
 
 @given(LEADS, MARGINS)

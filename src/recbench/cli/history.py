@@ -58,6 +58,8 @@ def _ledger_lines(entries: list[Entry], continuations: list[Entry]) -> list[str]
         elif entry.event == "completed":
             claims = [f"claim: {winner} beats {loser}" for winner, loser in entry.claimed]
             claims += [f"claim: {a} is no worse than {b} within {margin:g}" for a, b, margin in entry.no_worse]
+            if claims and any(each.overlaps for each in entries):
+                claims.append("void, since a merge showed that its items had been used")
             outcome = "; ".join([*entry.results, *(claims or ["no claim"])])
             lines.append(f"{'replicated' if runs else 'completed'} {entry.time}: {outcome}")
             runs += 1

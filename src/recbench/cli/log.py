@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     config, file = places(arguments), study_file(arguments.path).absolute()
-    if verify_study(file).failure_count:
-        raise RecbenchError(f"{file} is not intact, so it is not logged.", "`recbench verify` says where.")
+    if (findings := verify_study(file)).failure_count:
+        raise RecbenchError(f"{file} is not intact, so it is not logged.", findings.pointer)
     with Tracker(Tracking(uri=config.tracking.uri), config.paths) as tracker:
         lines = tracker.log(file.parent)
     for line in lines:

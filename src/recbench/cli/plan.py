@@ -12,7 +12,6 @@ from recbench.console import say
 from recbench.core.item import Phase
 from recbench.engine.estimate import Estimate, Use
 from recbench.engine.preview import Preview, preview
-from recbench.engine.prices import is_priced
 from recbench.engine.prospects import Prospect
 from recbench.formats.config import Run
 from recbench.report.tables import Table
@@ -48,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _cells(found: Preview, total: Estimate) -> Table:
     protocol = found.protocol
-    has_prices = any(map(is_priced, protocol.models.values()))
+    has_prices = any(pin.is_priced for pin in protocol.models.values())
 
     def figures(estimate: Estimate) -> list[str]:
         texts = [[str(use.calls), str(use.tokens), f"{use.cost:.4g}"] for use in (estimate.least, estimate.most)]
@@ -73,12 +72,12 @@ def _remarks(found: Preview, total: Estimate, settings: Run) -> list[str]:
         "Tokens are those sent and received, counted in o200k_base. A provider's own count differs a little.",
         "Identical requests are sent once and recorded replies are reused, so a run may make fewer calls.",
     ]
-    if not any(map(is_priced, found.protocol.models.values())):
-        lines.append("For the cost, set model.price_input and model.price_output.")
-    caps = {"max_tokens": (settings.max_tokens, total.most.tokens), "max_cost": (settings.max_cost, total.most.cost)}
-    lines += [
-        f"run.{key}={cap:g} may stop the run before its end." for key, (cap, most) in caps.items() if cap and cap < most
-    ]
+    if free := [label for label, pin in found.protocol.models.items() if not pin.is_priced]:
+        lines.append(f"For the cost of {', '.join(free)}, set model.price_input and model.price_output.")
+    if settings.max_tokens and settings.max_tokens < total.most.tokens:
+        lines.append(f"run.max_tokens={settings.max_tokens} may stop the run before its end.")
+    if settings.max_cost and settings.max_cost < total.most.cost:
+        lines.append(f"run.max_cost={settings.max_cost:g} may stop the run before its end.")
     return lines
 
 
@@ -105,7 +104,8 @@ def _what_it_can_show(found: Preview) -> list[str]:
     if any(each.threshold < protocol.policy.threshold for each in found.prospects):
         lines.append("The ledger has holdouts of these systems, so a new one has a lower threshold.")
     lines += [
-        f"Some of these items were used under {entry.stem}. Unless this is that very holdout, it can make no claim."
+        f"Some of these items were used under {entry.stem}, so this holdout can make no claim"
+        + (", unless it is that one again." if entry.event == "opened" else ".")
         for entry in found.overlapping
     ]
     if protocol.phase is Phase.DEVELOPMENT:
@@ -127,7 +127,7 @@ def _power(groups: int, unit: str, test: Test) -> str:
         lead = f"a lead of {effect * 100:.1f} points or more" if effect else "no lead"
         return f"{lead} is detected with power {_POWER:g}, if the other side never wins"
     rates = Rates(USUAL_AGAINST, USUAL_AGAINST)
-    needed = sizing.groups_needed(rates, test, _POWER) or f"more than {sizing.MAX_ITEMS}"
+    needed = sizing.as_text(sizing.groups_needed(rates, test, _POWER))
     return (
         f"two equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit} get the claim at a margin of "
         f"{test.margin:g} with a power of about {sizing.power_of(groups, rates, test):.2f}. "

@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if n is None:
         size = sizing.groups_needed(rates, test, power)
-        say(f"{goal.capitalize()} needs {size or f'more than {MAX_ITEMS}'} {unit} for power {power:g} {terms}.")
+        say(f"{goal.capitalize()} needs {sizing.as_text(size)} {unit} for power {power:g} {terms}.")
     elif effect is None and margin is None:
         size, smallest = n, sizing.smallest_effect(n, against, test, power)
         found = f"an effect of {smallest:g} or more" if smallest else "no effect"
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     if size and not sizing.is_exact(size, test):
         say("This is an approximation.")
     if margin is not None:
-        say(f"If the two sides always tie, it takes {sizing.fewest_groups(test)} {unit}.")
+        say(f"If the two sides always tie, it takes {sizing.as_text(sizing.fewest_groups(test))} {unit}.")
     return 0
 
 

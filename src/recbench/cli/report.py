@@ -25,8 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     from recbench.verify.study import verify_study
 
     file = study_file(arguments.path).absolute()
-    if verify_study(file).failure_count:
-        raise RecbenchError(f"{file} is not intact, so it gets no report.", "`recbench verify` says where.")
+    if (findings := verify_study(file)).failure_count:
+        raise RecbenchError(f"{file} is not intact, so it gets no report.", findings.pointer)
     study, chosen = read_study(file), "markdown" if arguments.format == "md" else arguments.format
     for kind, write in {"html": write_html, "markdown": write_markdown, "csv": write_csv}.items():
         if chosen in (None, kind):

@@ -12,8 +12,8 @@ from recbench.verify.study import verify_study
 
 
 def read_cells(path: Path, wanted: str | None, side: Side, options: Options) -> ResultSet:
-    if verify_study(path).failure_count:
-        raise UsageError(f"{path} is not intact.", "`recbench verify` says where.")
+    if (findings := verify_study(path)).failure_count:
+        raise UsageError(f"{path} is not intact.", findings.pointer)
     study = read_study(path)
     if study.protocol.stops_early:
         raise UsageError(
@@ -29,7 +29,12 @@ def read_cells(path: Path, wanted: str | None, side: Side, options: Options) -> 
     if not chosen:
         raise UsageError(f"{path} has no cell {wanted!r}.", nearest(str(wanted), names) or listing)
     results = [_result(row, options) for row in read_rows(path) if row.cell in chosen]
-    return ResultSet(side.argument, "study", results, default_score="score", duplicates_fix=listing)
+    notes = [
+        f"The questions of {label} in {path} were declared independent, so the result holds for these documents only."
+        for label, pin in study.protocol.families.items()
+        if pin.settings.get("independent_questions")
+    ]
+    return ResultSet(side.argument, "study", results, default_score="score", duplicates_fix=listing, notes=notes)
 
 
 def _result(row: Row, options: Options) -> Result:

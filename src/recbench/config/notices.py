@@ -49,11 +49,11 @@ def note_possible_settings(design: Design) -> None:
 
 def note_sampling(design: Design, repeats: int) -> None:
     """The `seed` group decides the items, and `repeats` draws other replies. Each is taken for the other."""
-    samples = any(model.temperature != 0 for model in design.models.values())
-    if repeats > 1 and not samples:
-        note("Warning: model.temperature is 0, so the repeats of an item will mostly give one reply. Each is paid for.")
+    greedy = [label for label, model in design.models.items() if model.temperature == 0]
+    if repeats > 1 and greedy:
+        note(f"Warning: model.temperature is 0 for {', '.join(greedy)}, so its repeats will mostly give one reply.")
     seeds_of_files = {cell.seed for cell in design.cells if isinstance(design.families[cell.family], Listed)}
-    if repeats == 1 and samples and len(seeds_of_files) > 1:
+    if repeats == 1 and len(greedy) < len(design.models) and len(seeds_of_files) > 1:
         note(
             "Notice: seed chooses items, not replies, so an item under several seeds has one reply and counts once. "
             f"To sample each item {len(seeds_of_files)} times, pass repeats={len(seeds_of_files)}."

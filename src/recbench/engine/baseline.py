@@ -7,7 +7,7 @@ from typing import NamedTuple
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.engine.scores import CellScores, read_scores
-from recbench.formats.protocol import Cell
+from recbench.formats.protocol import Cell, FamilyPin, Protocol
 from recbench.formats.reading import read_study
 from recbench.verify.study import verify_study
 
@@ -15,14 +15,21 @@ from recbench.verify.study import verify_study
 class Baseline(NamedTuple):
     scores: dict[str, CellScores]
     """For each cell of the new study that has a saved one."""
-    own_cells: list[str]
+    protocol: Protocol
+
+    def has_another_checker(self, cell: Cell, protocol: Protocol) -> bool:
+        """A later version of the same checker is none, so an upgrade does not break a gate."""
+        saved = self.protocol.families.get(cell.family)
+        return saved is not None and _checker(saved) != _checker(protocol.families[cell.family])
+
+
+def _checker(family: FamilyPin) -> list[object]:
+    return [family.checker_sha256, family.settings.get("checker"), family.settings.get("pattern")]
 
 
 def read_baseline(path: Path, cells: Sequence[Cell]) -> Baseline:
-    if failures := verify_study(path).failures:
-        raise UsageError(
-            f"The baseline {path} is not intact: {failures[0].rstrip('.')}.", "`recbench verify` says more."
-        )
+    if (findings := verify_study(path)).failure_count:
+        raise UsageError(f"The baseline {path} is not intact.", findings.pointer)
     study = read_study(path)
     if study.errors:
         raise UsageError(
@@ -31,15 +38,14 @@ def read_baseline(path: Path, cells: Sequence[Cell]) -> Baseline:
         )
     saved = read_scores(path)
     scores = {cell.name: saved[match.name] for cell in cells if (match := _match(cell, study.protocol.cells))}
-    own_cells = [cell.name for cell in study.protocol.cells]
     if not scores:
         raise UsageError(
             f"The baseline {path} has none of this study's systems on these families.",
-            f"Its cells are {', '.join(own_cells[:10])}.",
+            f"Its cells are {', '.join(list(study.protocol.cell)[:10])}.",
         )
     if unmatched := [cell.name for cell in cells if cell.name not in scores]:
         note(f"Warning: the baseline has no cell for {'; '.join(unmatched[:10])}, so the gate will fail.")
-    return Baseline(scores, own_cells)
+    return Baseline(scores, study.protocol)
 
 
 def _match(cell: Cell, saved: Sequence[Cell]) -> Cell | None:

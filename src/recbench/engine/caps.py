@@ -3,9 +3,10 @@
 import math
 from typing import NamedTuple
 
+from recbench.console import note
 from recbench.core.errors import Stopped, UsageError
 from recbench.core.messages import Reply, Request, Usage
-from recbench.engine.prices import cost_of, is_priced
+from recbench.engine.prices import cost_of
 from recbench.engine.workspace import Workspace
 from recbench.formats.config import Run
 from recbench.formats.journal import reply_of, whole_records
@@ -20,11 +21,15 @@ class _Amount(NamedTuple):
 
 
 def require_prices(settings: Run, protocol: Protocol) -> None:
-    if settings.max_cost is not None and not any(map(is_priced, protocol.models.values())):
+    free = [label for label, pin in protocol.models.items() if not pin.is_priced]
+    if settings.max_cost is None or not free:
+        return
+    if len(free) == len(protocol.models):
         raise UsageError(
             "run.max_cost is set, and no model has a price.",
             "Set model.price_input and model.price_output, or use run.max_tokens.",
         )
+    note(f"Warning: run.max_cost counts the calls of {', '.join(free)} as free, since no price is set there.")
 
 
 class Caps:

@@ -97,11 +97,16 @@ def _figures(
     }
 
 
+def _claimant_first(result: Comparison) -> tuple[str, str]:
+    return (result.a, result.b) if result.margin is not None or result.difference > 0 else (result.b, result.a)
+
+
 def _claim(index: int, result: Comparison) -> Claim:
-    if result.margin is not None or result.difference > 0:
-        subject, other, difference, low, high = result.a, result.b, result.difference, result.low, result.high
+    subject, other = _claimant_first(result)
+    if subject == result.a:
+        difference, low, high = result.difference, result.low, result.high
     else:
-        subject, other, difference, low, high = result.b, result.a, -result.difference, -result.high, -result.low
+        difference, low, high = -result.difference, -result.high, -result.low
     return Claim(
         kind="better" if result.margin is None else "no_worse",
         comparison=index,
@@ -121,7 +126,6 @@ def _withheld(protocol: Protocol, gates: Sequence[Gate], history: Standing, resu
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=history.threshold))
     elif (result.p_if_answered or 0.0) > history.threshold:
         reasons.append(wording.CUT_OFF)
-    claim = _claim(0, result)
-    if history.first_run and not history.first_run.has_claim(claim.subject, claim.other, result.margin):
+    if history.first_run and not history.first_run.has_claim(*_claimant_first(result), result.margin):
         reasons.append(wording.REPLICATION)
     return tuple(reasons)

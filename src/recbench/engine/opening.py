@@ -14,7 +14,7 @@ from recbench.engine.design import Design
 from recbench.engine.item_hashes import item_hash, older_hashes
 from recbench.engine.ledger import ANY_MODEL, Ledger
 from recbench.engine.planned import PlannedGroups
-from recbench.engine.prospects import holdout_warnings
+from recbench.engine.prospects import holdout_warnings, note_merged_groups
 from recbench.engine.row_size import require_small_item
 from recbench.engine.standing import own_entries
 from recbench.families.base import cell_items
@@ -49,6 +49,7 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
                 hashes.setdefault(model, set()).update(made.hashes)
                 older.setdefault(model, set()).update(made.older_hashes)
     reader.context_count.report()
+    note_merged_groups(protocol, reader.planned)
     if protocol.policy.stop_early and not protocol.comparisons:
         note("Notice: policy.stop_early has no comparison to decide, so every item runs.")
     if holdout and not ledger.continues(protocol):

@@ -25,6 +25,13 @@ class PlannedGroups:
     def groups(self, pairing: Pairing) -> int:
         return len(set[int]().union(*(self.sizes(self._protocol.cell[name]) for name in pairing.a_cells)))
 
+    def groups_in_several_families(self, pairing: Pairing) -> int:
+        by_family: dict[str, set[int]] = {}
+        for cell in (self._protocol.cell[name] for name in pairing.a_cells):
+            by_family.setdefault(cell.family, set()).update(self.sizes(cell))
+        families_of = Counter(group for groups in by_family.values() for group in groups)
+        return sum(count > 1 for count in families_of.values())
+
     def items(self, pairing: Pairing) -> int:
         """Distinct ones."""
         cells = [self._protocol.cell[name] for name in pairing.a_cells]

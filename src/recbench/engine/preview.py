@@ -13,7 +13,8 @@ from recbench.engine.item_hashes import item_hash, older_hashes
 from recbench.engine.ledger import Ledger
 from recbench.engine.pinning import pin
 from recbench.engine.planned import PlannedGroups
-from recbench.engine.prospects import Prospect, prospects
+from recbench.engine.prospects import Prospect, note_merged_groups, prospects
+from recbench.engine.regression import RegressionGate
 from recbench.engine.run import Plan
 from recbench.families.base import cell_items
 from recbench.formats.ledger import Entry, model_identity
@@ -34,6 +35,7 @@ class Preview:
 
 
 def preview(plan: Plan) -> Preview:
+    RegressionGate(plan.config, plan.design)  # it refuses settings that the run would
     design = divided_as_before(plan.design, plan.config)
     with scratch_folder() as scratch:
         protocol = pin(design, plan.config, scratch, with_weights=False)
@@ -51,6 +53,7 @@ def preview(plan: Plan) -> Preview:
             if len(cell.candidates) > 1:
                 calibration = _items(protocol, design, cell, scratch, calibration=True)
                 estimates[cell.name] += estimator.of_calibration(cell, calibration)
+    note_merged_groups(protocol, planned)
     ledger = Ledger(plan.config.paths.protocols)
     by_model = {model_identity(protocol, label): hashes for label in protocol.models}
     overlapping = ledger.overlapping(protocol, by_model, older={}) if hashes else []

@@ -21,7 +21,3 @@ def cost_of(usage: Usage, model: ModelPin) -> float:
 def row_cost(row: Row, protocol: Protocol) -> float:
     reported = row.reported_usage.cost if row.reported_usage else 0.0
     return reported + sum(cost_of(call.usage, protocol.models[call.model]) for call in row.calls)
-
-
-def is_priced(model: ModelPin) -> bool:
-    return bool(model.settings["price_input"] or model.settings["price_output"])

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from recbench.console import note
 from recbench.engine.comparisons import method_of
 from recbench.engine.planned import PlannedGroups
 from recbench.engine.standing import standing
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Pairing, Protocol
-from recbench.stats.sizing import Test, fewest_groups
+from recbench.stats.sizing import Test, as_text, fewest_groups
 
 
 class Prospect(NamedTuple):
@@ -29,17 +30,17 @@ class Prospect(NamedTuple):
         """Why it is too small, if it is."""
         a, b, margin = self.pairing.a, self.pairing.b, self.pairing.margin
         least = fewest_groups(self.test)
-        if self.groups >= least:
+        if least is not None and self.groups >= least:
             return None
         unit = "items" if self.groups == self.items else "groups"
         if margin is None:
             return (
                 f"too small ever to make a claim about {a} against {b}: it has {self.size}, and even a side that wins "
-                f"every time needs {least} {unit} at a threshold of {self.threshold:.3g}"
+                f"every time needs {as_text(least)} {unit} at a threshold of {self.threshold:.3g}"
             )
         return (
             f"too small for its margin of {margin:g}: it has {self.size}, and even if {a} ties with {b} every time, "
-            f"it needs {least} {unit} at a threshold of {self.threshold:.3g}"
+            f"it needs {as_text(least)} {unit} at a threshold of {self.threshold:.3g}"
         )
 
 
@@ -52,6 +53,15 @@ def prospects(protocol: Protocol, planned: PlannedGroups, ledger: Sequence[Entry
         test = Test(method, pairing.margin, threshold / len(protocol.comparisons))
         found.append(Prospect(pairing, min(groups, items), items, threshold, test))
     return found
+
+
+def note_merged_groups(protocol: Protocol, planned: PlannedGroups) -> None:
+    """Two files may ask about the same documents, so equal names are one group. They may also just count from 1."""
+    if count := max(map(planned.groups_in_several_families, protocol.comparisons), default=0):
+        note(
+            f"Notice: {count} groups are in more than one of the pooled families, and each counts once. "
+            "If those are different documents, give them different names."
+        )
 
 
 def holdout_warnings(protocol: Protocol, planned: PlannedGroups, ledger: Sequence[Entry]) -> list[str]:

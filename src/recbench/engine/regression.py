@@ -8,11 +8,12 @@ from recbench.core.errors import UsageError
 from recbench.engine.baseline import Baseline, read_baseline
 from recbench.engine.design import Design
 from recbench.engine.scores import CellScores, mean_of, read_scores
-from recbench.formats.config import Regression, StudyConfig
+from recbench.formats.config import StudyConfig
 from recbench.formats.protocol import ROUTED, Cell
 from recbench.formats.study import Study
 
 _ROUNDING = 1e-12
+_LEAST_COMPRESSION = 0.02  # tidying white space removes a little, too
 
 
 class RegressionGate:
@@ -25,7 +26,7 @@ class RegressionGate:
 
     def failures(self, study: Study, folder: Path) -> list[str]:
         settings = self._settings
-        if settings.model_copy(update={"margin": 0.0}) == Regression():
+        if not settings.is_on:
             return []
         found = [f"the gate {gate.name} failed." for gate in study.gates if not gate.passed]
         found += [
@@ -36,7 +37,9 @@ class RegressionGate:
         scores = read_scores(folder) if self._baseline or self._raw_cells else {}
         for cell in study.protocol.cells:
             compresses = study.protocol.behaviour(cell).mode == "compress"
-            if self._baseline:
+            if self._baseline and self._baseline.has_another_checker(cell, study.protocol):
+                found.append(f"{cell.name} was not compared: the baseline was scored by another checker.")
+            elif self._baseline:
                 found += self._against_baseline(cell.name, scores[cell.name], self._baseline, compresses=compresses)
             for raw in self._raw_cells.get(cell.name, ()):
                 found += self._against_raw(cell.name, scores[cell.name], raw, scores[raw], compresses=compresses)
@@ -45,7 +48,7 @@ class RegressionGate:
     def _against_baseline(self, cell: str, own: CellScores, baseline: Baseline, *, compresses: bool) -> Iterator[str]:
         saved, settings = baseline.scores.get(cell), self._settings
         if saved is None:
-            yield f"{cell} was not compared: the baseline has only {'; '.join(baseline.own_cells[:10])}."
+            yield f"{cell} was not compared: the baseline has only {'; '.join(list(baseline.protocol.cell)[:10])}."
             return
         if own.keys() != saved.keys():
             yield (
@@ -59,8 +62,11 @@ class RegressionGate:
                 f"{cell} fell from {before.score:.3f} to {now.score:.3f}, by more than the margin of "
                 f"{settings.margin:g}{_changes(own, saved)}."
             )
-        if compresses and before.removed_tokens > 0 >= now.removed_tokens:
-            yield f"{cell} has stopped compressing. It used to take {before.removed_tokens:.0f} tokens out of an item."
+        if compresses and before.share_removed >= _LEAST_COMPRESSION and now.share_removed < before.share_removed / 10:
+            yield (
+                f"{cell} has stopped compressing: it removes {now.share_removed:z.1%} of the context, "
+                f"and {before.share_removed:.1%} in the baseline."
+            )
         growth = settings.max_token_growth
         if growth is not None and now.tokens > before.tokens * (1 + growth + _ROUNDING):
             rise = f"from {before.tokens:.1f} to {now.tokens:.1f} tokens an item"
@@ -77,8 +83,8 @@ class RegressionGate:
                 f"{cell} scores {now.score:.3f} and {raw} {bare.score:.3f}, a loss above the margin of "
                 f"{settings.margin:g}{_changes(own, raws)}."
             )
-        if settings.against_raw and compresses and now.removed_tokens <= 0:
-            yield f"{cell} compressed nothing, so it is no test against {raw}."
+        if settings.against_raw and compresses and now.share_removed < _LEAST_COMPRESSION:
+            yield f"{cell} removes only {now.share_removed:z.1%} of the context, so it is no test against {raw}."
         ratio = settings.max_token_ratio
         if ratio is not None and now.tokens > bare.tokens * (ratio + _ROUNDING):
             yield f"{cell} uses {now.tokens:.1f} tokens an item, more than {ratio:g} of the {bare.tokens:.1f} of {raw}."

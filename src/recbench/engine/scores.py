@@ -14,8 +14,13 @@ class Scores(NamedTuple):
 
     score: float
     tokens: float
-    removed_tokens: float
-    """What a compressor took out of the context."""
+    input_tokens: float
+    active_tokens: float
+
+    @property
+    def share_removed(self) -> float:
+        """Of the context, by a compressor."""
+        return 1 - self.active_tokens / self.input_tokens if self.input_tokens else 0.0
 
 
 CellScores = dict[str, Scores]
@@ -27,7 +32,7 @@ def read_scores(study: Path) -> dict[str, CellScores]:
     for cell, rows in groupby(read_rows(study), key=lambda row: row.cell):
         by_item: dict[str, list[Scores]] = {}
         for row in rows:
-            scores = Scores(row.score, row.total_tokens, row.input_tokens - row.active_tokens)
+            scores = Scores(row.score, row.total_tokens, row.input_tokens, row.active_tokens)
             by_item.setdefault(row.item_sha256, []).append(scores)
         found[cell] = {item: mean_of(own) for item, own in by_item.items()}
     return found

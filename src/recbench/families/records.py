@@ -217,7 +217,14 @@ class SecondRecords(FirstRecords):
         names = split_names(self.header) if self.header else ()
         reading = Reading(self.sheet, self.encoding, _ENCODING_FIX, column_names=names, as_shown=True)
         answers = AnswerReader(remarks, None if self.checker_file else self.checker, self.separator, self.decimal_mark)
-        reader = version2.QuestionReader(remarks, answers, self._shows_choices, self.answer_form, self.columns)
+        reader = version2.QuestionReader(
+            remarks,
+            answers,
+            self._shows_choices,
+            self.answer_form,
+            self.columns,
+            uses_groups=not self.independent_questions,
+        )
         return reader.read(file.rows(reading))
 
 

@@ -37,13 +37,11 @@ def names_in(protocol: Protocol, entries: Sequence[Entry] = ()) -> Names:
 
 
 def is_same_model(one: KnownModel, other: KnownModel) -> bool:
-    """Each backend has its own digest of the same weights, so between backends the name has to tell."""
+    """Each backend has its own digest of the same weights, and some have none. Then the name has to tell."""
     if one.identity == other.identity:
         return True
-    if one.backend != other.backend:
-        return _plain_name(one.name) == _plain_name(other.name)
-    lacks_a_digest = one.identity == one.name or other.identity == other.name
-    return one.name == other.name and lacks_a_digest
+    digests_tell = one.backend == other.backend and one.identity != one.name and other.identity != other.name
+    return not digests_tell and _plain_name(one.name) == _plain_name(other.name)
 
 
 def with_aliases(entry: Entry, names: Names) -> Entry:
@@ -75,4 +73,5 @@ def _own_identity(identity: str, entry: Entry, names: Names) -> str:
 
 def _plain_name(name: str) -> str:
     """`ibm-granite/granite-4.0-350m` and `granite4:350m` have the same."""
-    return re.sub(r"[\W_]", "", _PACKAGING.sub("", name.casefold().rpartition("/")[2])) or name
+    bare = _PACKAGING.sub("", name.casefold().rpartition("/")[2]).removeprefix("meta-")
+    return "".join(re.findall(r"\d\.\d|[^\W_]", bare)) or name

@@ -119,7 +119,7 @@ class Regression(Settings):
     baseline: UserPath | None = None
     """A saved study. Exit 3 when a cell scores lower than there, stops compressing, or cannot be paired with it."""
     against_raw: bool = False
-    """Exit 3 when a system scores lower than `raw` in this study, or a compressor compresses nothing."""
+    """Exit 3 when a system scores lower than `raw` in this study, or a compressor hardly compresses."""
     margin: float = Field(default=0.0, ge=0, le=1)
     """The loss that `baseline` and `against_raw` tolerate: 0.05 is five points."""
     max_token_growth: NonNegativeFloat | None = None
@@ -128,6 +128,11 @@ class Regression(Settings):
     """Exit 3 when a system uses more than this share of the tokens of `raw` in this study."""
     min_accuracy: float | None = Field(default=None, ge=0, le=1)
     """Exit 3 when a cell's accuracy is below this."""
+
+    @property
+    def is_on(self) -> bool:
+        bounds = (self.baseline, self.max_token_ratio, self.min_accuracy)
+        return self.gates or self.against_raw or any(each is not None for each in bounds)
 
 
 class Gates(Settings):

@@ -44,6 +44,10 @@ class ModelPin(Pin):
     def name(self) -> str:
         return str(self.settings.get("name"))
 
+    @property
+    def is_priced(self) -> bool:
+        return any(self.settings.get(key) for key in PRICES)
+
     @cached_property
     def settings_sha256(self) -> str:
         """Covers what shapes a reply. Prices and patience do not."""

@@ -52,7 +52,19 @@ class FourthWording(ThirdWording):
             return f"{start} scored higher than {second}: {figures}."
         return (
             f"{start} was no worse than {second} within a margin of {result.margin * 100:g} points{_saving(result)}. "
-            f"It scored {figures}.{_money(result)}"
+            f"It scored {figures}.{self._money(result, [*subject, *other])}"
+        )
+
+    def _money(self, result: Comparison, cells: Sequence[Cell]) -> str:
+        if not (result.a_cost and result.b_cost):
+            return ""
+        pins = [self.protocol.models[label] for cell in cells for label in self.protocol.models_of(cell)]
+        if free := list(dict.fromkeys(pin.name for pin in pins if not pin.is_priced)):
+            return f" The money is not compared, since no price is set for {', '.join(free)}."
+        change = result.a_cost / result.b_cost - 1
+        return (
+            f" At the configured prices these items cost {result.a_cost:.4g} against {result.b_cost:.4g}, "
+            f"which is {abs(change):.1%} {'more' if change > 0 else 'less'}."
         )
 
     def _sample(self, result: Comparison, cells: Sequence[Cell]) -> str:
@@ -117,16 +129,6 @@ def _saving(result: Comparison) -> str:
         return f"{text} (the groups vary too much for an interval)"
     least, most = (1 - high, 1 - low) if ratio <= 1 else (low - 1, high - 1)
     return f"{text} (approximate {result.confidence * 100:g}% interval {least:z.1%} to {most:z.1%})"
-
-
-def _money(result: Comparison) -> str:
-    if not (result.a_cost and result.b_cost):
-        return ""
-    change = result.a_cost / result.b_cost - 1
-    return (
-        f" At the configured prices these items cost {result.a_cost:.4g} against {result.b_cost:.4g}, "
-        f"which is {abs(change):.1%} {'more' if change > 0 else 'less'}."
-    )
 
 
 VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording, "3": ThirdWording, "4": FourthWording}

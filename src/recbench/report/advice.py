@@ -51,6 +51,8 @@ def _checker_warning(study: Study, folder: Path) -> str | None:
         return None
     if not any(_checker(study, suspects[cell]) in _WHOLE_REPLY_CHECKERS for cell in counts):
         fix = "prompt=answer_only or prompt=step_by_step asks for an answer that stands apart."
+    elif all(_checker(study, suspects[cell]) == "f1" for cell in counts):
+        fix = "f1 gives them partial credit. For full credit, try family.checker=contains."
     elif are_numbers:
         fix = "If a sentence may hold it, try family.checker=number or family.checker=contains."
     else:

@@ -2,7 +2,7 @@
 
 from recbench.core.item import Phase
 from recbench.formats.study import Comparison, Study
-from recbench.stats.sizing import MAX_ITEMS, Rates, Test, groups_needed
+from recbench.stats.sizing import MAX_ITEMS, Rates, Test, round_size
 
 _MOST_LINES = 10
 _POWER = 0.8
@@ -18,13 +18,18 @@ def outlook_lines(study: Study) -> list[str]:
 
 
 def _ruled_out(result: Comparison) -> str:
-    start = f"{result.a} against {result.b}: the data rule out, at {result.confidence * 100:g}%, that {result.a} is"
-    low, high = f"{abs(result.low) * 100:.1f} points", f"{abs(result.high) * 100:.1f} points"
+    low, high = f"{abs(result.low) * 100:.1f}", f"{abs(result.high) * 100:.1f}"
     if result.high < 0:
-        return f"{start} less than {high} or more than {low} worse."
-    if result.low > 0:
-        return f"{start} less than {low} or more than {high} better."
-    return f"{start} more than {low} worse or more than {high} better."
+        excluded = f"all but a loss of {high} to {low} points for {result.a}"
+    elif result.low > 0:
+        excluded = f"all but a lead of {low} to {high} points for {result.a}"
+    else:
+        excluded = f"that {result.a} is more than {low} points worse or more than {high} points better"
+    is_enough_alone = result.low >= -result.margin if result.margin else result.low > 0 or result.high < 0
+    remark = (
+        " That does not allow for other comparisons and earlier holdouts, as a claim must." if is_enough_alone else ""
+    )
+    return f"{result.a} against {result.b}: the data rule out, at {result.confidence * 100:g}%, {excluded}.{remark}"
 
 
 def _what_would_settle_it(study: Study, result: Comparison) -> str:
@@ -38,10 +43,9 @@ def _what_would_settle_it(study: Study, result: Comparison) -> str:
     threshold = result.threshold / 2 if is_holdout else result.threshold  # the ledger halves it for the next one
     lead = abs(result.difference) if result.margin is None else result.difference
     test = Test(result.method, result.margin, threshold / len(study.comparisons))
-    needed = groups_needed(Rates.with_moments(lead, result.mean_square or 0.0), test, _POWER, roughly=True)
     groups, unit = result.groups or 0, "items" if result.groups == result.n else "groups"
+    needed = round_size(Rates.with_moments(lead, result.mean_square or 0.0), test, _POWER, at_least=groups + 1)
     if needed is None:
         return f"At these rates, more than {MAX_ITEMS} {unit} would be needed to settle it."
-    needed = max(int(float(f"{needed:.2g}")), groups + 1)
     where = "a new holdout of about" if is_holdout else "about"
     return f"If these rates hold, {where} {needed} {unit} ({needed - groups} more than here) would settle it."

@@ -1,6 +1,7 @@
 """The test and the interval of one comparison, from each group's mean difference of a minus b."""
 
 import math
+from itertools import count, takewhile
 
 from recbench.formats.study import Method
 from recbench.stats import betting, mcnemar, tango, unconditional
@@ -38,12 +39,17 @@ def interval(differences: Differences, method: Method, margin: float | None, con
     if margin is None:
         return low, high
     # Tango's interval is approximate. Where it and the exact test disagree about the margin, the test decides.
-    is_ruled_out = p_value(differences, method, margin) <= (1 - confidence) / 2
-    return (max(low, -margin) if is_ruled_out else min(low, -margin)), high
+    alpha = (1 - confidence) / 2
+    if p_value(differences, method, margin) <= alpha:
+        return max(low, -margin), high
+    if low < -margin:
+        return low, high
+    wider = takewhile(lambda each: each < 1, (margin + step / 1000 for step in count(1)))
+    return -next((each for each in wider if p_value(differences, method, each) <= alpha), 1.0), high
 
 
 def mean(differences: Differences, power: int = 1) -> float:
-    return math.fsum(each**power * count for each, count in differences.items()) / sum(differences.values())
+    return math.fsum(each**power * groups for each, groups in differences.items()) / sum(differences.values())
 
 
 def _counts(differences: Differences) -> tuple[int, int, int]:

@@ -38,6 +38,10 @@ class Rates(NamedTuple):
         return cls(max(mean, 0) / step, max(-mean, 0) / step, step)
 
 
+def as_text(size: int | None) -> str:
+    return f"more than {MAX_ITEMS}" if size is None else str(size)
+
+
 def is_exact(n: int, test: Test) -> bool:
     """Whether `power_of` is."""
     return test.method == "mcnemar" or (test.method == "unconditional" and n <= _MOST_FOR_EXACT_MARGIN)
@@ -52,13 +56,21 @@ def power_of(n: int, rates: Rates, test: Test) -> float:
     return unconditional.power(n, rates.wins, rates.losses, test.margin, test.alpha / 2)
 
 
-def groups_needed(rates: Rates, test: Test, power: float, *, roughly: bool = False) -> int | None:
+def groups_needed(rates: Rates, test: Test, power: float) -> int | None:
     """The fewest that reach `power`. None if more than `MAX_ITEMS` would not."""
+    return _fewest(lambda n: _reaches(n, rates, test, power))
 
-    def enough(n: int) -> bool:
-        return _roughly_reaches(n, rates, test, power) if roughly else _reaches(n, rates, test, power)
 
-    return _fewest(enough)
+def round_size(rates: Rates, test: Test, power: float, *, at_least: int) -> int | None:
+    """A size of two significant digits that reaches `power`. It is found faster than the fewest."""
+    n = max(_fewest(lambda n: _roughly_reaches(n, rates, test, power)) or MAX_ITEMS + 1, at_least)
+    while n <= MAX_ITEMS:
+        step: int = 10 ** max(len(str(n)) - 2, 0)
+        n = math.ceil(n / step) * step
+        if _reaches(n, rates, test, power):
+            return n
+        n += step
+    return None
 
 
 def smallest_effect(n: int, against: float, test: Test, power: float) -> float | None:
@@ -69,8 +81,8 @@ def smallest_effect(n: int, against: float, test: Test, power: float) -> float |
 
 
 @lru_cache(maxsize=64)
-def fewest_groups(test: Test) -> int:
-    """If one side wins them all or, with a margin, if all tie."""
+def fewest_groups(test: Test) -> int | None:
+    """If one side wins them all or, with a margin, if all tie. None if that is more than `MAX_ITEMS`."""
     difference = 1.0 if test.margin is None else 0.0
 
     def enough(n: int) -> bool:
@@ -78,7 +90,7 @@ def fewest_groups(test: Test) -> int:
             return (1 - test.margin) ** n <= test.alpha / 2
         return paired.as_two_sided(paired.p_value({difference: n}, test.method, test.margin), test.margin) <= test.alpha
 
-    return _fewest(enough) or MAX_ITEMS + 1
+    return _fewest(enough)
 
 
 def _fewest(enough: Callable[[int], bool]) -> int | None:

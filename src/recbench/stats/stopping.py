@@ -6,8 +6,8 @@ from recbench.stats.betting import Wealth
 class StoppingRule:
     def __init__(self, margin: float | None, planned_groups: int, threshold: float, comparisons: int) -> None:
         self._margin, self.groups_left = margin, planned_groups
-        # Holm's correction asks at most the first of a one-sided p, and at least the second.
-        self._enough, self._needed = threshold / 2 / comparisons, threshold / 2
+        # One-sided. Where Holm's correction sets the bar between these two depends on the other comparisons.
+        self._strictest_p, self._mildest_p = threshold / 2 / comparisons, threshold / 2
         self._for_a, self._for_b = Wealth(-(margin or 0.0)), Wealth(margin or 0.0)
 
     def add(self, lead_of_a: float, lead_of_b: float) -> None:
@@ -23,7 +23,7 @@ class StoppingRule:
     @property
     def is_over(self) -> bool:
         """It is decided for one side, or no claim is left even if all the remaining groups were won."""
-        if not self.groups_left or min(self._for_a.p_value(), self._for_b.p_value()) <= self._enough:
+        if not self.groups_left or min(self._for_a.p_value(), self._for_b.p_value()) <= self._strictest_p:
             return True
         claimants = [self._for_a, self._for_b] if self._margin is None else [self._for_a]
-        return all(wealth.p_value(further_wins=self.groups_left) > self._needed for wealth in claimants)
+        return all(wealth.p_value(further_wins=self.groups_left) > self._mildest_p for wealth in claimants)

@@ -52,8 +52,8 @@ class Recomputed:
         confidence = 0.95 if self._study.is_before_fourth_format else min(0.95, 1 - self._protocol.policy.threshold)
         leads = [each.lead() for each in groups]
         p, (low, high) = self._p(leads), self._interval(leads, confidence)
-        if self._method == "unconditional" and pairing.margin:  # the interval follows the exact test at the margin
-            low = max(low, -pairing.margin) if 2 * p <= 1 - confidence else min(low, -pairing.margin)
+        if self._method == "unconditional" and pairing.margin:
+            low = _following_the_exact_test(low, leads, pairing.margin, confidence)
         a_tokens, b_tokens = (
             [sum(x.tokens for x in each.a) for each in groups],
             [sum(x.tokens for x in each.b) for each in groups],
@@ -141,6 +141,19 @@ class Recomputed:
         mostly_runs_out = sum(each.sums["misses_at_limit"] for each in others) > sum(each.n for each in others) / 2
         leads = [each.lead(_if_longer if mostly_runs_out else _if_answered, of_b=not a_claims) for each in self._groups]
         return self._p(leads) if self._pairing.margin or _mean(leads) > 0 else 1.0
+
+
+def _following_the_exact_test(low: float, leads: list[float], margin: float, confidence: float) -> float:
+    """Tango's lower end, unless it is on the wrong side of the margin."""
+    for step in range(1000):
+        tried = margin + step / 1000
+        if tried >= 1:
+            break
+        if 2 * exact_p(leads.count(1), leads.count(-1), max(len(leads), 1), tried) <= 1 - confidence:
+            return -tried if step else max(low, -margin)
+        if low < -margin:
+            return low
+    return -1.0
 
 
 def _if_answered(outcome: Outcome) -> float:

@@ -26,6 +26,11 @@ class Findings:
     def intact(self) -> bool:
         return not self.failure_count and not self.missing_code
 
+    @property
+    def pointer(self) -> str:
+        """For a command that refuses a study with failures."""
+        return f"`recbench verify` lists the failures. The first is in {self.failures[0].rstrip('.')}."
+
     def __bool__(self) -> bool:
         return self.intact
 

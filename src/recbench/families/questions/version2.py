@@ -36,6 +36,7 @@ class QuestionReader:
     shows_choices: bool
     form: AnswerForm | None
     mapped: Collection[Role]
+    uses_groups: bool
 
     def read(self, rows: Iterable[tuple[TableRow, dict[Role, Any]]]) -> Iterator[Question]:
         questions = (question for row, cells in rows if (question := self._question(row, cells)))
@@ -43,7 +44,7 @@ class QuestionReader:
         for question in self._with_options(list(questions)) if self.shows_choices else questions:
             has_group_column = has_group_column or "group" in question.cells
             yield question
-        if has_group_column and "group" not in self.mapped:
+        if has_group_column and self.uses_groups and "group" not in self.mapped:
             note(
                 f"Notice: the column group of {self.remarks.file} is taken to name each item's document. "
                 "If it means something else, rename it."
