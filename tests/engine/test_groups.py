@@ -121,3 +121,11 @@ def test_seeds_and_repeats_that_cannot_do_what_they_seem_to_say_so(server):
     command = [*server.model(), *own_items("a,q,x")]
     assert "pass repeats=3" in run(*command, "seed=1,2,3", "model.temperature=1").err
     assert "model.temperature is 0" in run(*command, "repeats=2").err
+
+
+def test_spellings_of_one_group_are_one_group(server):
+    names = ["Café 1", "cafe\u0301  1", "ＣＡＦÉ 1.", "Café 2"]
+    items = own_items(*(f"c{at},q,x,{name}" for at, name in enumerate(names)), header="context,question,answer,group")
+    outcome = run(*server.model(), *items)
+    assert [row["group"] for row in outcome.rows] == ["Café 1", "Café 1", "Café 1", "Café 2"]
+    assert "2 rows with another spelling" in outcome.err

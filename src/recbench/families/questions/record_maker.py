@@ -1,5 +1,6 @@
 """Checks a file's questions, and gives those of one phase as the records that a study keeps."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,7 @@ class RecordMaker:
         places: dict[str, str] = {}
         unused: dict[str, None] = {}
         dependence = Dependence(self.file.path)
-        for number, question in enumerate(questions, 1):
+        for number, question in enumerate(self._with_one_spelling(questions), 1):
             row, record = question.row, self._record(question, number)
             if "id" in question.cells:
                 if record["id"] in places:
@@ -62,6 +63,17 @@ class RecordMaker:
         dependence.note_duplicates()
         if self.keeps_groups_whole:
             dependence.note_divided_groups()
+
+    def _with_one_spelling(self, questions: Iterable[Question]) -> Iterator[Question]:
+        """Of each group's name, since two spellings would count one document twice."""
+        spellings: dict[str, str] = {}
+        for question in questions:
+            first = spellings.setdefault(_folded(question.group), question.group)
+            if first == question.group or not self.keeps_groups_whole:
+                yield question
+            else:
+                self.remarks.warn(question.row, "another spelling of an earlier row's group", "They join that group.")
+                yield question._replace(group=first)
 
     def _record(self, question: Question, number: int) -> dict[str, Any]:
         item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
@@ -108,7 +120,11 @@ class RecordMaker:
         return _SPLITS[name]
 
     def _what_is_set_aside(self, question: Question) -> object:
-        if self.keeps_groups_whole and (group := question.group or document_name(question.context)):
+        if self.keeps_groups_whole and (group := _folded(question.group) or document_name(question.context)):
             return group
         # The cells as they are written, so that such a row is on the same side in every version.
         return [as_text(question.cells.get("context")), as_text(question.cells["question"]).strip()]
+
+
+def _folded(group: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", group).casefold().split()).rstrip(".") or group
