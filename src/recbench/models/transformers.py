@@ -17,6 +17,7 @@ from recbench.core.settings import Local
 from recbench.core.tool_calls import with_checked_calls
 from recbench.models.base import Backend, Compute, Weights, says_the_same
 from recbench.models.local.hub_model import HubModel
+from recbench.models.local.memory import refuse_if_out_of_memory
 from recbench.process import undo_later
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class Transformers(HubModel):
 
         device = best_device() if self.device == "auto" else self.device
         try:
-            torch.empty(1, device=device)
+            with refuse_if_out_of_memory("starting"):
+                torch.empty(1, device=device)
         except (RuntimeError, AssertionError):
             raise UsageError(f"This machine has no device {device!r}.", "Pass model.device=auto.") from None
         dtype = best_dtype(device) if self.dtype == "auto" else self.dtype
@@ -77,13 +79,16 @@ class Transformers(HubModel):
         if self.tuned and compute.engine != "tuned":
             note(f"The tuned path does not know the architecture of {self.name}; falling back to generate.")
         backend = Batcher if compute.engine == "tuned" else PlainGenerate
-        return backend(self._load(compute.dtype, compute.device), self, self.batch_tokens)
+        with refuse_if_out_of_memory(f"loading {self.name} in {compute.dtype}"):
+            return backend(self._load(compute.dtype, compute.device), self, self.batch_tokens)
 
     def replay(self, weights: Weights, calls: Sequence[tuple[Request, Reply]], dtype: str) -> list[str | None]:
         device = self.compute().device
-        checkpoint = self._load("float32" if self.dtype == "auto" else self.dtype, device)
+        replay_dtype = "float32" if self.dtype == "auto" else self.dtype
         tolerance = max(NEAR_TIE.get(dtype, NEAR_TIE["float32"]), NEAR_TIE.get(self.dtype, 0))
-        return [self._disagreement(checkpoint, request, reply, tolerance) for request, reply in calls]
+        with refuse_if_out_of_memory(f"replaying {self.name} in {replay_dtype}"):
+            checkpoint = self._load(replay_dtype, device)
+            return [self._disagreement(checkpoint, request, reply, tolerance) for request, reply in calls]
 
     def _load(self, dtype: str, device: str) -> "Checkpoint":
         import torch

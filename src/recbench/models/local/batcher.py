@@ -14,6 +14,7 @@ from recbench.core.messages import Reply, Request
 from recbench.models.base import failed
 from recbench.models.local.checkpoint import Checkpoint
 from recbench.models.local.hub_model import HubModel
+from recbench.models.local.memory import stop_if_out_of_memory
 from recbench.models.local.network import Network, Piece
 
 _KEPT_BYTES = 400 * 2**20
@@ -48,7 +49,8 @@ class Batcher:
         if isinstance(tokens, Reply):
             self._replies.append((ticket, tokens))
             return
-        cache = self._network.new_cache(len(tokens) + self._model.max_new_tokens)
+        with stop_if_out_of_memory():
+            cache = self._network.new_cache(len(tokens) + self._model.max_new_tokens)
         sequence = _Sequence(ticket, request, tokens, len(tokens), cache)
         self._borrow_prefix(sequence)  # now, before the first call of a retry is forgotten
         self._waiting.append(sequence)
@@ -94,7 +96,8 @@ class Batcher:
             Piece(each.tokens[each.cached :] + each.guess, each.cached, each.cache, 1 + len(each.guess))
             for each in self._running
         ]
-        results = self._network.next_tokens(pieces)
+        with stop_if_out_of_memory():
+            results = self._network.next_tokens(pieces)
         per_token = (time.perf_counter() - started) / sum(len(piece.tokens) for piece in pieces)
         for sequence, piece, tokens in zip(list(self._running), pieces, results, strict=True):
             sequence.spent_s += per_token * len(piece.tokens)

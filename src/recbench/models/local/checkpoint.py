@@ -10,6 +10,7 @@ from recbench.core.errors import UsageError
 from recbench.core.messages import Reply, Request, Stop
 from recbench.models.chat_template import quiet_transformers
 from recbench.models.local.hub_model import HubModel
+from recbench.models.local.memory import is_out_of_memory
 from recbench.models.local.weights import adapter_error
 
 
@@ -24,6 +25,8 @@ def load_network(folder: Path, dtype: str, device: str) -> Any:
             )
         network.to(device).eval()
     except Exception as error:  # each architecture fails in its own way
+        if is_out_of_memory(error):
+            raise  # no fault of the weights; the caller explains it
         reason = str(error).strip().splitlines()[0][:300]
         raise UsageError(
             f"The weights in {folder} could not be loaded on {device}: {reason}",

@@ -9,6 +9,7 @@ from recbench.models.base import failed
 from recbench.models.chat_template import quiet_transformers
 from recbench.models.local.checkpoint import Checkpoint
 from recbench.models.local.hub_model import HubModel
+from recbench.models.local.memory import stop_if_out_of_memory
 
 
 class PlainGenerate:
@@ -34,9 +35,9 @@ class PlainGenerate:
         length = next(iter(lengths.values()))
         tickets = [ticket for ticket, own in lengths.items() if own == length][: max(1, self._batch_tokens // length)]
         requests, prompts = zip(*map(self._waiting.pop, tickets), strict=True)
-        ids = torch.tensor(prompts, device=self._checkpoint.model.device)
         started = time.perf_counter()
-        with quiet_transformers():
+        with quiet_transformers(), stop_if_out_of_memory():
+            ids = torch.tensor(prompts, device=self._checkpoint.model.device)
             output = self._checkpoint.model.generate(
                 ids,
                 attention_mask=torch.ones_like(ids),
