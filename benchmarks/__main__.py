@@ -16,6 +16,7 @@ PARTS = {
     "scale": commands.scale,
     "startup": commands.startup,
     "bfloat16": model_calls.bfloat16,
+    "gpu": model_calls.gpu,
     "gsm8k": gsm8k.against_lm_eval,
 }
 
@@ -25,7 +26,8 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="interleaved runs of each contender (3)")
     parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
-    parser.add_argument("--dtype", default="auto", help="of the holdout and families parts (auto)")
+    parser.add_argument("--dtype", default="auto", help="of the holdout, families and gpu parts (auto)")
+    parser.add_argument("--weights", type=Path, help="a model's folder for the gpu part (default: granite-4.0-350m)")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
     parser.add_argument("--gsm8k", type=Path, help="GSM8K's test.jsonl, for the part of that name")
     options = parser.parse_args()

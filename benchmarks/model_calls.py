@@ -15,6 +15,7 @@ from recbench.formats.reading import read_rows, read_study
 from recbench.models.transformers import Transformers
 
 CHILD = Path(__file__).with_name("children") / "reader.py"
+BATCHED = CHILD.with_name("batched_generate.py")
 NINE = "family=arithmetic,unit_conversion,logic,planning,memory,extraction,code_symbol,data_statistics,research"
 KEPT = Path(__file__).parents[1] / ".tools" / "workloads"
 
@@ -38,6 +39,28 @@ def families(folder: Path, options: argparse.Namespace) -> bool:
     return verdict("against lm-eval at its best", min(times.values()) / ours, 1.3)
 
 
+def gpu(folder: Path, options: argparse.Namespace) -> bool:
+    """Default settings, on short and on long prompts."""
+    code = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
+    card = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+    if not card:
+        print("\nThe part gpu needs a CUDA device, and is skipped.")
+        return True
+    workloads = {
+        "Short prompts": ([NINE.removesuffix(",research"), "family.n=8", "model.max_new_tokens=48"], (32, 64)),
+        "Long prompts": (["family=recovery", "family.n=32"], (8, 32)),
+    }
+    met = []
+    for title, (overrides, batch_sizes) in workloads.items():
+        work = _workload(folder, *overrides, f"model.dtype={options.dtype}", weights=options.weights)
+        times = _race(f"{title} on {card}", work, batch_sizes, options.runs, plain=True, on_gpu=True)
+        for rival in ("lm-eval", "generate"):
+            best = min(seconds for name, seconds in times.items() if name.startswith(rival))
+            met.append(verdict(f"against {rival} at its best", best / times["recbench"], 1))
+        subprocess.run([sys.executable, CHILD.with_name("gpu_profile.py"), work], check=True)
+    return all(met)
+
+
 def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
     """There is no target: rounding differs with the order of sums, and this says how often that shows."""
     print("\nReplies in bfloat16 that differ, on the nine families:")
@@ -55,7 +78,7 @@ def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
 def _replies(path: Path, kind: str, dtype: str) -> list[str]:
     path.write_text(json.dumps(json.loads(path.read_text()) | {"dtype": dtype}))
     with ExitStack() as stack:
-        return list(_ask(_start(stack, Path(sys.executable), kind, path))["replies"])
+        return list(_ask(_start(stack, Path(sys.executable), CHILD, kind, path))["replies"])
 
 
 def _differing(ours: list[str], theirs: list[str]) -> int:
@@ -67,14 +90,16 @@ def _nine(folder: Path, options: argparse.Namespace, *more: str) -> Path:
     return _workload(folder, NINE, "model.max_new_tokens=48", *feed, *more)
 
 
-def _workload(folder: Path, *overrides: str) -> Path:
+def _workload(folder: Path, *overrides: str, weights: Path | None = None) -> Path:
     """Runs a real development study, to learn which calls it makes. Only this step may use the reply cache."""
     command = [sys.executable, "-m", "recbench", *overrides, f"paths.root={KEPT}", "tracking.enabled=false"]
+    if weights:
+        command.append(f"model.name={weights.absolute()}")
     path = Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
     study, rows = read_study(path), sorted(read_rows(path), key=lambda row: row.item_id[-3:])
     [pin], [runtime] = study.protocol.models.values(), study.environment.runtimes
     work = {
-        "folder": str(Transformers.parse(pin.settings).folder()),
+        "folder": str(weights or Transformers.parse(pin.settings).folder()),
         "dtype": runtime.dtype,
         "device": runtime.device,
         "max_new_tokens": pin.settings["max_new_tokens"],
@@ -85,13 +110,16 @@ def _workload(folder: Path, *overrides: str) -> Path:
     return folder / "work.json"
 
 
-def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, plain: bool = False) -> dict[str, float]:
+def _race(
+    title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, plain: bool = False, on_gpu: bool = False
+) -> dict[str, float]:
     work, own = json.loads(path.read_text()), Path(sys.executable)
-    contenders = {"recbench": (own, "recbench")}
+    contenders = {"recbench": (own, CHILD, "recbench")}
     contenders |= {
-        f"lm-eval, batch {size}{' (default)' * (size == 1)}": (peer("python"), str(size)) for size in batch_sizes
+        f"lm-eval, batch {size}{' (default)' * (size == 1)}": (peer("python"), CHILD, str(size)) for size in batch_sizes
     }
-    contenders |= {"generate loop": (own, "plain")} if plain else {}
+    contenders |= {"generate loop": (own, CHILD, "plain")} if plain else {}
+    contenders |= {f"generate, batch {size}": (own, BATCHED, str(size)) for size in batch_sizes} if on_gpu else {}
     timings, replies = {name: Timings() for name in contenders}, {}
     # Not in this process: a child's peak memory starts at its parent's, and torch would raise that floor.
     rate = float(subprocess.check_output([own, CHILD.with_name("product_rate.py"), work["dtype"], work["device"]]))
@@ -99,7 +127,7 @@ def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, pl
         children = {name: _start(stack, *contender, path) for name, contender in contenders.items()}
         for run in range(runs):
             for name, child in children.items():
-                if run == 0 or _could_matter(name, timings):
+                if run == 0 or _could_matter(name, timings, on_gpu):
                     result = _ask(child)
                     timings[name].seconds.append(result["seconds"])
                     timings[name].peak_mb, replies[name] = result["peak_mb"], result["replies"]
@@ -113,17 +141,19 @@ def _race(title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, pl
     return {name: timing.median for name, timing in timings.items()}
 
 
-def _could_matter(name: str, timings: dict[str, Timings]) -> bool:
+def _could_matter(name: str, timings: dict[str, Timings], on_gpu: bool) -> bool:
     """A batch size that is far behind is not lm-eval's best, so it runs only once."""
+    if on_gpu:  # a first run also prepares kernels, so it cannot rank the batch sizes
+        return name != "generate loop"
     best = min(timing.median for other, timing in timings.items() if other.startswith("lm-eval"))
     return not name.startswith("lm-eval") or "default" in name or timings[name].median < 1.15 * best
 
 
-def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess.Popen[str]":
+def _start(stack: ExitStack, python: Path, script: Path, kind: str, work: Path) -> "subprocess.Popen[str]":
     pipe = subprocess.PIPE
     log = stack.enter_context(work.with_suffix(".log").open("a"))
     child = subprocess.Popen(
-        [python, CHILD, kind, work], stdin=pipe, stdout=pipe, stderr=log, text=True, env=os.environ | ENVIRONMENT
+        [python, script, kind, work], stdin=pipe, stdout=pipe, stderr=log, text=True, env=os.environ | ENVIRONMENT
     )
     stack.enter_context(child)
     if not (child.stdout and child.stdout.readline()):
