@@ -98,6 +98,9 @@ class Transformers(HubModel):
         if self.threads:
             undo_later(partial(torch.set_num_threads, torch.get_num_threads()))
             torch.set_num_threads(self.threads)
+        # cuDNN's attention builds a plan for each new length, and every token of a reply makes a new length.
+        undo_later(partial(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled()))
+        torch.backends.cuda.enable_cudnn_sdp(False)
         note(f"Loading {self.name} ({dtype} on {device}).")
         return Checkpoint(self, dtype, device)
 
