@@ -53,7 +53,7 @@ def gpu(folder: Path, options: argparse.Namespace) -> bool:
     met = []
     for title, (overrides, batch_sizes) in workloads.items():
         work = _workload(folder, *overrides, f"model.dtype={options.dtype}", weights=options.weights)
-        times = _race(f"{title} on {card}", work, batch_sizes, options.runs, plain=True, on_gpu=True)
+        times = _race(f"{title} on {card}", work, batch_sizes, options.runs, on_gpu=True)
         for rival in ("lm-eval", "generate"):
             best = min(seconds for name, seconds in times.items() if name.startswith(rival))
             met.append(verdict(f"against {rival} at its best", best / times["recbench"], 1))
@@ -144,7 +144,7 @@ def _race(
 def _could_matter(name: str, timings: dict[str, Timings], on_gpu: bool) -> bool:
     """A batch size that is far behind is not lm-eval's best, so it runs only once."""
     if on_gpu:  # a first run also prepares kernels, so it cannot rank the batch sizes
-        return name != "generate loop"
+        return True
     best = min(timing.median for other, timing in timings.items() if other.startswith("lm-eval"))
     return not name.startswith("lm-eval") or "default" in name or timings[name].median < 1.15 * best
 

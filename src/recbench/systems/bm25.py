@@ -1,14 +1,18 @@
 """A baseline: the chunks that BM25 ranks first, with retrieval from the dropped ones."""
 
+import importlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
+from types import ModuleType
 from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
 from recbench.formats.config import Budget
 from recbench.formats.rows import Excerpt
+from recbench.process import environment
 from recbench.systems.base import Identity, Trace
 from recbench.systems.compressing import Compressed, Compressing, Step, without_calls
 from recbench.tokens import count_tokens
@@ -54,14 +58,19 @@ def _within(order: Sequence[int], chunks: Sequence[str], cap: int) -> Iterator[i
 
 
 def _scores(chunks: Sequence[str], question: str) -> list[float]:
-    import bm25s
-
     documents, terms = [_terms(chunk) for chunk in chunks], _terms(question)
     if not set(terms) & {term for document in documents for term in document}:
         return [0.0] * len(chunks)
-    index = bm25s.BM25()
+    index = _bm25s().BM25()
     index.index(documents, show_progress=False)
     return [float(score) for score in index.get_scores(terms)]
+
+
+@cache
+def _bm25s() -> ModuleType:
+    """Its import starts JAX where that is installed, which would reserve three quarters of the model's GPU."""
+    with environment(XLA_PYTHON_CLIENT_PREALLOCATE="false"):
+        return importlib.import_module("bm25s")
 
 
 def _terms(text: str) -> list[str]:
