@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, runtime_checkable
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -28,6 +28,8 @@ class Compute:
     dtype: str
     device: str
     engine: str
+    in_flight: int = 8
+    """The calls to keep under way, unless `run.in_flight` is set."""
 
 
 class Backend(Protocol):
@@ -39,6 +41,14 @@ class Backend(Protocol):
         """Blocks until at least one submitted request has its reply or its error."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Wakeable(Protocol):
+    """A backend whose `collect` can be cut short."""
+
+    def wake(self) -> None:
+        """From any thread. The present or the next `collect` returns soon, perhaps with nothing."""
 
 
 class Model(Component):

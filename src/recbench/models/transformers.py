@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -16,6 +16,7 @@ from recbench.core.messages import Reply, Request
 from recbench.core.settings import Local
 from recbench.core.tool_calls import with_checked_calls
 from recbench.models.base import Backend, Compute, Weights, says_the_same
+from recbench.models.local.architectures import fastest_engine
 from recbench.models.local.hub_model import HubModel
 from recbench.models.local.memory import refuse_if_out_of_memory
 from recbench.process import undo_later
@@ -28,6 +29,16 @@ NEAR_TIE = {"float32": 0.02, "float16": 0.25, "bfloat16": 0.75}
 _SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
+class _Defaults(NamedTuple):
+    in_flight: int
+    batch_tokens: int
+    batch_tokens_in_generate: int
+    """Its batch does not refill, so it has to start larger."""
+
+
+_DEFAULTS = {"cuda": _Defaults(128, 16384, 32768), "other": _Defaults(16, 1024, 4096)}
+
+
 class Transformers(HubModel):
     temperature: float | None = Field(default=0.0, ge=0, le=0)
     """This backend is greedy."""
@@ -37,10 +48,10 @@ class Transformers(HubModel):
     """`auto` tries `cuda`, `mps`, then `cpu`."""
     threads: Local[PositiveInt | None] = None
     """CPU threads. Unset, the cores are shared between the cells that run at once."""
-    batch_tokens: Local[PositiveInt] = 1024
-    """The cap on prompt tokens that join the batch in one step. A longer prompt goes alone."""
+    batch_tokens: Local[PositiveInt | None] = None
+    """The cap on prompt tokens that join the batch in one step. A longer prompt goes alone. Unset, by the device."""
     tuned: Local[bool] = True
-    """False runs plain `generate`."""
+    """False runs plain `generate`, without padding."""
 
     @field_validator("dtype", mode="before")
     @classmethod
@@ -50,8 +61,6 @@ class Transformers(HubModel):
     def compute(self) -> Compute:
         import torch
 
-        from recbench.models.local.network import is_supported
-
         device = best_device() if self.device == "auto" else self.device
         try:
             with refuse_if_out_of_memory("starting"):
@@ -59,8 +68,8 @@ class Transformers(HubModel):
         except (RuntimeError, AssertionError):
             raise UsageError(f"This machine has no device {device!r}.", "Pass model.device=auto.") from None
         dtype = best_dtype(device) if self.dtype == "auto" else self.dtype
-        tuned = self.tuned and is_supported(json.loads((self.folder() / "config.json").read_bytes()))
-        return Compute(dtype, device, "tuned" if tuned else "generate")
+        engine = fastest_engine(json.loads((self.folder() / "config.json").read_bytes())) if self.tuned else "generate"
+        return Compute(dtype, device, engine, _DEFAULTS[_kind_of(device)].in_flight)
 
     def require_working(self, trial: Request) -> None:
         super().require_working(trial)
@@ -72,15 +81,25 @@ class Transformers(HubModel):
             checked.touch()
 
     def open(self, weights: Weights) -> Backend:
-        from recbench.models.local.batcher import Batcher
-        from recbench.models.local.fallback import PlainGenerate
-
         compute = self.compute()
-        if self.tuned and compute.engine != "tuned":
-            note(f"The tuned path does not know the architecture of {self.name}; falling back to generate.")
-        backend = Batcher if compute.engine == "tuned" else PlainGenerate
+        if self.tuned and compute.engine == "generate":
+            note(f"recbench cannot pack prompts for the architecture of {self.name}; falling back to generate.")
         with refuse_if_out_of_memory(f"loading {self.name} in {compute.dtype}"):
-            return backend(self._load(compute.dtype, compute.device), self, self.batch_tokens)
+            return self._backend(self._load(compute.dtype, compute.device), compute)
+
+    def _backend(self, checkpoint: "Checkpoint", compute: Compute) -> Backend:
+        from recbench.models.local.batcher import Batcher
+        from recbench.models.local.fallback import PlainGenerate, SplitByLength, ignores_padding
+        from recbench.models.local.packed import PackedNetwork
+        from recbench.models.local.tuned import TunedNetwork
+
+        defaults, switch = _DEFAULTS[_kind_of(compute.device)], checkpoint.rotation_switch
+        plain = partial(PlainGenerate, checkpoint, self, self.batch_tokens or defaults.batch_tokens_in_generate)
+        if compute.engine == "generate":
+            return plain(pads=self.tuned and not switch and ignores_padding(checkpoint))
+        network = TunedNetwork if compute.engine == "tuned" else PackedNetwork
+        batcher = Batcher(checkpoint, self, self.batch_tokens or defaults.batch_tokens, network)
+        return SplitByLength(self, switch, batcher, plain(pads=False)) if switch else batcher
 
     def replay(self, weights: Weights, calls: Sequence[tuple[Request, Reply]], dtype: str) -> list[str | None]:
         device = self.compute().device
@@ -117,6 +136,10 @@ class Transformers(HubModel):
         if (gap := checkpoint.largest_gap(request, tokens)) > tolerance:
             return f"a recorded token is {gap:.2f} below the model's best logit; the tolerance is {tolerance}"
         return None
+
+
+def _kind_of(device: str) -> str:
+    return "cuda" if device.startswith("cuda") else "other"
 
 
 def best_device() -> str:

@@ -61,6 +61,12 @@ class Checkpoint:
             do_sample=False, eos_token_id=self.end_tokens, pad_token_id=self.end_tokens[0]
         )
 
+    @property
+    def rotation_switch(self) -> int | None:
+        """With LongRoPE, as in Phi, the length above which one sequence changes the rotation for its whole batch."""
+        rope = getattr(self.model.config.get_text_config(decoder=True), "rope_parameters", None) or {}
+        return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+
     def has_ended(self, tokens: Sequence[int]) -> bool:
         """Whether a reply ends by itself with the last of its `tokens`."""
         return tokens[-1] in self.end_tokens or self.template.reached_stop(tokens)

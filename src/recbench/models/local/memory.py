@@ -1,9 +1,12 @@
-"""What the user sees when a GPU's memory runs out."""
+"""What happens when a GPU's memory runs out."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from recbench.core.errors import RecbenchError, Stopped, UsageError
+from recbench.console import note
+from recbench.core.errors import Stopped, UsageError
+
+_FIX = "Free some of it, or pass model.device=cpu. model.dtype=bfloat16 needs half as much as float32."
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -11,23 +14,35 @@ def is_out_of_memory(error: Exception) -> bool:
     return "out of memory" in str(error) or "CUBLAS_STATUS_ALLOC_FAILED" in str(error)
 
 
-def refuse_if_out_of_memory(doing: str) -> AbstractContextManager[None]:
-    """For work that no smaller batch would help."""
-    fix = "Free some of it, or pass model.device=cpu. model.dtype=bfloat16 needs half as much as float32."
-    return _on_out_of_memory(UsageError(f"The GPU ran out of memory while {doing}.", fix))
-
-
-def stop_if_out_of_memory() -> AbstractContextManager[None]:
-    """Not an error row, which would count the size of the GPU against the system under test."""
-    fix = "Free some of it, or pass a lower run.in_flight. Recorded calls are kept, and the run resumes from them."
-    return _on_out_of_memory(Stopped("The GPU ran out of memory while computing replies.", fix))
-
-
 @contextmanager
-def _on_out_of_memory(explanation: RecbenchError) -> Iterator[None]:
+def refuse_if_out_of_memory(doing: str) -> Iterator[None]:
+    """For work that no smaller batch would help."""
     try:
         yield
     except RuntimeError as error:
         if is_out_of_memory(error):
-            raise explanation from error
+            raise UsageError(f"The GPU ran out of memory while {doing}.", _FIX) from error
         raise
+
+
+def fits_in_memory(step: Callable[[], None]) -> bool:
+    """Runs `step`. If it does not fit, its tensors are free again when this returns."""
+    try:
+        step()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        return False
+    return True
+
+
+def note_smaller_batch(size: int) -> None:
+    note(f"The GPU ran out of memory, so the batch shrinks to {size}.")
+
+
+def too_large_alone() -> Stopped:
+    """Not an error row, which would count the size of the GPU against the system under test."""
+    return Stopped(
+        "The GPU ran out of memory while computing a single reply.",
+        f"{_FIX} Under the same dtype, the run resumes from its recorded calls.",
+    )
