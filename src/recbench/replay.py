@@ -15,6 +15,7 @@ from recbench.config.shorthands.arguments import split_argument
 from recbench.core.differences import differences
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.item import Item
+from recbench.core.messages import Request
 from recbench.core.record import Record
 from recbench.engine.design import Placement, component_from_pin
 from recbench.engine.pinning import pin_model, pin_system
@@ -105,6 +106,7 @@ def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item
         try:
             request = next(episode)
             while True:
+                assert isinstance(request, Request)
                 models = cell.candidates if request.model is None else (own_models[request.model],)
                 sent = request.in_repeat(row.repeat)
                 call = next((c for c in unused if c.prompt_sha256 == sent.sha256 and c.model in models), None)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Generator
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -173,8 +174,11 @@ class Reply(Record):
         return _sha256_of_structure(self.text, self.reasoning, [c.plain() for c in self.tool_calls], self.tool_error)
 
 
-Episode = Generator[Request, Reply, str]
-"""A system's work on one item. It yields each request, is sent the reply, and returns its answer."""
+Episode = Generator[Request | Future[Any], Reply, str]
+"""A system's work on one item. It yields each request, is sent the reply, and returns its answer.
+
+Only a compressor that the engine has given `Trace.shared` also yields futures. It goes on when they are done.
+"""
 
 
 def _call_parts(calls: tuple[ToolCall, ...]) -> list[str]:

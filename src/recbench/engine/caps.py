@@ -81,8 +81,9 @@ class Caps:
         )
         self._spend(_amount(unreported, self._models[model]))
 
-    def add_reported(self, usage: ReportedUsage) -> None:
-        self._spend(_Amount(usage.prompt_tokens + usage.output_tokens, usage.cost))
+    def add_reported(self, usage: ReportedUsage, counted_before: ReportedUsage) -> None:
+        tokens = usage.prompt_tokens + usage.output_tokens - counted_before.prompt_tokens - counted_before.output_tokens
+        self._spend(_Amount(tokens, usage.cost - counted_before.cost))
         if cap := self._broken_by([]):
             raise Stopped(
                 f"The usage that a system reported has passed {cap}.",

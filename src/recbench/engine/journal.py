@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from recbench.core.hashing import sha256_json
 from recbench.core.messages import Attempt, Reply
 from recbench.core.secrets.placeholders import possible_settings_in
+from recbench.engine.reply_cache import ReplyCache, index_of
 from recbench.engine.workspace import Workspace
 from recbench.files import replacing, sync_folder
 from recbench.formats.journal import journal_line, reply_of, sealed_line, whole_records
@@ -32,7 +33,7 @@ class _Place(NamedTuple):
     path: Path
     offset: int
     is_taken: bool
-    """A row of this run has it already, or it is another study's."""
+    """A row of this run has it already."""
     is_of_this_run: bool = False
 
 
@@ -48,11 +49,12 @@ class Journal:
         self._file: IO[bytes] | None = None
         self._places: dict[bytes, _Place] = {}
         self._failures: dict[str, tuple[Attempt, ...]] = {}
+        self._cache: ReplyCache | None = None
         # Without a digest, a name may mean other weights tomorrow.
         # A setting that was taken for a credential is not in the pin, and may have changed.
-        if cache and pin.digest and not possible_settings_in(pin.settings):
-            self._index(cache / subfolder, in_cache=True)
-        self._index(folder / subfolder, in_cache=False)
+        if cache and pin.digest and not possible_settings_in(pin.settings) and (cache / subfolder).exists():
+            self._cache = ReplyCache(cache / subfolder)
+        self._index(folder / subfolder)
 
     @property
     def has_replies(self) -> bool:
@@ -67,7 +69,8 @@ class Journal:
         key = _short(prompt_sha256)
         place = self._places.get(key)
         if place is None:
-            return None
+            cached = self._cached(prompt_sha256)
+            return (cached, True) if cached else None
         with place.path.open("rb") as file:
             file.seek(place.offset)
             record = json.loads(file.readline())
@@ -108,19 +111,24 @@ class Journal:
             self._file.close()
             self._file = None
 
-    def _index(self, folder: Path, *, in_cache: bool) -> None:
+    def _cached(self, prompt_sha256: str) -> Reply | None:
+        for record in self._cache.records(prompt_sha256) if self._cache else ():
+            if self._is_of_this_model(record) and _is_worth_reusing(record["answer"]):
+                return reply_of(record)
+        return None
+
+    def _is_of_this_model(self, record: dict[str, Any]) -> bool:
+        return all(record[key] == value for key, value in self._identity.items())
+
+    def _index(self, folder: Path) -> None:
         for path in sorted(folder.glob("calls-*.jsonl")):
             for offset, record in whole_records(path):
-                if any(record[key] != value for key, value in self._identity.items()):
-                    continue
-                if not in_cache and record["protocol_sha256"] != self._protocol_sha256:
+                if not self._is_of_this_model(record) or record["protocol_sha256"] != self._protocol_sha256:
                     continue
                 key, error = record["prompt_sha256"], record["answer"]["error"]
-                if in_cache and not _is_worth_reusing(record["answer"]):
-                    continue
                 if error is None:
-                    self._places[_short(key)] = _Place(path, offset, in_cache, path.name.startswith(self._own_prefix))
-                elif not in_cache:
+                    self._places[_short(key)] = _Place(path, offset, False, path.name.startswith(self._own_prefix))
+                else:
                     failed = reply_of(record)
                     tries = (*failed.attempts, Attempt(error=error, latency_s=failed.latency_s))
                     self._failures[key] = max(tries, self._failures.get(key, ()), key=len)
@@ -133,7 +141,7 @@ def move_to_cache(folder: Path, cache: Path) -> None:
         if not (first and first["model_digest"]):
             continue
         (cache / path.parent.name).mkdir(parents=True, exist_ok=True)
-        shutil.move(path, cache / path.parent.name / path.name)
+        index_of(Path(shutil.move(path, cache / path.parent.name / path.name)))
 
 
 def carry_over(source: Path, earlier: Protocol, target: Path, protocol: Protocol) -> None:
@@ -159,7 +167,7 @@ def _is_worth_reusing(answer: dict[str, Any]) -> bool:
     is_empty = not (
         answer["reply"].strip() or answer.get("tool_calls") or answer.get("reasoning") or answer["token_ids"]
     )
-    return not is_empty and not split_reasoning(answer["reply"])[0]
+    return answer["error"] is None and not is_empty and not split_reasoning(answer["reply"])[0]
 
 
 def _subfolder(identity: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from recbench.engine.workspace import Workspace
 from recbench.formats.protocol import Protocol
 from recbench.formats.rows import Call, reply_fields
 from recbench.formats.study import Runtime
-from recbench.models.base import Backend, Model, Weights
+from recbench.models.base import Backend, Model, Wakeable, Weights
 from recbench.tokens import count_tokens
 
 
@@ -28,6 +28,8 @@ class ModelQueue:
     def __init__(self, protocol: Protocol, label: str, model: Model, workspace: Workspace, caps: Caps | None) -> None:
         compute = model.compute()
         self.runtime = Runtime(model=label, dtype=compute.dtype, device=compute.device, engine=compute.engine)
+        self.limit = workspace.in_flight or compute.in_flight
+        """The most calls in flight."""
         self._label, self._model, self._pin, self._caps = label, model, protocol.models[label], caps
         self._journal = Journal(workspace, protocol, label, compute.dtype)
         self._backend: Backend | None = None
@@ -62,7 +64,7 @@ class ModelQueue:
             self._open().submit(request.sha256, request)
 
     def receive(self) -> list[Answered]:
-        """Blocks for at least one reply. All are in the journal before any is used."""
+        """Blocks for at least one reply, or until `wake`. All are in the journal before any is used."""
         new_calls, answered = [], []
         for key, received in self._open().collect():
             askers = self._waiting.pop(key)
@@ -72,8 +74,14 @@ class ModelQueue:
                 self._caps.add_call(self._label, request, reply)
             new_calls.append(NewCall(key, sha256_text(_context(request)), first.owner, reply))
             answered += [self._answered(work, own, reply, work is not first) for work, own in askers]
-        self._journal.record(new_calls)
+        if new_calls:
+            self._journal.record(new_calls)
         return answered
+
+    def wake(self) -> None:
+        """From any thread."""
+        if isinstance(backend := self._backend, Wakeable):
+            backend.wake()
 
     def close(self) -> None:
         """Unloads the model. Another request would load it again."""

@@ -7,32 +7,92 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from recbench.console import note
+from recbench.core.item import Task
+from recbench.engine.work import Work
+from recbench.formats.protocol import Cell, Protocol
 
 _LINE_EVERY_S = 20
+_CHARACTERS_IN_A_TOKEN = 4
+# A pace counts as known after this long, and after this many rows or half of the tokens.
+_KNOWN_AFTER_S, _KNOWN_AFTER_ROWS = 15, 8
+
+
+class TimeLeft:
+    """From the pace in tokens. The clock starts at the first answered row, so loading a model does not count."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        self._protocol = protocol
+        self._tokens_left = 0
+        self._is_counting = False
+        self._started: float | None = None
+        self._timed_tokens = self._timed_rows = 0
+
+    def expect(self, cell: Cell, task: Task) -> None:
+        """For every scored item, before the first of them runs."""
+        self._tokens_left += self._protocol.repeats * self._tokens(cell, task)
+        self._is_counting = True
+
+    def finish(self, work: Work) -> None:
+        if not self._is_counting:  # a router's calibration
+            return
+        tokens = self._tokens(work.cell, work.item.task)
+        self._tokens_left -= tokens
+        if not work.has_waited:  # a recorded row says nothing of the pace
+            return
+        if self._started is None:
+            self._started = time.monotonic()
+        else:
+            self._timed_tokens += tokens
+            self._timed_rows += 1
+
+    def seconds(self) -> int | None:
+        if self._started is None or not self._timed_rows:
+            return None
+        elapsed = time.monotonic() - self._started
+        has_seen_enough = self._timed_rows >= _KNOWN_AFTER_ROWS or self._timed_tokens >= self._tokens_left
+        if elapsed < _KNOWN_AFTER_S or not has_seen_enough:
+            return None
+        return round(elapsed * self._tokens_left / self._timed_tokens)
+
+    def _tokens(self, cell: Cell, task: Task) -> int:
+        """Roughly. Only the proportions between rows matter."""
+        context = len(task.context) // _CHARACTERS_IN_A_TOKEN
+        if self._protocol.behaviour(cell).mode == "compress":
+            context = min(context, self._protocol.budgets[cell.budget].active_tokens)
+        return context + len(task.question) // _CHARACTERS_IN_A_TOKEN + 50  # for the template and the reply
 
 
 @contextmanager
-def progress(total: int, *, may_stop_early: bool = False) -> Iterator[Callable[[], None]]:
+def progress(total: int, time_left: TimeLeft, *, may_stop_early: bool) -> Iterator[Callable[[Work], None]]:
     """Gives a function to call for each finished row."""
-    left = "left, unless it stops early" if may_stop_early else "left"
+
+    def estimate() -> str:
+        if not (seconds := time_left.seconds()):
+            return ""
+        return f"about {timedelta(seconds=seconds)} left" + (", unless it stops early" if may_stop_early else "")
+
     if sys.stderr.isatty():
         from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress, TextColumn
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-        columns = (*Progress.get_default_columns(), TextColumn(left), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), speed_estimate_period=600) as bar:
-            task = bar.add_task("Rows", total=total)
-            yield lambda: bar.advance(task)
+        columns = (TextColumn("Rows"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
+        with Progress(*columns, console=Console(stderr=True)) as bar:
+            task = bar.add_task("", total=total)
+
+            def advance_the_bar(work: Work) -> None:
+                time_left.finish(work)
+                bar.update(task, advance=1, description=estimate())
+
+            yield advance_the_bar
         return
-    done, started = 0, time.monotonic()
-    printed = started
+    done, printed = 0, time.monotonic()
 
-    def advance() -> None:
+    def advance(work: Work) -> None:
         nonlocal done, printed
+        time_left.finish(work)
         done, now = done + 1, time.monotonic()
         if done == total or now - printed >= _LINE_EVERY_S:
             printed = now
-            seconds = round((now - started) * (total / done - 1))
-            note(f"Rows {done}/{total}, about {timedelta(seconds=seconds)} {left}")
+            note(", ".join(filter(None, [f"Rows {done}/{total}", estimate()])))
 
     yield advance

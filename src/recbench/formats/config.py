@@ -99,10 +99,10 @@ class Tracking(Settings):
 
 
 class Run(Settings):
-    in_flight: int = Field(default=8, ge=1, le=1024)
-    """The most calls that may be under way, and so unrecorded, at one moment in one process."""
+    in_flight: int | None = Field(default=None, ge=1, le=1024)
+    """The most calls that may be under way, and so unrecorded, at one moment in one process. Unset, by the backend."""
     cache: bool = True
-    """Let a development study reuse the replies of earlier ones. A holdout never does."""
+    """Let a development study reuse the replies and compressions of earlier ones. A holdout never does."""
     allow_new_host: bool = False
     """Resume against another server than the one that gave the recorded calls. The limitations then say so."""
     not_secret: tuple[str, ...] = ()

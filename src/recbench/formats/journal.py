@@ -8,7 +8,7 @@ from typing import Any
 from recbench.core.hashing import canonical_json
 from recbench.core.messages import Reply
 from recbench.core.record import require_format
-from recbench.files import read_lines
+from recbench.files import MAX_LINE_BYTES, read_lines
 from recbench.formats.rows import RecordedReply, reply_fields
 from recbench.formats.study import hash_without
 from recbench.formats.v1.upgrade import upgrade_reply
@@ -35,12 +35,24 @@ def whole_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each with its byte offset."""
     offset = 0
     for line in read_lines(path):
-        try:
-            record = json.loads(line)
-            whole = record["sha256"] == hash_without(record, "sha256")
-        except (ValueError, KeyError, TypeError, RecursionError):
-            whole = False
-        if whole:
-            require_format(record, [FIRST_FORMAT, FORMAT], path)
+        if record := _if_whole(line, path):
             yield offset, record
         offset += len(line)
+
+
+def record_at(path: Path, offset: int) -> dict[str, Any] | None:
+    """None unless a whole record starts there."""
+    with path.open("rb") as file:
+        file.seek(max(offset, 0))
+        return _if_whole(file.readline(MAX_LINE_BYTES), path)
+
+
+def _if_whole(line: bytes, path: Path) -> dict[str, Any] | None:
+    try:
+        record: dict[str, Any] = json.loads(line)
+        if record["sha256"] != hash_without(record, "sha256"):
+            return None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    require_format(record, [FIRST_FORMAT, FORMAT], path)
+    return record

@@ -20,6 +20,7 @@ from recbench.core.settings import Local
 from recbench.models.address import Address
 from recbench.models.base import Backend, Weights, failed, over_context
 from recbench.models.caller import Caller, within
+from recbench.models.digest_check import DigestCheck
 from recbench.models.event_loop import in_a_thread, wait_for
 from recbench.models.failures import NoAccess, TimedOut, Transient, Unreachable
 from recbench.models.fixes import fix_for
@@ -129,6 +130,7 @@ class Hosted(Retrying, ShippedModel):
     def open(self, weights: Weights) -> Backend:
         self.prepare()
         caller = Caller(self, self.chat, self.rate_limit_wait_s)
+        digest_check = DigestCheck(partial(self.confirm, weights))
 
         async def refuses_any_prompt() -> bool:
             return isinstance((await caller.call(NEUTRAL)).failure, NoAccess)
@@ -138,7 +140,7 @@ class Hosted(Retrying, ShippedModel):
             if isinstance(failure, NoAccess) and (failure.is_sure or await refuses_any_prompt()):
                 raise Stopped(f"The run stopped. {self._refusal(failure)}", f"{self._fix(failure)} {RESUMES}")
             if weights.digest:
-                await in_a_thread(partial(self.confirm, weights))  # a tag can be pointed at other weights at any moment
+                await digest_check.require()
             elif isinstance(failure, Transient | TimedOut):
                 await in_a_thread(partial(asked_in_mid_run, self.listed))
             return reply

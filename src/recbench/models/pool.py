@@ -41,9 +41,12 @@ class Pool:
                     results.append(self._take(max(deadline - time.monotonic(), 0)))
             self.close()
         replies = [(ticket, reply) for ticket, reply in results if reply]
-        if not replies:  # what did arrive is recorded first
+        if self._faults and not replies:  # what did arrive is recorded first
             raise self._faults[0]
         return replies
+
+    def wake(self) -> None:
+        self._results.put(("", None))
 
     def close(self) -> None:
         self._start_no_more()

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from recbench.core.item import Task
 from recbench.core.messages import Episode
@@ -13,6 +13,9 @@ from recbench.formats.config import Budget
 from recbench.formats.protocol import Behaviour
 from recbench.formats.rows import Excerpt, ReportedUsage
 
+if TYPE_CHECKING:
+    from recbench.systems.shared import SharedCompressions
+
 
 @dataclass
 class Trace:
@@ -20,12 +23,16 @@ class Trace:
 
     folder: Path | None = None
     """Where it may keep, for this item, what a resumed run must find again. It does not exist yet at first."""
+    shared: "SharedCompressions | None" = None
+    """Where it finds what other items have compressed."""
     active: str | None = None
     stored_sha256: str | None = None
     excerpts: list[Excerpt] | None = None
     """None until retrieval has run."""
     tool: str | None = None
     reported_usage: ReportedUsage | None = None
+    borrowed_usage: ReportedUsage | None = None
+    """The part of `reported_usage` that was spent once, on a compression that an earlier item has too."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import importlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import ClassVar
 
@@ -33,12 +33,8 @@ class Bm25(Compressing):
         self, text: str, question: str | None, budget: Budget, trace: Trace, cleanup: ExitStack
     ) -> Step[Compressed]:
         """Without a question, the first chunks are kept."""
-        chunks = list(_chunks(text, min(self.chunk_tokens, budget.active_tokens, budget.evidence_tokens)))
-        scores = _scores(chunks, question or "")
-        order = sorted(range(len(chunks)), key=lambda at: -scores[at])
-        fits = count_tokens(text) <= budget.active_tokens
-        kept = set(order if fits else _within(order, chunks, budget.active_tokens))
-        dropped = [chunk for at, chunk in enumerate(chunks) if at not in kept]
+        size = min(self.chunk_tokens, budget.active_tokens, budget.evidence_tokens)
+        active, dropped = _kept_and_dropped(text, question or "", size, budget.active_tokens)
 
         def retrieve(later: str) -> Step[list[Excerpt]]:
             found = _scores(dropped, later)
@@ -46,7 +42,17 @@ class Bm25(Compressing):
             chosen = _within(best[: self.hits], dropped, budget.evidence_tokens)
             return without_calls([Excerpt(header=None, text=dropped[at]) for at in chosen])
 
-        return without_calls(Compressed("".join(chunks[at] for at in sorted(kept)), retrieve))
+        return without_calls(Compressed(active, retrieve))
+
+
+@lru_cache(maxsize=16)  # a document's questions come one after the other
+def _kept_and_dropped(text: str, question: str, size: int, cap: int) -> tuple[str, tuple[str, ...]]:
+    chunks = list(_chunks(text, size))
+    scores = _scores(chunks, question)
+    order = sorted(range(len(chunks)), key=lambda at: -scores[at])
+    kept = set(order if count_tokens(text) <= cap else _within(order, chunks, cap))
+    dropped = tuple(chunk for at, chunk in enumerate(chunks) if at not in kept)
+    return "".join(chunks[at] for at in sorted(kept)), dropped
 
 
 def _within(order: Sequence[int], chunks: Sequence[str], cap: int) -> Iterator[int]:

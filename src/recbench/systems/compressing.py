@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
-from recbench.core.errors import UsageError
+from recbench.core.errors import ItemError, UsageError
 from recbench.core.item import Task
 from recbench.core.messages import Episode, Reply, Request
 from recbench.core.prompt import Prompt
@@ -17,13 +18,23 @@ from recbench.recovery.trigger import asks_for_retrieval, evidence_text, with_ev
 from recbench.systems.base import System, Trace
 
 T = TypeVar("T")
-Step = Generator[Request, Reply, T]
+Step = Generator[Request | Future[Any], Reply, T]
 """A part of an episode. It may ask a model on the way to its result."""
 
 
 def without_calls(result: T) -> Step[T]:
     yield from ()
     return result
+
+
+def result_of(step: Step[T]) -> T:
+    """Runs a step that has nothing to wait for."""
+    try:
+        next(step)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise ItemError("it asked for a model")
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from recbench.core.errors import ItemError, UsageError
 from recbench.core.settings import Local, UserPath
 from recbench.formats.config import Budget
 from recbench.systems.base import Identity, Trace
-from recbench.systems.compressing import Step, T
+from recbench.systems.compressing import result_of
 from recbench.systems.in_worker import WORKERS, serving
 from recbench.systems.isolated import Isolated
 from recbench.systems.worker import Worker, warm_worker
@@ -55,11 +55,11 @@ class Packaged(Isolated):
         try:
             with ExitStack() as cleanup:
                 budget = Budget(active_tokens=300, evidence_tokens=300)
-                probe = _result_of(self.compress(_KNOWN_INPUT, "status", budget, Trace(), cleanup))
+                probe = result_of(self.compress(_KNOWN_INPUT, "status", budget, Trace(), cleanup))
                 if len(probe.active) >= len(_KNOWN_INPUT):
                     raise ItemError("it returned its input unchanged")
                 assert probe.retrieve is not None
-                _result_of(probe.retrieve("id 77 status"))
+                result_of(probe.retrieve("id 77 status"))
         except ItemError as error:
             raise UsageError(f"{self.PACKAGE} {self.version} fails on a known input: {error}.", fix) from None
         return Identity(self.version, self.behaviour(retrieves=True))
@@ -91,12 +91,3 @@ class Packaged(Isolated):
                     )
             (folder / "ready").touch()
         return python
-
-
-def _result_of(step: Step[T]) -> T:
-    try:
-        next(step)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    raise ItemError("it asked for a model")

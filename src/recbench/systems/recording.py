@@ -1,7 +1,6 @@
 """Records a compressor's steps on one item. A resumed run then asks the model the same, though they may be random."""
 
 import contextlib
-import json
 import os
 import shutil
 from collections.abc import Callable
@@ -11,7 +10,8 @@ from typing import Any
 from recbench.core.errors import ItemError
 from recbench.core.messages import Request
 from recbench.core.record import require_format
-from recbench.files import write_atomically
+from recbench.files import parse_json, write_atomically
+from recbench.formats.rows import ReportedUsage
 from recbench.formats.workspace import FORMAT, StepCall, StepRecord
 from recbench.systems.base import Trace
 from recbench.systems.compressing import Step
@@ -24,7 +24,7 @@ class Recording:
         self._folder, self._trace, self._on_recorded_request = folder, trace, on_recorded_request
         self.store = folder / "store"
         """The compressor's own folder."""
-        if not self._file("compress").exists():
+        if not has_own_compression(folder):
             shutil.rmtree(folder, ignore_errors=True)  # of a try that did not end
             self.store.mkdir(parents=True)
 
@@ -34,9 +34,8 @@ class Recording:
             if self._file(name).exists():
                 return (yield from self._repeat(name))
             result, calls = yield from _with_its_calls(run)
-        _sync_files(self.store)
-        record = StepRecord(format=FORMAT, result=result, calls=calls, reported_usage=self._trace.reported_usage)
-        write_atomically(self._file(name), record.model_dump_json().encode())
+        sync_files(self.store)
+        write_step(self._file(name), result, calls, self._trace.reported_usage)
         return result
 
     def drop_store(self) -> None:
@@ -44,9 +43,7 @@ class Recording:
 
     def _repeat(self, name: str) -> Step[Result]:
         """Its calls are asked again, so that the row has them. The journal answers."""
-        stored = json.loads(self._file(name).read_bytes())
-        require_format(stored, [FORMAT], self._file(name))
-        record = StepRecord.load(stored, self._file(name))
+        record = read_step(self._file(name))
         for call in record.calls:
             request = Request(call.messages, call.tools, call.model, call.repeat)
             self._on_recorded_request(request)
@@ -65,11 +62,27 @@ class Recording:
         return self._folder / f"{name}.json"
 
 
+def has_own_compression(folder: Path) -> bool:
+    return (folder / "compress.json").exists()
+
+
+def read_step(path: Path) -> StepRecord:
+    stored = parse_json(path.read_bytes(), path)
+    require_format(stored, [FORMAT], path)
+    return StepRecord.load(stored, path)
+
+
+def write_step(path: Path, result: Result, calls: tuple[StepCall, ...], usage: ReportedUsage | None) -> None:
+    record = StepRecord(format=FORMAT, result=result, calls=calls, reported_usage=usage)
+    write_atomically(path, record.model_dump_json().encode())
+
+
 def _with_its_calls(run: Step[Result]) -> Step[tuple[Result, tuple[StepCall, ...]]]:
     calls = []
     try:
         request = next(run)
         while True:
+            assert isinstance(request, Request)
             reply = yield request
             fields = {name: getattr(request, name) for name in ("messages", "tools", "model", "repeat")}
             calls.append(StepCall(**fields, reply_sha256=reply.sha256))
@@ -78,7 +91,7 @@ def _with_its_calls(run: Step[Result]) -> Step[tuple[Result, tuple[StepCall, ...
         return end.value, tuple(calls)
 
 
-def _sync_files(folder: Path) -> None:
+def sync_files(folder: Path) -> None:
     """A record must not outlast its store in a power cut."""
     for path in folder.rglob("*") if os.name == "posix" else ():
         with contextlib.suppress(OSError):  # the compressor may still be tidying up

@@ -1,6 +1,7 @@
 """A baseline: the head and the tail that fit the budget."""
 
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 from pydantic import field_validator
@@ -27,10 +28,15 @@ class Truncate(Compressing):
     def compress(
         self, text: str, question: str | None, budget: Budget, trace: Trace, cleanup: ExitStack
     ) -> Step[Compressed]:
-        tokens, active = encoding().encode_ordinary(text), text
-        kept = budget.active_tokens
-        while count_tokens(active) > budget.active_tokens:  # tokens can merge differently at the seams
-            kept -= 1
-            head, tail = tokens[: (kept + 1) // 2], tokens[len(tokens) - kept // 2 :]
-            active = _GAP.join(encoding().decode(part, errors="ignore") for part in (head, tail)) if kept > 0 else ""
-        return without_calls(Compressed(active))
+        return without_calls(Compressed(_head_and_tail(text, budget.active_tokens)))
+
+
+@lru_cache(maxsize=16)  # a document's questions come one after the other
+def _head_and_tail(text: str, cap: int) -> str:
+    tokens, active = encoding().encode_ordinary(text), text
+    kept = cap
+    while count_tokens(active) > cap:  # tokens can merge differently at the seams
+        kept -= 1
+        head, tail = tokens[: (kept + 1) // 2], tokens[len(tokens) - kept // 2 :]
+        active = _GAP.join(encoding().decode(part, errors="ignore") for part in (head, tail)) if kept > 0 else ""
+    return active

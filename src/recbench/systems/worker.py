@@ -49,20 +49,27 @@ class Worker:
         self._complaints: deque[bytes | None] = deque(maxlen=5)
         self._hello: dict[str, Any] = {}
         self._serial = 0
+        self._one_at_a_time = threading.RLock()
         self.process_number = 0
         """It goes up when the process ends, and with it whatever was waiting there."""
 
     def hello(self) -> dict[str, Any]:
         """Starts the process if it is not running, and gives what it says of itself."""
-        if self._process is None:
-            self._start()
-            self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello")
-        return self._hello
+        with self._one_at_a_time:
+            if self._process is None:
+                self._start()
+                self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello")
+            return self._hello
+
+    def another(self) -> "Worker":
+        """The same command in a process of its own."""
+        return Worker(self._command, self._packaged)
 
     def ask(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
         """An error names `operation`, which `request` starts or continues."""
-        self.hello()
-        return self._exchange(request, timeout_s, operation)
+        with self._one_at_a_time:
+            self.hello()
+            return self._exchange(request, timeout_s, operation)
 
     def tell(self, message: dict[str, Any], process_number: int) -> None:
         """Sends what needs no reply, unless that process has ended."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import hashlib
 import inspect
 import json
 import os
@@ -59,6 +61,8 @@ class Server:
         return {
             "version": self._names["version"]() if callable(self._names.get("version")) else None,
             "retrieves": "retrieve" in self._names,
+            "workers": json.loads(json.dumps(self._names.get("RECBENCH_WORKERS"), default=repr)),
+            "imports": _imports_sha256(),
             "parameters": list(parameters),
             "takes_llm": any(_asks_for("llm", self._parameters(function)) for function in self._served),
             "takes_any_keyword": _takes_any_keyword(parameters),
@@ -99,6 +103,17 @@ class Server:
 
     def _report_usage(self, prompt_tokens: int = 0, output_tokens: int = 0, cost: float = 0.0) -> None:
         self._usage.update(prompt_tokens=prompt_tokens, output_tokens=output_tokens, cost=cost)
+
+
+def _imports_sha256() -> str:
+    """Changes when a module that is loaded by now is edited or upgraded."""
+    digest = hashlib.sha256()
+    files = (inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values()))
+    for file in sorted({file for file in files if isinstance(file, str)}):
+        with contextlib.suppress(OSError):
+            status = Path(file).stat()
+            digest.update(ascii((file, status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()
 
 
 def _asks_for(name: str, parameters: dict[str, inspect.Parameter]) -> bool:
