@@ -6,12 +6,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, gsm8k, model_calls
+from benchmarks import commands, gsm8k, model_calls, real_studies, shared_work
 from recbench.engine.environment import processor_name
 
 PARTS = {
     "holdout": model_calls.holdout,
     "families": model_calls.families,
+    "architectures": model_calls.architectures,
+    "documents": real_studies.documents,
+    "memory": real_studies.memory,
+    "compression": shared_work.compression,
+    "cache": shared_work.cache,
     "server": commands.against_a_server,
     "scale": commands.scale,
     "startup": commands.startup,
@@ -26,8 +31,8 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="interleaved runs of each contender (3)")
     parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
-    parser.add_argument("--dtype", default="auto", help="of the holdout, families and gpu parts (auto)")
-    parser.add_argument("--weights", type=Path, help="a model's folder for the gpu part (default: granite-4.0-350m)")
+    parser.add_argument("--dtype", default="auto", help="of the parts that run a model (auto)")
+    parser.add_argument("--weights", type=Path, help="a model's folder, for the parts architectures and gpu")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
     parser.add_argument("--gsm8k", type=Path, help="GSM8K's test.jsonl, for the part of that name")
     options = parser.parse_args()

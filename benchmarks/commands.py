@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.measure import Timings, verdict
+from benchmarks.measure import Timings, print_timings, verdict
 from benchmarks.peers import peer
 
 RECBENCH = Path(sys.executable).with_name("recbench")
@@ -74,8 +74,10 @@ def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object
     os.environ.update(INSTANT_API_KEY="none", OPENAI_API_KEY="none")
     prompt = "family.prompt={context} {question}"
     served = f"model=instant,base_url={host}/chat/completions,num_concurrent=8"
+    records = ["family=records", "family.path=items.jsonl", prompt]
     return {
-        "recbench": [*_recbench(host), "family=records", "family.path=items.jsonl", prompt],
+        "recbench": [*_recbench(host), *records],
+        "recbench through Ollama": [*through_ollama(host), "run.cache=false", *records],
         "lm-eval": [
             *(peer("lm_eval"), "run", "--model", "local-chat-completions", "--model_args", served),
             *("--tasks", "sums.yaml", "--apply_chat_template", "--log_samples", "--output_path", "lm-eval"),
@@ -93,17 +95,19 @@ def against_a_server(folder: Path, options: argparse.Namespace) -> bool:
         for items, target in ((200, 1), (4000, 2)):
             commands = whole_commands(folder / str(items), host, items)
             timings = {name: Timings() for name in commands}
+            ours = [name for name in commands if name.startswith("recbench")]
             for run in range(options.runs):
-                commands["recbench"].append(f"paths.root=run{run}")  # a new MLflow store each time
+                for number, name in enumerate(ours):
+                    commands[name].append(f"paths.root=run{run}-{number}")  # a new MLflow store each time
                 for name, timing in timings.items():
                     before = _completions(host)
                     timing.run(commands[name], folder / str(items))
-                    trial_calls = 1 if name == "recbench" else 0
+                    trial_calls = 1 if name in ours else 0
                     if (asked := _completions(host) - before) != items + trial_calls:
                         raise SystemExit(f"{name} asked the server {asked} times for {items} items.")
-            _print(f"The whole command on {items} items, with MLflow, the report and verification", timings)
-            ours = timings.pop("recbench").median
-            met.append(verdict("against the faster peer", min(each.median for each in timings.values()) / ours, target))
+            print_timings(f"The whole command on {items} items, with MLflow, the report and verification", timings)
+            fastest = min(timing.median for name, timing in timings.items() if name not in ours)
+            met += [verdict(f"{name} against the faster peer", fastest / timings[name].median, target) for name in ours]
     return all(met)
 
 
@@ -123,7 +127,7 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
             for _ in range(options.runs):
                 for timing, overrides in zip(timings.values(), sizes.values(), strict=True):
                     timing.run([*base, *overrides], folder)
-            _print(f"Ten times the {unit}", timings)
+            print_timings(f"Ten times the {unit}", timings)
             steps = list(pairwise(timings.values()))
             met.append(verdict("time, worst step", max(b.median / a.median for a, b in steps), 12, at_most=True))
             met.append(verdict("memory, worst step", max(b.peak_mb / a.peak_mb for a, b in steps), 2, at_most=True))
@@ -138,7 +142,7 @@ def startup(folder: Path, options: argparse.Namespace) -> bool:
     for _ in range(max(options.runs, 5)):
         for name, command in commands.items():
             timings[name].run(command, folder)
-    _print("Start-up", timings)
+    print_timings("Start-up", timings)
     fastest = min(timings[name].median for name in peers)
     met = [verdict(f"{name} against the faster peer", fastest / timings[name].median, 1) for name in light]
     share = timings["routing_granite composed"].median / _COMPOSING_LIMIT_S
@@ -150,5 +154,5 @@ def _recbench(host: str) -> list[object]:
     return [RECBENCH, "model=openai", "model.name=instant", f"model.host={host}", "run.cache=false"]
 
 
-def _print(title: str, timings: dict[str, Timings]) -> None:
-    print(f"\n{title}:", *(f"  {name}: {timing}" for name, timing in timings.items()), sep="\n")
+def through_ollama(host: str) -> list[object]:
+    return [RECBENCH, "model=ollama", "model.name=instant", f"model.host={host.removesuffix('/v1')}"]

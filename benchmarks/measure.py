@@ -46,3 +46,7 @@ def verdict(what: str, ratio: float, target: float, *, at_most: bool = False) ->
     met = ratio <= target if at_most else ratio >= target
     print(f"  => {what}: {ratio:.2f}x; the target is {'at most ' * at_most}{target:g}x: {'met' if met else 'MISSED'}")
     return met
+
+
+def print_timings(title: str, timings: dict[str, Timings]) -> None:
+    print(f"\n{title}:", *(f"  {name}: {timing}" for name, timing in timings.items()), sep="\n")

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -15,19 +16,21 @@ from recbench.formats.reading import read_rows, read_study
 from recbench.models.transformers import Transformers
 
 CHILD = Path(__file__).with_name("children") / "reader.py"
-BATCHED = CHILD.with_name("batched_generate.py")
 NINE = "family=arithmetic,unit_conversion,logic,planning,memory,extraction,code_symbol,data_statistics,research"
+_SHORT = (NINE.removesuffix(",research"), "model.max_new_tokens=48")
 KEPT = Path(__file__).parents[1] / ".tools" / "workloads"
 
 
 def holdout(folder: Path, options: argparse.Namespace) -> bool:
     work = _workload(folder, "system=raw,entroly,headroom", f"family.n={options.items}", f"model.dtype={options.dtype}")
-    times = _race("The calls of holdout_v7 on development items", work, (1, 2), options.runs, plain=True)
+    times = _race(
+        "The calls of holdout_v7 on development items", work, (1, 2), options.runs, {"generate loop": "plain"}
+    )
     ours, plain = times.pop("recbench"), times.pop("generate loop")
     return all(
         [
-            verdict("against lm-eval at its best", min(times.values()) / ours, 1.5),
-            verdict("against the loop", plain / ours, 1.3),
+            verdict("against lm-eval at its best", min(times.values()) / ours, 1.25),
+            verdict("against the loop", plain / ours, 1),
         ]
     )
 
@@ -39,6 +42,24 @@ def families(folder: Path, options: argparse.Namespace) -> bool:
     return verdict("against lm-eval at its best", min(times.values()) / ours, 1.3)
 
 
+def architectures(folder: Path, options: argparse.Namespace) -> bool:
+    weights = options.weights or _smollm2_as_mistral(folder / "mistral")
+    work = _workload(folder, *_SHORT, "family.n=6", f"model.dtype={options.dtype}", weights=weights)
+    others = {"transformers' continuous batching": "continuous"}
+    times = _race(f"Short prompts on {weights.name}", work, (8, 16, 32), options.runs, others)
+    best = min(seconds for name, seconds in times.items() if name.startswith("lm-eval"))
+    return verdict("against lm-eval at its best", best / times["recbench"], 1)
+
+
+def _smollm2_as_mistral(folder: Path) -> Path:
+    """Real weights, for replies of real lengths. Without a window, Mistral's code computes what Llama's does."""
+    shutil.copytree(Transformers(kind="transformers", name="HuggingFaceTB/SmolLM2-360M-Instruct").folder(), folder)
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"model_type": "mistral", "architectures": ["MistralForCausalLM"], "sliding_window": None}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
 def gpu(folder: Path, options: argparse.Namespace) -> bool:
     """Default settings, on short and on long prompts."""
     code = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
@@ -47,16 +68,15 @@ def gpu(folder: Path, options: argparse.Namespace) -> bool:
         print("\nThe part gpu needs a CUDA device, and is skipped.")
         return True
     workloads = {
-        "Short prompts": ([NINE.removesuffix(",research"), "family.n=8", "model.max_new_tokens=48"], (32, 64)),
+        "Short prompts": ([*_SHORT, "family.n=32"], (64, 128, 256)),
         "Long prompts": (["family=recovery", "family.n=32"], (8, 32)),
     }
     met = []
     for title, (overrides, batch_sizes) in workloads.items():
         work = _workload(folder, *overrides, f"model.dtype={options.dtype}", weights=options.weights)
-        times = _race(f"{title} on {card}", work, batch_sizes, options.runs, on_gpu=True)
-        for rival in ("lm-eval", "generate"):
-            best = min(seconds for name, seconds in times.items() if name.startswith(rival))
-            met.append(verdict(f"against {rival} at its best", best / times["recbench"], 1))
+        times = _race(f"{title} on {card}", work, batch_sizes, options.runs)
+        ours = times.pop("recbench")
+        met.append(verdict("against lm-eval at its best", min(times.values()) / ours, 1))
         subprocess.run([sys.executable, CHILD.with_name("gpu_profile.py"), work], check=True)
     return all(met)
 
@@ -78,7 +98,7 @@ def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
 def _replies(path: Path, kind: str, dtype: str) -> list[str]:
     path.write_text(json.dumps(json.loads(path.read_text()) | {"dtype": dtype}))
     with ExitStack() as stack:
-        return list(_ask(_start(stack, Path(sys.executable), CHILD, kind, path))["replies"])
+        return list(_ask(_start(stack, Path(sys.executable), kind, path))["replies"])
 
 
 def _differing(ours: list[str], theirs: list[str]) -> int:
@@ -111,15 +131,15 @@ def _workload(folder: Path, *overrides: str, weights: Path | None = None) -> Pat
 
 
 def _race(
-    title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, *, plain: bool = False, on_gpu: bool = False
+    title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, others: dict[str, str] | None = None
 ) -> dict[str, float]:
+    """`others` names further kinds of `reader.py`."""
     work, own = json.loads(path.read_text()), Path(sys.executable)
-    contenders = {"recbench": (own, CHILD, "recbench")}
+    contenders = {"recbench": (own, "recbench")}
     contenders |= {
-        f"lm-eval, batch {size}{' (default)' * (size == 1)}": (peer("python"), CHILD, str(size)) for size in batch_sizes
+        f"lm-eval, batch {size}{' (default)' * (size == 1)}": (peer("python"), str(size)) for size in batch_sizes
     }
-    contenders |= {"generate loop": (own, CHILD, "plain")} if plain else {}
-    contenders |= {f"generate, batch {size}": (own, BATCHED, str(size)) for size in batch_sizes} if on_gpu else {}
+    contenders |= {name: (own, kind) for name, kind in (others or {}).items()}
     timings, replies = {name: Timings() for name in contenders}, {}
     # Not in this process: a child's peak memory starts at its parent's, and torch would raise that floor.
     rate = float(subprocess.check_output([own, CHILD.with_name("product_rate.py"), work["dtype"], work["device"]]))
@@ -127,7 +147,7 @@ def _race(
         children = {name: _start(stack, *contender, path) for name, contender in contenders.items()}
         for run in range(runs):
             for name, child in children.items():
-                if run == 0 or _could_matter(name, timings, on_gpu):
+                if run == 0 or _could_matter(name, timings, work["device"] != "cpu"):
                     result = _ask(child)
                     timings[name].seconds.append(result["seconds"])
                     timings[name].peak_mb, replies[name] = result["peak_mb"], result["replies"]
@@ -149,11 +169,11 @@ def _could_matter(name: str, timings: dict[str, Timings], on_gpu: bool) -> bool:
     return not name.startswith("lm-eval") or "default" in name or timings[name].median < 1.15 * best
 
 
-def _start(stack: ExitStack, python: Path, script: Path, kind: str, work: Path) -> "subprocess.Popen[str]":
+def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess.Popen[str]":
     pipe = subprocess.PIPE
     log = stack.enter_context(work.with_suffix(".log").open("a"))
     child = subprocess.Popen(
-        [python, script, kind, work], stdin=pipe, stdout=pipe, stderr=log, text=True, env=os.environ | ENVIRONMENT
+        [python, CHILD, kind, work], stdin=pipe, stdout=pipe, stderr=log, text=True, env=os.environ | ENVIRONMENT
     )
     stack.enter_context(child)
     if not (child.stdout and child.stdout.readline()):

@@ -1,4 +1,4 @@
-"""Prints where recbench's time goes on a GPU, for one batch of the workload's calls: `gpu_profile.py WORK`."""
+"""Prints where recbench's time goes on a GPU, for the workload's calls: `gpu_profile.py WORK`."""
 
 import cProfile
 import json
@@ -11,9 +11,7 @@ from pathlib import Path
 import torch
 from reader import with_recbench
 
-from recbench.formats.config import Run
-
-FUNCTIONS = ("next_tokens", "_attend", "_normalise", "_rotate", "_continuation", "prompt_tokens", "generate")
+FUNCTIONS = ("prompt_tokens", "_admit", "_plan", "attend", "_attend_alone", "_normalise", "_rotate", "_extend")
 
 
 def print_kernels(answer: Callable[[], object]) -> None:
@@ -24,7 +22,7 @@ def print_kernels(answer: Callable[[], object]) -> None:
         answer()
     kernels = [event for event in profile.key_averages() if event.device_time_total]
     busy, count = sum(each.device_time_total for each in kernels) / 1e6, sum(each.count for each in kernels)
-    print(f"  One batch: {seconds:.2f} s, {peak:.0f} MB of tensors. The GPU works for {busy:.2f} s in {count} kernels.")
+    print(f"  In all: {seconds:.2f} s, {peak:.0f} MB of tensors. The GPU works for {busy:.2f} s in {count} kernels.")
     for kernel in sorted(kernels, key=lambda each: each.device_time_total, reverse=True)[:5]:
         print(f"    {kernel.device_time_total / 1e6 / busy:.0%} of the GPU's work: {kernel.key[:90]}")
 
@@ -40,7 +38,7 @@ def print_functions(answer: Callable[[], object]) -> None:
 
 def main() -> None:
     work = json.loads(Path(sys.argv[1]).read_text())
-    answer, batch = with_recbench(work), work["episodes"][: Run().in_flight]
+    answer, batch = with_recbench(work), work["episodes"]
     answer(batch)
     print_kernels(lambda: answer(batch))
     print_functions(lambda: answer(batch))

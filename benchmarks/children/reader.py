@@ -14,12 +14,11 @@ Answerer = Callable[[list[list[str]]], list[str]]
 
 def with_recbench(work: dict[str, Any]) -> Answerer:
     from recbench.core.messages import Request
-    from recbench.formats.config import Run
     from recbench.models.transformers import Transformers
 
     settings = {key: work[key] for key in ("dtype", "device", "max_new_tokens")}
     model = Transformers(kind="transformers", name=work["folder"], **settings)
-    reader = model.open(model.weights())
+    reader, in_flight = model.open(model.weights()), model.compute().in_flight
 
     def answer(episodes: list[list[str]]) -> list[str]:
         """As the engine does it: the default number in flight, and a retry only after its first call."""
@@ -27,7 +26,7 @@ def with_recbench(work: dict[str, Any]) -> Answerer:
         following = {first: retry for prompts in episodes for first, retry in pairwise(prompts)}
         waiting, replies, flying = [prompts[0] for prompts in episodes], {}, 0
         while waiting or flying:
-            while waiting and flying < Run().in_flight:
+            while waiting and flying < in_flight:
                 reader.submit(waiting[0], Request.of(waiting.pop(0)))
                 flying += 1
             for prompt, result in reader.collect():
@@ -53,6 +52,27 @@ def with_generate(work: dict[str, Any]) -> Answerer:
     return lambda episodes: [one(prompt) for prompts in episodes for prompt in prompts]
 
 
+def with_continuous_batching(work: dict[str, Any]) -> Answerer:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(work["folder"])
+    model = transformers.AutoModelForCausalLM.from_pretrained(work["folder"], dtype=work["dtype"]).to(work["device"])
+    ends = model.generation_config.eos_token_id
+    greedy = transformers.GenerationConfig(do_sample=False, max_new_tokens=work["max_new_tokens"], eos_token_id=ends)
+    sizes = (
+        {"max_batch_tokens": 512, "num_blocks": 64} if work["device"] == "cpu" else {}
+    )  # or it takes 60% of the memory
+
+    def answer(episodes: list[list[str]]) -> list[str]:
+        chats = [[{"role": "user", "content": prompt}] for prompts in episodes for prompt in prompts]
+        inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
+        outputs = model.generate_batch(inputs, greedy, transformers.ContinuousBatchingConfig(**sizes)).values()
+        by_prompt = {tuple(output.prompt_ids): output.generated_tokens for output in outputs}
+        return [tokenizer.decode(by_prompt[tuple(ids)], skip_special_tokens=True) for ids in inputs]
+
+    return answer
+
+
 def with_lm_eval(work: dict[str, Any], batch_size: int) -> Answerer:
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
@@ -71,11 +91,8 @@ def with_lm_eval(work: dict[str, Any], batch_size: int) -> Answerer:
 def main() -> None:
     kind, work = sys.argv[1], json.loads(Path(sys.argv[2]).read_text())
     results, sys.stdout = sys.stdout, sys.stderr
-    answer = (
-        with_lm_eval(work, int(kind))
-        if kind.isdigit()
-        else {"recbench": with_recbench, "plain": with_generate}[kind](work)
-    )
+    others = {"recbench": with_recbench, "plain": with_generate, "continuous": with_continuous_batching}
+    answer = with_lm_eval(work, int(kind)) if kind.isdigit() else others[kind](work)
     answer([["Say yes."]])
     print("ready", file=results, flush=True)
     for _ in sys.stdin:
