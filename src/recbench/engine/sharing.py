@@ -15,6 +15,7 @@ class Sharing:
     def __init__(self, protocol: Protocol, workspace: Workspace) -> None:
         self._protocol, self._workspace = protocol, workspace
         self._shared: dict[str, SharedCompressions] = {}
+        """By their `system_sha256`, which systems that differ only in their trigger have in common."""
         self._pools: dict[tuple[Worker, int], WorkerPool] = {}
         """Cells that differ in options or budget have the same processes."""
 
@@ -26,9 +27,8 @@ class Sharing:
         pin = self._protocol.systems[label]
         if not isinstance(system, Isolated) or system.plugin or pin.behaviour.writes_requests:
             return None
-        if label not in self._shared:
-            self._shared[label] = self._share(label, pin, system)
-        return self._shared[label]
+        shared = self._share(label, pin, system)
+        return self._shared.setdefault(shared.system_sha256, shared)
 
     def close(self) -> None:
         for pool in self._pools.values():
@@ -38,7 +38,7 @@ class Sharing:
         worker, size = system.worker(), system.worker_count()
         pool = self._pools.setdefault((worker, size), WorkerPool(worker, size))
         settings = {key: value for key, value in pin.settings.items() if key not in ("timeout_s", "trigger")}
-        identity: list[object] = [settings, pin.version, pin.code_sha256, unpinned_sha256(system)]
+        identity: list[object] = [pin.name, settings, pin.version, pin.code_sha256, unpinned_sha256(system)]
         folder, notice = self._workspace.compressions / "shared", None
         if self._workspace.cache and not _unpinned_settings(system):
             folder = self._workspace.cache / "compressions"
