@@ -79,7 +79,8 @@ class Vllm(OpenAI, HubModel):
         with _quiet():
             from vllm.platforms import current_platform
 
-        return Compute(self.dtype, current_platform.device_type, "vllm")
+        device = current_platform.device_type
+        return Compute(self.dtype, device, "vllm", in_flight=128 if device == "cuda" else 8)
 
     def cannot_take(self, trial: Request) -> str | None:
         return OpenAI.cannot_take(self, trial) if self.host else HubModel.cannot_take(self, trial)
