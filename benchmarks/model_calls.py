@@ -61,7 +61,7 @@ def _smollm2_as_mistral(folder: Path) -> Path:
 
 
 def gpu(folder: Path, options: argparse.Namespace) -> bool:
-    """Default settings, on short and on long prompts."""
+    """Default settings, on short and on long prompts. A miss comes with a profile."""
     code = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
     card = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
     if not card:
@@ -77,7 +77,8 @@ def gpu(folder: Path, options: argparse.Namespace) -> bool:
         times = _race(f"{title} on {card}", work, batch_sizes, options.runs)
         ours = times.pop("recbench")
         met.append(verdict("against lm-eval at its best", min(times.values()) / ours, 1))
-        subprocess.run([sys.executable, CHILD.with_name("gpu_profile.py"), work], check=True)
+        if not met[-1]:
+            subprocess.run([sys.executable, CHILD.with_name("gpu_profile.py"), work], check=True)
     return all(met)
 
 
@@ -98,7 +99,9 @@ def bfloat16(folder: Path, options: argparse.Namespace) -> bool:
 def _replies(path: Path, kind: str, dtype: str) -> list[str]:
     path.write_text(json.dumps(json.loads(path.read_text()) | {"dtype": dtype}))
     with ExitStack() as stack:
-        return list(_ask(_start(stack, Path(sys.executable), kind, path))["replies"])
+        child = _start(stack, Path(sys.executable), kind, path)
+        _wait_until_loaded(child, path)
+        return list(_ask(child)["replies"])
 
 
 def _differing(ours: list[str], theirs: list[str]) -> int:
@@ -145,6 +148,8 @@ def _race(
     rate = float(subprocess.check_output([own, CHILD.with_name("product_rate.py"), work["dtype"], work["device"]]))
     with ExitStack() as stack:
         children = {name: _start(stack, *contender, path) for name, contender in contenders.items()}
+        for child in children.values():
+            _wait_until_loaded(child, path)
         for run in range(runs):
             for name, child in children.items():
                 if run == 0 or _could_matter(name, timings, work["device"] != "cpu"):
@@ -175,10 +180,12 @@ def _start(stack: ExitStack, python: Path, kind: str, work: Path) -> "subprocess
     child = subprocess.Popen(
         [python, CHILD, kind, work], stdin=pipe, stdout=pipe, stderr=log, text=True, env=os.environ | ENVIRONMENT
     )
-    stack.enter_context(child)
+    return stack.enter_context(child)
+
+
+def _wait_until_loaded(child: "subprocess.Popen[str]", work: Path) -> None:
     if not (child.stdout and child.stdout.readline()):
         raise SystemExit(work.with_suffix(".log").read_text()[-3000:])
-    return child
 
 
 def _ask(child: "subprocess.Popen[str]") -> Any:
