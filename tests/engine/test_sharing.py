@@ -1,5 +1,6 @@
 """Work that is done once, or side by side."""
 
+import re
 import signal
 import time
 from itertools import groupby
@@ -189,7 +190,7 @@ def test_a_documents_questions_are_asked_together_and_rows_keep_the_order_of_the
     lines = (f"{document(f'doc{d}')},q{q},a,all" for q in range(4) for d in range(3))
     items = own_items(*lines, header="context,question,answer,group")
     outcome = run(*server.model(), *items, "system=raw,truncate", "budget=20", "run.in_flight=1", "repeats=2", *more)
-    asked = [(prompt[:4], "[...]" in prompt) for prompt in server.prompts]
+    asked = [(re.search(r"doc\d", prompt)[0], "[...]" in prompt) for prompt in server.prompts]
     assert len(list(groupby(asked))) == len(set(asked)) == 6
     assert [row["question"] for row in outcome.rows[:24:2]] == [f"q{q}" for q in range(4) for _ in range(3)]
 
