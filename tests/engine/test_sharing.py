@@ -1,7 +1,9 @@
 """Work that is done once, or side by side."""
 
 import re
+import shutil
 import signal
+import sys
 import time
 from itertools import groupby
 from pathlib import Path
@@ -86,6 +88,7 @@ def test_each_distinct_input_is_compressed_once_across_cells(server, sweep, expe
         ("run.cache=false", 3),
         ("phase=holdout", 3),
         ("budget=9", 3),
+        ("regression.min_accuracy=0.5", 3),
     ],
 )
 def test_a_development_study_reuses_compressions_with_their_stores(server, change, anew):
@@ -106,6 +109,116 @@ def test_edited_code_compresses_anew(server, edited):
     assert run(*command).rows[0]["compression"]["active"] == "doc0 "
 
 
+@pytest.mark.parametrize("more", ["phase=holdout", "run.cache=false", "run.cache=true"])
+def test_equal_files_that_import_other_code_share_nothing(server, more):
+    own_system("mine", "")
+    for version in ("v1", "v2"):
+        Path(version).mkdir()
+        Path(version, "helper.py").write_text(f"SHORT = '{version}'")
+        Path(version, "c.py").write_text("from helper import SHORT\ncompress = lambda text, question, budget: SHORT")
+    outcome = run(*server.model(), "system=mine", "system.file=v1/c.py,v2/c.py", *shuffled(1, 1), more)
+    assert [row["compression"]["active"] for row in outcome.rows] == ["v1", "v2"]
+
+
+def test_a_shorter_timeout_is_not_served_by_a_longer_one(server):
+    code = "import time\ndef compress(text, question, budget):\n    time.sleep(1)\n    return 'c'"
+    command = [*server.model(), f"system={own_system('slow', code)}", "system.timeout_s=30,0.1", *shuffled(1, 1)]
+    assert [row["error"] is None for row in run(*command, code=1).rows] == [True, False]
+
+
+IN_MEMORY = """
+import uuid
+kept = {{}}
+
+def compress(text, question, budget):
+    kept[text] = text[:3]
+    return {short}
+
+def retrieve(text, question, budget):
+    return {found}
+"""
+
+
+@pytest.mark.parametrize("found", ["kept[text]", "kept.get(text)"])
+def test_a_compressor_that_keeps_its_state_in_memory_scores_the_same_in_any_process(server, found):
+    server.reply = lambda prompt: "a" if "Retrieved" in prompt else "RETRIEVE"
+    system = own_system("mine", IN_MEMORY.format(short="'short'", found=found))
+    command = [*server.model(), f"system={system}", *shuffled()]
+    for more in ([], [], ["system.workers=3", "run.cache=false"]):
+        assert run(*command, *more).summary["mine"]["correct"] == 12
+
+
+def test_memory_that_cannot_be_made_again_is_an_error_and_not_a_miss(server):
+    system = own_system("mine", IN_MEMORY.format(short="uuid.uuid4().hex", found="kept.get(text)"))
+    command = [*server.model(), f"system={system}", "system.trigger=always", *shuffled(1, 2)]
+    run(*command)
+    assert all("keep it in store" in row["error"] for row in run(*command, code=1).rows)
+
+
+PROGRAM = """#!{python}
+import json, sys
+kept = {{}}
+for request in map(json.loads, sys.stdin):
+    if request["op"] == "compress":
+        kept[request["store"]] = request["text"][:3]
+    found = [kept.get(request.get("store"), "")]
+    print(json.dumps(dict(id=request["id"], version="1", retrieves=True, text="{short}", excerpts=found)), flush=True)
+"""
+
+
+def test_a_rebuilt_program_compresses_anew_and_may_keep_its_state_in_memory(server):
+    Path("conf/system").mkdir(parents=True)
+    Path("conf/system/built.yaml").write_text("kind: command\ncommand: [./built, --fast]\ntrigger: always\n")
+    for short in ("first", "another"):
+        Path("built").write_text(PROGRAM.format(python=sys.executable, short=short))
+        Path("built").chmod(0o755)
+        [row] = run(*server.model(), "system=built", *shuffled(1, 1)).rows
+        assert row["compression"]["active"] == short
+        assert "doc" in server.prompts[-1]
+
+
+def test_a_file_that_is_edited_before_a_worker_starts_again_stops_the_run(server):
+    code = """
+import os
+def compress(text, question, budget):
+    if not os.path.exists("crashed"):
+        open("crashed", "w")
+        print("compress = lambda text, question, budget: 'edited'", file=open("mine.py", "a"), flush=True)
+        os._exit(1)
+    return "pinned"
+"""
+    command = [*server.model(), f"system={own_system('mine', code)}", *shuffled(2, 1)]
+    assert "code of mine changed during the run" in run(*command, code=1).err
+    own_system("mine", code)
+    assert [row["compression"]["active"] for row in run(*command).rows] == ["pinned"] * 2
+
+
+@pytest.mark.parametrize("lost", ["*/compress.json", "*/store"])
+def test_a_damaged_compression_in_the_cache_is_made_anew(server, lost):
+    command = [*retrieving(server), *shuffled(1, 2)]
+    run(*command)
+    [path] = Path("outputs/.cache/compressions").glob(lost)
+    shutil.rmtree(path) if path.is_dir() else path.write_text("{")
+    assert (run(*command).summary["counting"]["correct"], compressions()) == (2, 2)
+
+
+def test_a_resumed_study_has_its_compressions_without_the_cache(server):
+    command = [*retrieving(server), *shuffled(2, 1)]
+    run(*command, "run.max_tokens=1", code=1)
+    made = compressions()
+    assert made > 0
+    shutil.rmtree("outputs/.cache")
+    assert run(*command).summary["counting"]["correct"] == 2
+    assert compressions() <= made + 1
+
+
+def test_a_pipe_in_a_store_does_no_harm(server):
+    code = COUNTING.replace("    return uuid", "    __import__('os').mkfifo(store / 'pipe')\n    return uuid")
+    command = [*retrieving(server), *shuffled(1, 1)]
+    own_system("counting", code)
+    assert run(*command).summary["counting"]["correct"] == 1
+
+
 def test_a_failed_compression_costs_one_item_of_its_document(server):
     code = "import os\ndef compress(text, question, budget):\n    if not os.path.exists('tried'):\n"
     code += "        open('tried', 'w'); os._exit(1)\n    return 'short'"
@@ -120,6 +233,8 @@ def test_a_shared_compression_is_billed_to_each_row_and_counts_once_against_a_ca
     assert "run.max_tokens=9000" in run(*command, "run.max_tokens=9000", code=1).err
     outcome = run(*command, "run.max_tokens=12000")
     assert [row["reported_usage"]["prompt_tokens"] for row in outcome.rows] == [5000] * 8
+    run(*command[:-1])
+    run(*command[:-1], "run.max_tokens=3000")  # from the cache, so nothing is spent
 
 
 def test_jobs_of_a_launcher_agree_on_one_compression(server):

@@ -57,7 +57,7 @@ class CellRunner:
         self._index = {cell.name: index for index, cell in enumerate(protocol.cells)}
         self._queues: dict[str, ModelQueue] = {}
         self._stack = ExitStack()
-        self._sharing = self._stack.enter_context(closing(Sharing(protocol, workspace)))
+        self._sharing = self._stack.enter_context(closing(Sharing(protocol, design, workspace)))
         self._stored = self._stack.enter_context(closing(StoredItems(workspace.folder)))
         self._numbers: dict[tuple[str, int], range] = {}
         """Of the stored items of each family and seed."""

@@ -137,10 +137,12 @@ def _prepared(plan: Plan) -> Iterator[tuple[Protocol, Design, Workspace]]:
         except (NotADirectoryError, FileExistsError, PermissionError) as error:
             raise UsageError(f"{paths.root} cannot hold results: {error.strerror}.", "Set paths.root.") from None
         note(f"Protocol: {freeze(protocol, paths.protocols)}")
-        cached = config.run.cache and protocol.phase is Phase.DEVELOPMENT
+        cache = paths.outputs / ".cache" if config.run.cache and protocol.phase is Phase.DEVELOPMENT else None
         workspace = Workspace(
             folder=paths.unfinished / protocol.stem,
-            cache=paths.outputs / ".cache" if cached else None,
+            cache=cache,
+            # A gate is there to catch changes, also those that no digest shows.
+            compression_cache=cache / "compressions" if cache and not config.regression.is_on else None,
             in_flight=config.run.in_flight,
         )
         with _holding(FileLock(locks / f"{protocol.name}-{questions_sha256(protocol)[:12]}.lock")):

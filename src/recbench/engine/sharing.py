@@ -2,9 +2,11 @@
 
 from recbench.core.hashing import sha256_json
 from recbench.core.secrets.placeholders import possible_settings_in
+from recbench.engine.design import Design
 from recbench.engine.workspace import Workspace
-from recbench.formats.protocol import Protocol, SystemPin
+from recbench.formats.protocol import Protocol
 from recbench.systems.base import System
+from recbench.systems.compression_folder import CompressionFolder
 from recbench.systems.isolated import Isolated
 from recbench.systems.shared import SharedCompressions
 from recbench.systems.worker import Worker
@@ -12,10 +14,9 @@ from recbench.systems.worker_pool import WorkerPool
 
 
 class Sharing:
-    def __init__(self, protocol: Protocol, workspace: Workspace) -> None:
-        self._protocol, self._workspace = protocol, workspace
+    def __init__(self, protocol: Protocol, design: Design, workspace: Workspace) -> None:
+        self._protocol, self._design, self._workspace = protocol, design, workspace
         self._shared: dict[str, SharedCompressions] = {}
-        """By their `system_sha256`, which systems that differ only in their trigger have in common."""
         self._pools: dict[tuple[Worker, int], WorkerPool] = {}
         """Cells that differ in options or budget have the same processes."""
 
@@ -24,28 +25,42 @@ class Sharing:
 
     def of(self, label: str, system: System) -> SharedCompressions | None:
         """None for a compressor that takes `llm`: each of its rows has to hold its calls."""
-        pin = self._protocol.systems[label]
-        if not isinstance(system, Isolated) or system.plugin or pin.behaviour.writes_requests:
+        behaviour = self._protocol.systems[label].behaviour
+        if not isinstance(system, Isolated) or system.plugin or behaviour.writes_requests:
             return None
-        shared = self._share(label, pin, system)
-        return self._shared.setdefault(shared.system_sha256, shared)
+        alike = [other for other in self._protocol.systems if self._identity(other) == self._identity(label)]
+        first = alike[0]
+        if first not in self._shared:
+            retrieves = any(self._protocol.systems[each].behaviour.trigger != "never" for each in alike)
+            pool = self._pool(system)
+            # By its label and not by its paths, so that a moved project resumes.
+            own_sha256 = sha256_json([first, unpinned_sha256(system)])
+            own = CompressionFolder(self._workspace.compressions / "shared", own_sha256, retrieves)
+            self._shared[first] = SharedCompressions(first, pool, own, self._cache(label, pool, retrieves))
+        return self._shared[first]
 
     def close(self) -> None:
         for pool in self._pools.values():
             pool.close()
 
-    def _share(self, label: str, pin: SystemPin, system: Isolated) -> SharedCompressions:
-        worker, size = system.worker(), system.worker_count()
-        pool = self._pools.setdefault((worker, size), WorkerPool(worker, size))
-        settings = {key: value for key, value in pin.settings.items() if key not in ("timeout_s", "trigger")}
-        identity: list[object] = [pin.name, settings, pin.version, pin.code_sha256, unpinned_sha256(system)]
-        folder, notice = self._workspace.compressions / "shared", None
-        if self._workspace.cache and not _unpinned_settings(system):
-            folder = self._workspace.cache / "compressions"
-            program = system.local_fields().get("command")  # the pin leaves out a command's interpreter
-            identity += [system.hello().get("imports"), program]
-            notice = f"Reusing compressions of {label} from an earlier run. run.cache=false makes them anew."
-        return SharedCompressions(folder, sha256_json(identity), pool, pin.behaviour.trigger != "never", notice)
+    def _identity(self, label: str) -> list[object]:
+        """All that the config says about how it compresses. Two files with one digest may import different code."""
+        pin, system = self._protocol.systems[label], self._design.systems[label]
+        settings = {key: value for key, value in pin.settings.items() if key != "trigger"}
+        paths = {key: value for key, value in system.local_fields().items() if key != "workers"}
+        return [pin.name, settings, paths, pin.version, pin.code_sha256, _unpinned_settings(system)]
+
+    def _pool(self, system: Isolated) -> WorkerPool:
+        key = (system.worker(), system.worker_count())
+        if key not in self._pools:
+            self._pools[key] = WorkerPool(*key)
+        return self._pools[key]
+
+    def _cache(self, label: str, pool: WorkerPool, retrieves: bool) -> CompressionFolder | None:
+        folder = self._workspace.compression_cache
+        if folder is None or _unpinned_settings(self._design.systems[label]):
+            return None
+        return CompressionFolder(folder, sha256_json([self._identity(label), pool.code, retrieves]), retrieves)
 
 
 def unpinned_sha256(system: System) -> str:

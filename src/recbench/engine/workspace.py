@@ -15,6 +15,7 @@ from recbench.formats.workspace import FORMAT, Notes
 class Workspace:
     folder: Path
     cache: Path | None = None
+    compression_cache: Path | None = None
     in_flight: int | None = None
     """Unset, each model has its own default."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])

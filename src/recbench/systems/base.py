@@ -32,7 +32,7 @@ class Trace:
     tool: str | None = None
     reported_usage: ReportedUsage | None = None
     borrowed_usage: ReportedUsage | None = None
-    """The part of `reported_usage` that was spent once, on a compression that an earlier item has too."""
+    """The part of `reported_usage` that an earlier item or study has spent, on a compression that they share."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,9 @@ class Command(Isolated):
             digest,
         )
 
+    def may_have_forgotten(self, worker: Worker, input_sha256: str, store: Path) -> bool:
+        return not any(store.iterdir())
+
     def code_files(self) -> list[Path]:
         return [Path(part) for part in self._pinned_parts() if _is_file(part)]
 

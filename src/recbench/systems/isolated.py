@@ -1,12 +1,13 @@
 """A compressor in another process."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.hashing import well_formed
+from recbench.core.hashing import sha256_json, well_formed
 from recbench.core.secrets.redaction import redact_foreign
 from recbench.core.settings import Local
 from recbench.formats.config import Budget
@@ -20,7 +21,7 @@ from recbench.systems.conversation import Conversation
 from recbench.systems.in_worker import InWorker
 from recbench.systems.recording import Recording, Result, has_own_compression
 from recbench.systems.shared import SharedCompressions
-from recbench.systems.worker import Worker
+from recbench.systems.worker import ReportedFailure, Worker
 from recbench.tokens import count_tokens
 
 MAX_WORKERS = 64
@@ -62,19 +63,42 @@ class Isolated(InWorker, Compressing):
             return self._shared(message, budget, trace, trace.shared)
         return self._for_this_item(message, budget, trace, folder)
 
+    def may_have_forgotten(self, worker: Worker, input_sha256: str, store: Path) -> bool:
+        """Whether `retrieve` may rest on what `compress` left in the memory of another process."""
+        return False
+
     def _shared(self, message: Result, budget: Budget, trace: Trace, shared: SharedCompressions) -> Step[Compressed]:
+        input_sha256 = sha256_json(message)
+
         def compress_now(worker: Worker, store: Path) -> Result:
-            return result_of(self._compress(Conversation(worker, self.timeout_s, trace), store, message))
+            result = result_of(self._compress(Conversation(worker, self.timeout_s, trace), store, message))
+            worker.has_compressed.add(input_sha256)
+            return result
 
-        def retrieve(later: str) -> Step[list[Excerpt]]:
-            def retrieve_now(worker: Worker, store: Path) -> Result:
-                return result_of(self._retrieve(Conversation(worker, self.timeout_s, trace), store, later, budget))
+        def retrieve_now(question: str, worker: Worker, store: Path) -> Result:
+            conversation, usage = Conversation(worker, self.timeout_s, trace), trace.reported_usage
+            if not self.may_have_forgotten(worker, input_sha256, store):
+                return result_of(self._retrieve(conversation, store, question, budget))
+            with suppress(ReportedFailure):
+                found = result_of(self._retrieve(conversation, store, question, budget))
+                if found["excerpts"]:
+                    return found
+            is_repeatable = compress_now(worker, store)["active"] == stored.result["active"]
+            trace.reported_usage = usage  # a row costs the same, whichever process serves it
+            found = result_of(self._retrieve(conversation, store, question, budget))
+            if found["excerpts"] and not is_repeatable:
+                worker.stop()  # it now remembers a compression that no row has
+                raise ItemError("retrieve needs what compress kept in another process's memory; keep it in store")
+            return found
 
-            found = yield from shared.retrieve(compressed, trace, retrieve_now)
+        def retrieve(question: str) -> Step[list[Excerpt]]:
+            found = yield from shared.retrieve(stored, trace, partial(retrieve_now, question))
             return [Excerpt(**fields) for fields in found["excerpts"]]
 
-        compressed = yield from shared.compress(message, trace, compress_now)
-        return Compressed(compressed["active"], retrieve if shared.retrieves else None, compressed["stored_sha256"])
+        stored = yield from shared.compress(input_sha256, trace, compress_now)
+        return Compressed(
+            stored.result["active"], retrieve if shared.retrieves else None, stored.result["stored_sha256"]
+        )
 
     def _for_this_item(self, message: Result, budget: Budget, trace: Trace, folder: Path) -> Step[Compressed]:
         conversation = self.conversation(trace)

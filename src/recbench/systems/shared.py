@@ -1,118 +1,96 @@
-"""Compresses each distinct input once, in the background, for all items and cells that have it.
-
-`KEY/compress.json` records a compression, and names the folder that has its store. That folder never moves, and
-no retrieval changes it. The record appears by one rename, so of two processes that race, both use the first one's.
-"""
+"""Compresses each distinct input once, in the background, for all items and cells that have it."""
 
 import shutil
-import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from recbench.console import note
-from recbench.core.errors import ItemError
-from recbench.core.hashing import sha256_json
-from recbench.files import sync_folder
-from recbench.formats.workspace import StepRecord
+from recbench.core.errors import ItemError, Stopped
 from recbench.systems.base import Trace
 from recbench.systems.compressing import Step
-from recbench.systems.recording import Result, read_step, sync_files, write_step
+from recbench.systems.compression_folder import CompressionFolder, Stored
+from recbench.systems.recording import Result, read_step, write_step
 from recbench.systems.worker import Worker
 from recbench.systems.worker_pool import WorkerPool
 
 Operation = Callable[[Worker, Path], Result]
 """Runs to its end in that worker, with that store."""
 
-_RECORD = "compress.json"
 
-
-@dataclass
 class SharedCompressions:
-    folder: Path
-    system_sha256: str
-    """Of everything besides the input that decides a compression."""
-    pool: WorkerPool
-    retrieves: bool
-    notice_of_reuse: str | None
-    """Printed at the first compression that another run has made."""
-    _under_way: dict[str, Future[StepRecord]] = field(default_factory=dict)
-    _used: set[str] = field(default_factory=set)
+    def __init__(self, label: str, pool: WorkerPool, own: CompressionFolder, cache: CompressionFolder | None) -> None:
+        """`own` has what this study made, so that it can resume without the cache."""
+        self._label, self._pool, self._own, self._cache = label, pool, own, cache
+        self.retrieves = own.keeps_stores
+        self._under_way: dict[str, Future[Stored]] = {}
+        self._used: set[str] = set()
+        self._has_noted_reuse = False
 
-    def compress(self, inputs: object, trace: Trace, operation: Operation) -> Step[Result]:
+    def compress(self, input_sha256: str, trace: Trace, operation: Operation) -> Step[Stored]:
         """A failure costs only the item whose try it was. The next one that waits tries again."""
-        key = sha256_json([self.system_sha256, inputs])[:32]
-        while key in self._under_way:
-            yield self._under_way[key]
-        if (self.folder / key / _RECORD).exists():
-            record = read_step(self.folder / key / _RECORD)
-            if key in self._used:
-                trace.borrowed_usage = record.reported_usage
-            elif self.notice_of_reuse:
-                note(self.notice_of_reuse)
-                self.notice_of_reuse = None
-        else:
-            future = self._under_way[key] = self.pool.start(lambda worker: self._make(key, trace, operation, worker))
+        while input_sha256 in self._under_way:
+            yield self._under_way[input_sha256]
+        is_free = input_sha256 in self._used
+        stored = self._own.find(input_sha256)
+        if stored is None and self._cache and (stored := self._cache.find_whole(input_sha256)):
+            is_free = True
+            self._note_reuse()
+        if stored is None:
+            future = self._pool.start(lambda worker: self._make(input_sha256, trace, operation, worker))
+            self._under_way[input_sha256] = future
             try:
                 yield future
             finally:
-                del self._under_way[key]
-            record = future.result()
-        self._used.add(key)
-        trace.reported_usage = record.reported_usage
-        return record.result
+                del self._under_way[input_sha256]
+            stored = future.result()
+        self._used.add(input_sha256)
+        trace.reported_usage = stored.usage
+        trace.borrowed_usage = stored.usage if is_free else None
+        return stored
 
-    def retrieve(self, compression: Result, trace: Trace, operation: Operation) -> Step[Result]:
+    def retrieve(self, compression: Stored, trace: Trace, operation: Operation) -> Step[Result]:
         """From a copy of the store, so that no item's retrieval depends on another's."""
         assert trace.folder is not None
-        folder = trace.folder
-        file = folder / f"retrieve-{compression['folder']}.json"
+        file, copy = trace.folder / f"retrieve-{compression.name}.json", trace.folder / "store"
         if file.exists():
             record = read_step(file)
             trace.reported_usage = record.reported_usage
             return record.result
-        store = self.folder / compression["folder"] / "store"
-        if not store.exists():
-            shutil.rmtree(self.folder / compression["key"], ignore_errors=True)  # the next run compresses anew
+        if not compression.store.exists():
+            compression.discard()  # the next run compresses anew
             raise ItemError("the store of the recorded compression is gone")
 
         def run(worker: Worker) -> Result:
-            copy = folder / "store"
+            self._require_pinned_files(worker)
             shutil.rmtree(copy, ignore_errors=True)  # of a try that did not end
             try:
-                result = operation(worker, shutil.copytree(store, copy, symlinks=True))
+                compression.copy_store(copy)
+                result = operation(worker, copy)
             finally:
                 shutil.rmtree(copy, ignore_errors=True)
             write_step(file, result, (), trace.reported_usage)
             return result
 
-        future = self.pool.start(run, urgent=True)  # its item is half done, and a model may still have its prompt
+        future = self._pool.start(run, urgent=True)  # its item is half done, and a model may still have its prompt
         yield future
         return future.result()
 
-    def _make(self, key: str, trace: Trace, operation: Operation, worker: Worker) -> StepRecord:
-        own = self.folder / f"{key}-{uuid.uuid4().hex[:8]}"
-        (own / "store").mkdir(parents=True)
-        is_kept = False
-        try:
-            result = operation(worker, own / "store") | {"key": key, "folder": own.name}
-            if self.retrieves:
-                sync_files(own / "store")
-            write_step(own / "draft" / _RECORD, result, (), trace.reported_usage)
-            is_kept = _rename_if_first(own / "draft", self.folder / key) and self.retrieves
-        finally:
-            if not is_kept:
-                shutil.rmtree(own, ignore_errors=True)
-        return read_step(self.folder / key / _RECORD)
+    def _make(self, input_sha256: str, trace: Trace, operation: Operation, worker: Worker) -> Stored:
+        self._require_pinned_files(worker)
+        has_first_imports = worker.code().imports == self._pool.code.imports
+        folder = self._cache if self._cache and has_first_imports else self._own
+        stored = folder.add(input_sha256, lambda store: (operation(worker, store), trace.reported_usage))
+        return stored if folder is self._own else self._own.add_copy(input_sha256, stored)
 
+    def _require_pinned_files(self, worker: Worker) -> None:
+        """A process that starts late, or again after a crash, loads what is on disk by then."""
+        if worker.code().files != self._pool.code.files:
+            raise Stopped(
+                f"The code of {self._label} changed during the run.", "Restore it, and the same command resumes."
+            )
 
-def _rename_if_first(draft: Path, target: Path) -> bool:
-    try:
-        draft.rename(target)
-    except OSError:
-        if (target / _RECORD).exists():
-            return False
-        raise
-    sync_folder(target.parent)
-    return True
+    def _note_reuse(self) -> None:
+        if not self._has_noted_reuse:
+            note(f"Reusing compressions of {self._label} from an earlier study. run.cache=false makes them anew.")
+            self._has_noted_reuse = True

@@ -5,13 +5,16 @@ import contextlib
 import json
 import os
 import queue
+import shutil
 import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
+from recbench.components import code_sha256
 from recbench.core.errors import ItemError
 from recbench.core.secrets.redaction import redact_foreign
 from recbench.guard import Guard
@@ -41,6 +44,15 @@ class ReportedFailure(ItemError):
         self.reply = reply
 
 
+class Code(NamedTuple):
+    """What a process loaded, as far as that can be told."""
+
+    files: list[object]
+    """Its program's size and time, and the digest of each file among its arguments."""
+    imports: object
+    """Of a Python file: a digest of the sizes and times of its modules."""
+
+
 class Worker:
     def __init__(self, command: tuple[str, ...], packaged: bool) -> None:
         self._command, self._packaged = command, packaged
@@ -48,10 +60,13 @@ class Worker:
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._complaints: deque[bytes | None] = deque(maxlen=5)
         self._hello: dict[str, Any] = {}
+        self._files: list[object] = []
         self._serial = 0
         self._one_at_a_time = threading.RLock()
         self.process_number = 0
         """It goes up when the process ends, and with it whatever was waiting there."""
+        self.has_compressed: set[str] = set()
+        """The digests of the inputs that the present process may remember."""
 
     def hello(self) -> dict[str, Any]:
         """Starts the process if it is not running, and gives what it says of itself."""
@@ -60,6 +75,11 @@ class Worker:
                 self._start()
                 self._hello = self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello")
             return self._hello
+
+    def code(self) -> Code:
+        with self._one_at_a_time:
+            imports = self.hello().get("imports")
+            return Code(self._files, imports)
 
     def another(self) -> "Worker":
         """The same command in a process of its own."""
@@ -80,6 +100,7 @@ class Worker:
         if process := self._process:
             self._process = None
             self.process_number += 1
+            self.has_compressed.clear()
             self._guard.dismiss()
             process.kill()
             process.wait()
@@ -90,6 +111,7 @@ class Worker:
             environment["HF_HUB_OFFLINE"] = "1"
             for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use
                 environment.pop(name, None)
+        self._files = _files_of(self._command)
         pipe, self._guard = subprocess.PIPE, Guard()
         try:
             self._process = subprocess.Popen(
@@ -144,6 +166,14 @@ def stop_warm_workers() -> None:
     """Each starts again when it is next asked."""
     for worker in _warm.values():
         worker.stop()
+
+
+def _files_of(command: tuple[str, ...]) -> list[object]:
+    found: list[object] = [code_sha256(Path(part)) for part in command[1:] if os.path.isfile(part)]  # noqa: PTH113
+    if program := shutil.which(command[0]):
+        status = Path(program).stat()
+        found += [status.st_size, status.st_mtime_ns]
+    return found
 
 
 def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -24,6 +24,8 @@ class WorkerPool:
     def __init__(self, warm: Worker, size: int) -> None:
         """Further processes start only when all are busy."""
         self.size = size
+        self.code = warm.code()
+        """What the first process loaded."""
         self._warm = warm
         self._jobs: queue.PriorityQueue[_Job] = queue.PriorityQueue()
         self._numbers = count()
