@@ -50,7 +50,7 @@ class CompressionFolder:
         if not file.exists():
             return None
         record = read_step(file)
-        return Stored(record.result, record.reported_usage, self.path / record.result["folder"] / "store", file)
+        return Stored(record.result, record.reported_usage, self.path / str(record.result["folder"]) / "store", file)
 
     def find_whole(self, input_sha256: str) -> Stored | None:
         """For a cache. A compression that is damaged, or has lost its store, is removed."""
