@@ -1,5 +1,6 @@
 """Every way of batching gives the replies of plain `generate`. These tests take a GPU where there is one."""
 
+import json
 from unittest import mock
 
 import pytest
@@ -86,6 +87,19 @@ def test_a_document_is_computed_once_for_all_of_its_questions(tmp_path, computed
     model = model_of("qwen3", tmp_path).model_copy(update={"max_new_tokens": 1})
     tokens_of(opened(model), [f"{text(length)} {number}?" for number in range(8)])
     assert length < sum(computed_tokens) < length + 100
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+def test_a_head_that_shares_the_embeddings_is_not_stored_twice(tmp_path, architecture):
+    import torch
+
+    model = model_of(architecture, tmp_path, tie_word_embeddings=True)
+    vocabulary = json.loads((model.folder() / "config.json").read_text())["vocab_size"]
+    with mock.patch("torch.ops.mkldnn._reorder_linear_weight", wraps=torch.ops.mkldnn._reorder_linear_weight) as pack:
+        assert tokens_of(opened(model), PROMPTS) == tokens_of_generate(model, PROMPTS)
+    packed_rows = {len(call.args[0]) for call in pack.call_args_list}
+    assert packed_rows
+    assert vocabulary not in packed_rows
 
 
 @pytest.mark.parametrize("slots", [0, 800, 1700])

@@ -12,14 +12,17 @@ from recbench.models.chat_template import quiet_transformers
 from recbench.models.local.hub_model import HubModel
 from recbench.models.local.memory import is_out_of_memory
 from recbench.models.local.weights import adapter_error
+from recbench.process import environment
 
 
 def load_network(folder: Path, dtype: str, device: str) -> Any:
     """Refuses weights that transformers would fill in at random, or leave unused."""
     import transformers
 
+    # What loading threads allocate stays in their own heaps after the weights are packed: 500 MB for granite.
+    in_one_thread = {"HF_DEACTIVATE_ASYNC_LOAD": "1"} if device == "cpu" else {}
     try:
-        with quiet_transformers():
+        with quiet_transformers(), environment(**in_one_thread):
             network, report = transformers.AutoModelForCausalLM.from_pretrained(
                 folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
             )

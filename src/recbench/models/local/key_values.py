@@ -61,12 +61,14 @@ class KeyValues:
         self._allocate(0)
 
     def copy(self, source: range, target: range) -> None:
-        copied = self.tensor[..., source.start : source.stop, :]
+        if source == target:
+            return
+        old, new = (self.tensor[..., each.start : each.stop, :] for each in (source, target))
         if source.start < target.stop and target.start < source.stop:
-            if source == target:
-                return
-            copied = copied.clone()
-        self.tensor[..., target.start : target.stop, :] = copied
+            for old_layer, new_layer in zip(old, new, strict=True):  # an overlap needs a clone, which stays small
+                new_layer.copy_(old_layer.clone())
+        else:
+            new.copy_(old)
 
     def _allocate(self, slots: int) -> None:
         layers, _, heads, _, width = self.tensor.shape

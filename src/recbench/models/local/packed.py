@@ -16,10 +16,11 @@ class PackedNetwork:
     def __init__(self, model: Any) -> None:
         transformers.AttentionInterface.register(_NAME, _attend)
         self._model = model
+        embeddings = model.get_input_embeddings().weight
         for parent in list(model.modules()):
             for name, child in list(parent.named_children()):
                 if type(child) is torch.nn.Linear and has_onednn(child.weight):
-                    setattr(parent, name, _PackedLinear(child))
+                    setattr(parent, name, _PackedLinear(child, is_shared=child.weight is embeddings))
                     del child.weight  # so that the weights are in memory once
 
     def __call__(self, attention: Attention) -> Tensor:
@@ -41,9 +42,9 @@ class PackedNetwork:
 
 
 class _PackedLinear(torch.nn.Module):
-    def __init__(self, plain: torch.nn.Linear) -> None:
+    def __init__(self, plain: torch.nn.Linear, is_shared: bool) -> None:
         super().__init__()
-        self._product = linear(plain.weight.data, None if plain.bias is None else plain.bias.data)
+        self._product = linear(plain.weight.data, None if plain.bias is None else plain.bias.data, is_shared=is_shared)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self._product(rows)

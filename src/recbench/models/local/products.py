@@ -12,11 +12,14 @@ _BLOCK_ROWS = 768  # on a CPU, enough for a product at full rate while the wides
 Product = Callable[[Tensor], Tensor]
 
 
-def linear(weight: Tensor, bias: Tensor | None) -> Product:
-    """`rows @ weight.T + bias`, with the weight packed once for oneDNN where that exists."""
+def linear(weight: Tensor, bias: Tensor | None, *, is_shared: bool = False) -> Product:
+    """`rows @ weight.T + bias`, with the weight packed once for oneDNN where that exists.
+
+    A weight that `is_shared`, as a head's often is with the embeddings, stays as it is: packing would store it twice.
+    """
     if not has_onednn(weight):
         return lambda rows: functional.linear(rows, weight, bias)
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _BLOCK_ROWS)
+    packed = weight if is_shared else torch.ops.mkldnn._reorder_linear_weight(weight, _BLOCK_ROWS)
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
 
 

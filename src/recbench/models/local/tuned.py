@@ -13,7 +13,8 @@ from recbench.models.local.products import Product, block_rows, linear
 
 def _joined(*modules: Any) -> Product:
     """Several projections of one input as one product."""
-    weight = torch.cat([module.weight.data for module in modules])
+    weights = [module.weight.data for module in modules]
+    weight = torch.cat(weights) if len(weights) > 1 else weights[0]  # a needless copy would leave a hole in the heap
     bias = None if modules[0].bias is None else torch.cat([module.bias.data for module in modules])
     return linear(weight, bias)
 
@@ -43,7 +44,7 @@ class TunedNetwork:
         self._embedding_scale = float(getattr(config, "embedding_multiplier", 1))
         self._residual_scale = float(getattr(config, "residual_multiplier", 1))
         self._embed, self._rotary, self._norm = body.embed_tokens, body.rotary_emb, body.norm
-        self._head = linear(model.lm_head.weight.data, None)
+        self._head = linear(model.lm_head.weight.data, None, is_shared=model.lm_head.weight is self._embed.weight)
         self._layers: list[_Layer] = []
         while len(body.layers):
             self._layers.append(_Layer(body.layers[0]))
