@@ -66,7 +66,7 @@ def test_real_llama_cpp(ollama, loop, has_tools):
         if has_tools:
             assert_round_trip(run(*model, *loop).rows)
         else:
-            assert "cannot take the tools" in run(*model, *loop, code=2).err
+            assert "cannot take the tools" in run(*model, *loop, "model.max_new_tokens=4", code=2).err
 
 
 def test_real_vllm_in_process(vllm_python, loop):

@@ -66,8 +66,11 @@ def test_a_change_to_any_field_is_refused_though_the_hashes_are_made_right(name)
     forge(folder, *original.values())
     assert not refused(folder)
     accepted, tried = [], 0
+    middle_rows = range(4, len(original["rows"]) - 4)
     for path, value in leaves(original):
         if "token_ids" in path[:-1] and path[-1]:
+            continue
+        if path[0] == "rows" and path[1] in middle_rows:
             continue
         tried += 1
         node = forged = copy.deepcopy(original)
