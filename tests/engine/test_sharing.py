@@ -1,10 +1,10 @@
 """Work that is done once, or side by side."""
 
+import asyncio
 import re
 import shutil
 import signal
 import sys
-import time
 from itertools import groupby
 from pathlib import Path
 from unittest import mock
@@ -324,14 +324,14 @@ def test_the_reply_cache_is_indexed_again_and_a_changed_record_is_not_used(serve
 
 
 def test_replies_that_arrive_together_share_a_check_of_the_digest(server):
-    checks, confirm = [], Ollama.confirm
+    checks, ask = [], Ollama.ask_for_weights
 
-    def slow_confirm(model, weights):
+    async def ask_slowly(model):
         checks.append(len(server.requests))
-        time.sleep(0.1)
-        confirm(model, weights)
+        await asyncio.sleep(0.1)
+        return await ask(model)
 
-    with mock.patch.object(Ollama, "confirm", slow_confirm):
+    with mock.patch.object(Ollama, "ask_for_weights", ask_slowly):
         run(*server.model("ollama"), "family=arithmetic", "family.n=40")
     assert len(checks) <= 20
     assert checks[-1] == 40

@@ -1,15 +1,13 @@
 """A server's tag can be pointed at other weights at any moment, so a reply counts only after a check of the digest."""
 
 import asyncio
-from collections.abc import Callable
-
-from recbench.models.event_loop import in_a_thread
+from collections.abc import Awaitable, Callable
 
 
 class DigestCheck:
     """Replies that arrive while one check is under way share the next."""
 
-    def __init__(self, confirm: Callable[[], None]) -> None:
+    def __init__(self, confirm: Callable[[], Awaitable[None]]) -> None:
         self._confirm = confirm
         self._one_at_a_time = asyncio.Lock()
         self._next: asyncio.Task[Exception | None] | None = None
@@ -26,7 +24,7 @@ class DigestCheck:
         async with self._one_at_a_time:
             self._next = None
             try:
-                await in_a_thread(self._confirm)
+                await self._confirm()
             except Exception as failure:
                 return failure
             return None

@@ -4,7 +4,7 @@ import json
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from urllib.parse import urlencode
 
@@ -26,7 +26,7 @@ from recbench.models.failures import NoAccess, TimedOut, Transient, Unreachable
 from recbench.models.fixes import fix_for
 from recbench.models.pool import Pool
 from recbench.models.reasoning import with_reasoning_apart
-from recbench.models.retrying import RESUMES, Retrying, asked_in_mid_run
+from recbench.models.retrying import RESUMES, Retrying, in_mid_run, require_same_digest
 from recbench.models.shipped import ShippedModel
 from recbench.models.tool_syntax import with_unread_calls
 from recbench.tokens import count_tokens
@@ -80,6 +80,13 @@ class Hosted(Retrying, ShippedModel):
     @abstractmethod
     async def send(self, payload: dict[str, Any]) -> Reply: ...
 
+    async def ask_for_weights(self) -> Weights:
+        """A coroutine, since it follows every group of replies, and a thread for each time would slow the calls."""
+        return Weights()
+
+    def weights(self) -> Weights:
+        return wait_for(self.ask_for_weights())
+
     def prepare(self) -> None:
         """Does what `payload` and `send` need and would block on, so that it counts against no deadline."""
         self.headers()
@@ -96,18 +103,18 @@ class Hosted(Retrying, ShippedModel):
             raise UsageError(f"The key in {variable} has characters that HTTP cannot send.", "Copy it again.")
         return {"Authorization": f"Bearer {key}"} if key else {}
 
-    def probe(self, path: str) -> "Response":
+    async def probe(self, path: str) -> "Response":
         """A GET that tells something about the server. Raises `ItemError` if nothing comes back."""
         from recbench.models.wire.transport import exchange
 
         origin, _, query = self.address
         url = f"{origin}{path}?{urlencode(query)}" if query else origin + path
-        return wait_for(within(_PROBE_TIMEOUT_S, exchange("GET", url, self.headers())))
+        return await within(_PROBE_TIMEOUT_S, exchange("GET", url, self.headers()))
 
     def probe_json(self, path: str) -> dict[str, Any]:
         """Empty if the server has no object there."""
         try:
-            response = self.probe(path)
+            response = wait_for(self.probe(path))
             value = json.loads(response.text) if response.status == 200 else None
         except (ItemError, ValueError, RecursionError):
             return {}
@@ -130,7 +137,13 @@ class Hosted(Retrying, ShippedModel):
     def open(self, weights: Weights) -> Backend:
         self.prepare()
         caller = Caller(self, self.chat, self.rate_limit_wait_s)
-        digest_check = DigestCheck(partial(self.confirm, weights))
+
+        async def confirm() -> None:
+            with in_mid_run():
+                now = await self.ask_for_weights()
+            require_same_digest(self.name, weights, now)
+
+        digest_check = DigestCheck(confirm)
 
         async def refuses_any_prompt() -> bool:
             return isinstance((await caller.call(NEUTRAL)).failure, NoAccess)
@@ -142,7 +155,8 @@ class Hosted(Retrying, ShippedModel):
             if weights.digest:
                 await digest_check.require()
             elif isinstance(failure, Transient | TimedOut):
-                await in_a_thread(partial(asked_in_mid_run, self.listed))
+                with in_mid_run():
+                    await in_a_thread(self.listed)
             return reply
 
         return Pool(self, call, caller.close)

@@ -54,14 +54,14 @@ class Ollama(Hosted):
         return "OLLAMA_API_KEY"
 
     def listed(self) -> list[str]:
-        return [str(entry.model) for entry in self._models()]
+        return [str(entry.model) for entry in wait_for(self._models())]
 
     def server_version(self) -> str | None:
         version = self.probe_json(f"{self.address.path}/api/version").get("version")
         return str(version)[:100] if version else None
 
-    def weights(self) -> Weights:
-        origin, models = self.address.origin, {str(entry.model).lower(): entry for entry in self._models()}
+    async def ask_for_weights(self) -> Weights:
+        origin, models = self.address.origin, {str(entry.model).lower(): entry for entry in await self._models()}
         entry = models.get(self.name.lower()) or models.get(f"{self.name}:latest".lower())
         if entry is None:
             raise UsageError(f"Ollama at {origin} has no model {self.name}.", f"Run `ollama pull {self.name}`.")
@@ -138,11 +138,11 @@ class Ollama(Hosted):
             raise http_failure(response.status, response.text, response.headers)
         return read_reply(response.text, response.headers)
 
-    def _models(self) -> list["ListResponse.Model"]:
+    async def _models(self) -> list["ListResponse.Model"]:
         from ollama import ListResponse
 
         try:
-            response = self.probe(f"{self.address.path}/api/tags")
+            response = await self.probe(f"{self.address.path}/api/tags")
             if response.status != 200:
                 raise http_failure(response.status, response.text, response.headers)
             return list(ListResponse.model_validate(json.loads(response.text)).models)

@@ -12,7 +12,7 @@ from recbench.core.messages import Reply, Request
 from recbench.core.secrets.rule import is_variable_name
 from recbench.core.settings import Local
 from recbench.models.address import Address, parse_address
-from recbench.models.event_loop import in_a_thread
+from recbench.models.event_loop import in_a_thread, wait_for
 from recbench.models.failures import Withheld
 from recbench.models.hosted import Hosted, without_unset
 from recbench.tokens import count_tokens
@@ -67,7 +67,7 @@ class OpenAI(Hosted):
     def listed(self) -> list[str] | None:
         origin = self.address.origin
         try:
-            response = self.probe(f"{self.address.path}/models")
+            response = wait_for(self.probe(f"{self.address.path}/models"))
         except ItemError as error:
             raise UsageError(f"No server answers at {origin}: {error}.", "Start it, or correct model.host.") from None
         if response.status in (502, 503, 504):

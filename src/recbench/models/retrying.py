@@ -1,7 +1,7 @@
 """What every backend behind a server has, whether it is shipped or a user's plugin."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pydantic import Field, NonNegativeFloat
 
@@ -9,7 +9,6 @@ from recbench.core.errors import Stopped, UsageError
 from recbench.core.settings import Local
 from recbench.models.base import Compute, Model, Weights
 
-T = TypeVar("T")
 RESUMES = "Recorded calls are kept, and the same command resumes."
 
 
@@ -28,18 +27,23 @@ class Retrying(Model):
 
     def confirm(self, weights: Weights) -> None:
         """Stops the run, resumably, unless the server is still there with the same weights."""
-        now = asked_in_mid_run(self.weights)
-        if now.digest != weights.digest:
-            raise Stopped(
-                f"The digest of {self.name} changed during the run, "
-                f"from {str(weights.digest)[:12]} to {str(now.digest)[:12]}.",
-                "Restore the model, and the same command resumes.",
-            )
+        with in_mid_run():
+            now = self.weights()
+        require_same_digest(self.name, weights, now)
 
 
-def asked_in_mid_run(ask: Callable[[], T]) -> T:
+def require_same_digest(name: str, pinned: Weights, now: Weights) -> None:
+    if now.digest != pinned.digest:
+        raise Stopped(
+            f"The digest of {name} changed during the run, from {str(pinned.digest)[:12]} to {str(now.digest)[:12]}.",
+            "Restore the model, and the same command resumes.",
+        )
+
+
+@contextmanager
+def in_mid_run() -> Iterator[None]:
     """A server that is not there is the user's error before a run, and a resumable stop during one."""
     try:
-        return ask()
+        yield
     except UsageError as error:
         raise Stopped(f"The run stopped. {error}", RESUMES) from None
