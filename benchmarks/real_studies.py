@@ -13,6 +13,7 @@ from recbench.models.transformers import Transformers
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 _MEMORY_LIMIT_MB = 3200
+_PROMPT = "{context}\n\n{question}\nReply with the answer only."
 _TASK = """\
 task: depots
 dataset_path: json
@@ -31,7 +32,7 @@ def documents(folder: Path, options: argparse.Namespace) -> bool:
     (folder / "items.jsonl").write_text("".join(json.dumps(row) + "\n" for row in _shuffled_questions()))
     (folder / "depots.yaml").write_text(_TASK)
     ours = [RECBENCH, f"model.name={weights}", "model.device=cpu", f"model.dtype={options.dtype}", "run.cache=false"]
-    ours += ["family=records", "family.path=items.jsonl"]
+    ours += ["family=records", "family.path=items.jsonl", f"family.prompt={_PROMPT}"]
     timings = {"recbench": Timings(), **{f"lm-eval, batch {size}": Timings() for size in (1, 8)}}
     for run in range(options.runs):
         timings["recbench"].run(ours, folder)
@@ -41,8 +42,11 @@ def documents(folder: Path, options: argparse.Namespace) -> bool:
         for size in sizes:
             timings[f"lm-eval, batch {size}"].run(_lm_eval(weights, runtime.dtype, size), folder)
     rows, log = list(read_rows(study)), next(folder.glob("lm-eval/*/samples_*.jsonl"))
-    theirs = {each["doc"]["id"]: each["resps"][0][0] for each in map(json.loads, log.read_text().splitlines())}
-    same = sum(row.reply.strip() == theirs[row.item_id].strip() for row in rows)
+    theirs = {each["doc"]["id"]: each for each in map(json.loads, log.read_text().splitlines())}
+    for row in rows:
+        if row.calls[0].prompt not in theirs[row.item_id]["arguments"]["gen_args_0"]["arg_0"]:
+            raise SystemExit(f"recbench and lm-eval had different prompts for {row.item_id}.")
+    same = sum(row.reply.strip() == theirs[row.item_id]["resps"][0][0].strip() for row in rows)
     tokens = sum(row.calls[0].usage.prompt_tokens for row in rows)
     print_timings(f"8 documents with 8 questions each, shuffled: {tokens} prompt tokens, {runtime.dtype}", timings)
     print(f"  {same}/{len(rows)} replies agree")
