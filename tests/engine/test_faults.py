@@ -12,7 +12,18 @@ from pathlib import Path
 import pytest
 
 from tests.scripted import Raw, careful_reader
-from tests.support import finish, free_port, journaled, own_system, recbench, replies, run, start, wait_until
+from tests.support import (
+    finish,
+    free_port,
+    heed_ctrl_c,
+    journaled,
+    own_system,
+    recbench,
+    replies,
+    run,
+    start,
+    wait_until,
+)
 
 QUIET = "tracking.enabled=false"
 BACKENDS = pytest.mark.parametrize("kind", ["openai", "ollama"])
@@ -58,7 +69,7 @@ def test_kill_9_at_50_random_moments_loses_no_recorded_call(server):
 def test_ctrl_c_exits_130_with_at_most_eight_calls_unrecorded(server):
     server.delay_s = 0.05
     command = [*server.model(), "family=arithmetic", "family.n=100"]
-    process = start(*command, QUIET, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler))
+    process = start(*command, QUIET, preexec_fn=heed_ctrl_c)
     wait_until(lambda: len(server.requests) > 30)
     process.send_signal(signal.SIGINT)
     assert "same command resumes" in finish(process).expect(130).err

@@ -13,7 +13,7 @@ import pytest
 
 from recbench.engine import progress
 from recbench.models.ollama import Ollama
-from tests.support import finish, journaled, own_items, own_system, run, start, wait_until
+from tests.support import finish, heed_ctrl_c, journaled, own_items, own_system, run, start, wait_until
 
 COUNTING = """
 import uuid
@@ -280,7 +280,7 @@ def compress(text, question, budget):
 
 def test_a_reply_is_journaled_while_a_compressor_is_busy_and_ctrl_c_ends_both(server):
     command = [*server.model(), f"system={own_system('slow', SLOW_SECOND)}", *own_items("doc0,q,a", "doc1,q,a")]
-    process = start(*command, "tracking.enabled=false")
+    process = start(*command, "tracking.enabled=false", preexec_fn=heed_ctrl_c)
     wait_until(lambda: journaled() and Path("waiting").exists())
     process.send_signal(signal.SIGINT)
     finish(process).expect(130)
