@@ -16,6 +16,7 @@ USERS_FILE = "file"
 VERSIONS: dict[str, dict[str, Callable[..., Checker]]] = {
     "exact": {"1": v1.exact, "2": literal.exact},
     "contains": {"1": literal.contains},
+    "value": {"1": literal.one_value},
     "number": {"1": v1.number, "2": number.number},
     "choice": {"1": choice.choice},
     "squad": {"1": squad.exact_match},

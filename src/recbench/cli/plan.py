@@ -34,6 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     plan = plan_study(Sweep(arguments.overrides, Composer(Catalog(arguments.config_dir), config_name)))
     found = preview(plan)
     total = sum(found.estimates.values(), Estimate(Use(), Use()))
+    for family in plan.design.families.values():
+        if lines := family.description():
+            say("\n".join([*lines, ""]))
     print_table(_cells(found, total))
     for line in _remarks(found, total, plan.config.run):
         say(line)

@@ -44,6 +44,8 @@ class Item:
     """Names the items that share a document. Unset, those with the same context do."""
     labels: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Anything else that is known of the item, to slice the results by."""
+    rivals: tuple[str, ...] = ()
+    """Wrong answers that its context offers. A checker may refuse a reply that gives one beside the right one."""
 
     def __post_init__(self) -> None:
         """A plugin may give numbers, and rows hold text."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Task
+from recbench.families.base import Family, Source
 
 _LENGTH = 12
 
@@ -11,6 +12,11 @@ _LENGTH = 12
 def item_hash(task: Task) -> str:
     """White space does not change it, so neither does a file that an editor or Git has tidied."""
     return _hash(" ".join(task.context.split()), " ".join(task.question.split()))
+
+
+def record_hashes(family: Family, source: Source) -> set[str]:
+    """A record that was shown once is used, whatever document it is later cut into and whatever is asked of it."""
+    return {name[:_LENGTH] for name in family.records_shown(source)}
 
 
 def older_hashes(task: Task) -> set[str]:

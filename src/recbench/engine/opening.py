@@ -11,13 +11,13 @@ from recbench.core.item import Phase
 from recbench.core.prompt import Prompt
 from recbench.engine.context_count import ContextCount
 from recbench.engine.design import Design
-from recbench.engine.item_hashes import item_hash, older_hashes
+from recbench.engine.item_hashes import item_hash, older_hashes, record_hashes
 from recbench.engine.ledger import ANY_MODEL, Ledger
 from recbench.engine.planned import PlannedGroups
 from recbench.engine.prospects import holdout_warnings, note_merged_groups
 from recbench.engine.row_size import require_small_item
 from recbench.engine.standing import own_entries
-from recbench.families.base import cell_items
+from recbench.families.base import cell_items, stored_source
 from recbench.formats import wording
 from recbench.formats.ledger import KnownCode, model_identity
 from recbench.formats.protocol import Cell, Protocol
@@ -80,6 +80,7 @@ class _ItemReader:
             return self._made[key]
         made = self._made[key] = _Made()
         family = self._design.families[cell.family]
+        made.hashes |= record_hashes(family, stored_source(self._protocol.families[cell.family], self._folder))
         for item in cell_items(family, self._protocol, cell, self._folder, calibration=calibration):
             require_small_item(item)
             if not calibration:

@@ -9,14 +9,14 @@ from recbench.engine.begun import divided_as_before
 from recbench.engine.caps import require_prices
 from recbench.engine.design import Design
 from recbench.engine.estimate import Estimate, Estimator
-from recbench.engine.item_hashes import item_hash, older_hashes
+from recbench.engine.item_hashes import item_hash, older_hashes, record_hashes
 from recbench.engine.ledger import Ledger
 from recbench.engine.pinning import pin
 from recbench.engine.planned import PlannedGroups
 from recbench.engine.prospects import Prospect, note_merged_groups, prospects
 from recbench.engine.regression import RegressionGate
 from recbench.engine.run import Plan
-from recbench.families.base import cell_items
+from recbench.families.base import cell_items, stored_source
 from recbench.formats.ledger import Entry, model_identity
 from recbench.formats.protocol import Cell, Protocol
 from recbench.scratch import scratch_folder
@@ -43,6 +43,9 @@ def preview(plan: Plan) -> Preview:
         planned, estimator = PlannedGroups(protocol), Estimator(protocol, design)
         hashes: set[str] = set()
         for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():
+            if protocol.phase is Phase.HOLDOUT:
+                source = stored_source(protocol.families[cell.family], scratch)
+                hashes |= record_hashes(design.families[cell.family], source)
             for item in _items(protocol, design, cell, scratch):
                 planned.add(cell, item)
                 if protocol.phase is Phase.HOLDOUT:

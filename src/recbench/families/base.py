@@ -135,14 +135,26 @@ class Family(Component):
             return verdict
         return self.judge(item, f"Answer: {answer}")  # in "Answer: $18 for 9 eggs", the first number counts
 
+    def description(self) -> list[str]:
+        """Lines for `recbench plan` on what it made of its file. They show nothing of the holdout."""
+        return []
+
+    def records_shown(self, source: Source) -> Iterable[str]:
+        """Hashes of the parts of its contexts, by which the ledger knows them again in other items."""
+        return ()
+
     def limitations(self) -> list[str]:
         return []
+
+
+def stored_source(pin: FamilyPin, folder: Path) -> Source:
+    return StoredSource(source_file(folder, pin.source_sha256)) if pin.source_sha256 else ()
 
 
 def cell_items(family: Family, protocol: Protocol, cell: Cell, folder: Path, *, calibration: bool) -> Iterator[Item]:
     """A cell's scored or calibration items, made from the sources that `folder` keeps."""
     pin = protocol.families[cell.family]
-    source: Source = StoredSource(source_file(folder, pin.source_sha256)) if pin.source_sha256 else ()
+    source = stored_source(pin, folder)
     split = Split.of(protocol.phase, calibration=calibration)
     wanted, made = family.calibration if calibration else pin.n, 0
     for item in islice(family.items(split, cell.seed, source), wanted):

@@ -63,3 +63,7 @@ class Listed(Family):
             expected, *accepted = record["answers"]
             task = Task(record["context"], record["question"], record["first_question"])
             yield Item(record["id"], task, expected, tuple(accepted), record.get("group"), record.get(LABELS, {}))
+
+
+def phase_by_hash(sha256: str, holdout_share: float) -> Phase:
+    return Phase.HOLDOUT if int(sha256[-12:], 16) / 16**12 < holdout_share else Phase.DEVELOPMENT

@@ -22,13 +22,13 @@ from recbench.families.questions.record_maker import RecordMaker
 from recbench.families.questions.remarks import Remarks
 from recbench.inputs.columns import split_names
 from recbench.inputs.reading import Reading
+from recbench.inputs.text import ENCODING_FIX, Encoding
 
 _PROMPT = (
     "Text:\n{context}\n\nQuestion: {question}\n\n"
     "Find the answer in the text and reply with that answer only. If there is none, answer RETRIEVE."
 )
 _PROMPT_WITHOUT_CONTEXT = "{question}\n\nReply with the answer only."
-_ENCODING_FIX = "Name its encoding, as in family.encoding=cp1250."
 
 
 class FirstRecords(Listed):
@@ -42,7 +42,7 @@ class FirstRecords(Listed):
     """The file's own name for a column, or a JMESPath, as in `family.columns.context=log`."""
     sheet: Annotated[str | None, Text.PHRASE] = None
     """The worksheet, where a workbook has several that fit."""
-    encoding: Local[str | None] = None
+    encoding: Local[Encoding | None] = None
     """Of a text file, such as `cp1251`. Unset, Unicode, Windows-1252 or Windows-1251 is recognised."""
     separator: Annotated[str | None, Text.LITERAL] = Field(default=None, min_length=1)
     """The separator between accepted answers. A list needs none."""
@@ -73,15 +73,6 @@ class FirstRecords(Listed):
             raise ValueError("With family.items_version=1 there is no column group or choices")
         return columns
 
-    @field_validator("encoding")
-    @classmethod
-    def _is_an_encoding(cls, name: str | None) -> str | None:
-        try:
-            "a".encode(name or "utf-8")
-        except (LookupError, UnicodeError):
-            raise ValueError("Name one that Python knows, such as utf-8, cp1251, shift_jis or gbk") from None
-        return name
-
     def source(self, phase: Phase) -> Source:
         return self._read(phase, needs_contexts=True)
 
@@ -107,7 +98,7 @@ class FirstRecords(Listed):
         return QuestionFile(self.required_path(), version1.COLUMNS, self.columns, needs_contexts=needs_contexts)
 
     def _questions(self, file: QuestionFile, remarks: Remarks) -> Iterator[Question]:
-        rows = file.rows(Reading(self.sheet, self.encoding, _ENCODING_FIX))
+        rows = file.rows(Reading(self.sheet, self.encoding, ENCODING_FIX))
         return (version1.read_question(row, cells, self.separator) for row, cells in rows)
 
     def _read(self, phase: Phase, *, needs_contexts: bool) -> Source:
@@ -215,7 +206,7 @@ class SecondRecords(FirstRecords):
 
     def _questions(self, file: QuestionFile, remarks: Remarks) -> Iterator[Question]:
         names = split_names(self.header) if self.header else ()
-        reading = Reading(self.sheet, self.encoding, _ENCODING_FIX, column_names=names, as_shown=True)
+        reading = Reading(self.sheet, self.encoding, ENCODING_FIX, column_names=names, as_shown=True)
         answers = AnswerReader(remarks, None if self.checker_file else self.checker, self.separator, self.decimal_mark)
         reader = version2.QuestionReader(
             remarks,

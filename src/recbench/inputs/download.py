@@ -39,7 +39,7 @@ Location = Annotated[str, BeforeValidator(_path_or_address)]
 def local_file(location: str, sha256: str | None = None) -> Path:
     """The file itself, or its copy in the cache. With `sha256`, it has that digest."""
     if not is_address(location):
-        path = Path(location)
+        path = _pinned_file_in(Path(location), sha256) if sha256 and Path(location).is_dir() else Path(location)
     else:
         fetch = _from_hub if location.startswith("hf://") else _from_web
         path = fetch(location, again=False)
@@ -52,6 +52,13 @@ def local_file(location: str, sha256: str | None = None) -> Path:
             "Pass family.path with the file as it was, or start a new study without family.sha256.",
         )
     return path
+
+
+def _pinned_file_in(folder: Path, sha256: str) -> Path:
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and path.stat().st_size <= MAX_FILE_MB * 2**20 and sha256_file(path) == sha256:
+            return path
+    raise UsageError(f"No file in {folder} has the pinned SHA-256 digest {sha256}.", "Put the pinned file there.")
 
 
 def _public(location: str) -> str:

@@ -35,18 +35,18 @@ def read_objects(path: Path, file: TextIO, header: Header, reading: Reading) -> 
         if reading.is_whole:
             require_few_rows(path, sum(not line.isspace() for line in file))
             file.seek(0)
-        lines = ((at, _parse(path, line, at)) for at, line in enumerate(file, 1) if line.strip())
+        lines = ((at, parse_json_text(path, line, at)) for at, line in enumerate(file, 1) if line.strip())
         return named_rows(
             path, header, ((f"line {at}", row) for at, line in lines for row in questions_in(line, header))
         )
     require_size(path, MAX_JSON_MB)
-    rows = rows_of(path, _parse(path, file.read(), 1) if first else [], header)
+    rows = rows_of(path, parse_json_text(path, file.read(), 1) if first else [], header)
     if reading.is_whole:
         require_few_rows(path, len(rows))
     return named_rows(path, header, ((f"record {at}", row) for at, row in enumerate(rows, 1)))
 
 
-def _parse(path: Path, text: str, first_line: int) -> Any:
+def parse_json_text(path: Path, text: str, first_line: int) -> Any:
     try:
         value = DECODER.decode(text.lstrip("\ufeff").rstrip())
     except json.JSONDecodeError as error:

@@ -3,7 +3,9 @@
 import io
 import re
 from pathlib import Path
-from typing import TextIO
+from typing import Annotated, TextIO
+
+from pydantic import AfterValidator
 
 from recbench.console import note
 from recbench.core.errors import UsageError
@@ -12,6 +14,18 @@ from recbench.files import require_file
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _RECOGNISED = (*_UNICODE, "cp1252", "cp1251")
 """Among more code pages, no detector is right on a small file."""
+ENCODING_FIX = "Name its encoding, as in family.encoding=cp1250."
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name or "utf-8")
+    except (LookupError, UnicodeError):
+        raise ValueError("Name one that Python knows, such as utf-8, cp1251, shift_jis or gbk") from None
+    return name
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
 def require_size(path: Path, limit_mb: int) -> None:

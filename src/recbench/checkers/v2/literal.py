@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 import regex
 
@@ -35,6 +36,22 @@ def contains() -> Checker:
         if not answer or not any(_stands_whole(text, at, at + len(answer)) for at in places):
             return WRONG
         return Verdict(True, is_exact(reply, expected).correct)
+
+    return check
+
+
+def one_value(rivals: Iterable[str], question: str) -> Checker:
+    """The reply contains the answer and none of its `rivals`, so that listing them all earns nothing."""
+    has = contains()
+
+    def check(reply: str, expected: str) -> Verdict:
+        verdict = has(reply, expected)
+        if not verdict.correct or verdict.format_exact:
+            return verdict
+        given = (rival for rival in rivals if has(reply, rival).correct)
+        # "Windows" is no second answer in "Windows Server", and nor is a word of the question.
+        is_alone = all(has(expected, rival).correct or has(question, rival).correct for rival in given)
+        return verdict if is_alone else WRONG
 
     return check
 

@@ -10,6 +10,7 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Phase, document_name
+from recbench.families.listed import phase_by_hash
 from recbench.families.questions.dependence import Dependence
 from recbench.families.questions.file import Question, QuestionFile
 from recbench.families.questions.remarks import Remarks
@@ -109,8 +110,7 @@ class RecordMaker:
         if "split" not in cells:
             if self.holdout_share is None:
                 return None
-            position = int(sha256_json(self._what_is_set_aside(question))[-12:], 16) / 16**12
-            return Phase.HOLDOUT if position < self.holdout_share else Phase.DEVELOPMENT
+            return phase_by_hash(sha256_json(self._what_is_set_aside(question)), self.holdout_share)
         if self.holdout_share is not None:
             raise UsageError(
                 f"{self.remarks.file} has a split column, and family.holdout_share is set too.", "Use one of them."

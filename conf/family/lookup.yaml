@@ -1,0 +1,2 @@
+# Questions made from your log or table that has none. Needs family.path.
+kind: lookup

@@ -1,0 +1,72 @@
+"""Whole articles of a SQuAD file, each compressed for one of its questions and asked the others."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from recbench.core.errors import UsageError
+from recbench.core.hashing import sha256_json
+from recbench.core.item import Item, Phase, Split, Task
+from recbench.core.settings import Text
+from recbench.families.base import Source
+from recbench.families.documents import Documents
+from recbench.families.listed import phase_by_hash
+from recbench.inputs.limits import MAX_JSON_MB
+from recbench.inputs.objects import parse_json_text
+from recbench.inputs.table import as_text
+from recbench.inputs.text import read_text
+
+
+class Articles(Documents):
+    prompt: Annotated[str, Text.LITERAL] = "{context}\n\n{question}\nReply with a few words from the text only."
+    """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
+    checker: Literal["f1", "squad", "contains", "exact"] = "f1"
+    """`f1` and `squad` are SQuAD's own two measures."""
+
+    def source(self, phase: Phase) -> Source:
+        path = self.required_path()
+        parsed = parse_json_text(path, read_text(path, MAX_JSON_MB), 1)
+        try:
+            articles = [self._document(article) for article in parsed["data"]]
+        except (LookupError, TypeError) as error:
+            raise UsageError(
+                f"{path} is not in SQuAD's layout ({error!r}).",
+                "It needs data[].paragraphs[] with context and qas. For another file, pass family=records.",
+            ) from None
+        by_hash = {each["records"][0]: each for each in articles if each["questions"]}
+        own = [by_hash[name] for name in sorted(by_hash) if phase_by_hash(name, self.holdout_share) is phase]
+        if not own:
+            raise UsageError(
+                f"{path} has no article with two answered questions in the {phase} phase.",
+                "Give a file with more articles, or change family.holdout_share.",
+            )
+        return self.first_questions(own)
+
+    def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
+        for article in source if split in (Split.DEVELOPMENT, Split.HOLDOUT) else ():
+            for asked in article["questions"]:
+                expected, *accepted = asked["answers"]
+                task = Task(article["context"], asked["question"], article["first_question"])
+                yield Item(asked["id"], task, expected, tuple(accepted), labels={"title": article["title"]})
+
+    def checker_kind(self) -> str:
+        return self.checker
+
+    def limitations(self) -> list[str]:
+        return ["If the articles are public, the model may have been trained on them and may answer without reading."]
+
+    def _document(self, article: Any) -> dict[str, Any]:
+        """The questions are in the order of a hash, so that they come from all paragraphs."""
+        context = "\n\n".join(as_text(paragraph["context"]) for paragraph in article["paragraphs"])
+        questions = {}
+        for asked in (each for paragraph in article["paragraphs"] for each in paragraph["qas"]):
+            question = as_text(asked["question"]).strip()
+            if answers := list(dict.fromkeys(as_text(answer["text"]) for answer in asked["answers"])):
+                questions[question] = {"id": as_text(asked["id"]), "question": question, "answers": answers}
+        ordered = sorted(questions, key=sha256_json)
+        return {
+            "context": context,
+            "title": as_text(article.get("title")),
+            "first_question": ordered[0] if ordered else None,
+            "questions": [questions[each] for each in ordered[1 : self.questions + 1]],
+            "records": [sha256_json(context.split())],
+        }
