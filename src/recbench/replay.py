@@ -127,10 +127,12 @@ def _repeat(system: System, protocol: Protocol, where: str, row: Row, item: Item
         "compression.active": row.compression and row.compression.active,
         "compression.stored_sha256": row.compression and row.compression.stored_sha256,
         "retrieval.excerpts": row.retrieval and list(row.retrieval.excerpts),
+        "retrieval.tool_results": row.retrieval.tool_results if row.retrieval else (),
         "tool": row.tool,
         "reply": row.reply,
     }
-    again = dict(zip(recorded, (trace.active, trace.stored_sha256, trace.excerpts, trace.tool, reply), strict=True))
+    now = (trace.active, trace.stored_sha256, trace.retrieved, trace.tool_results, trace.tool, reply)
+    again = dict(zip(recorded, now, strict=True))
     answered = row.error is None and not ended_in_a_call
     findings.expect(where, recorded, again if answered else {"compression.active": trace.active})
 

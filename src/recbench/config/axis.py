@@ -33,6 +33,8 @@ class Axis(Generic[S]):
         self._schemas = {self._schema(point) for point in points}
         written = [self._values(point, point.written) for point in points]
         self._labels = Labels[S](group, points, written, [self._values(point, point.tree) for point in points])
+        self.least_defaults: dict[str, int] = {}
+        """Where the config does not set one of these keys, its default is at least this."""
         self.components = self._labels.components
         self.names: dict[str, str] = {}
         """For each label, the name without settings."""
@@ -42,11 +44,15 @@ class Axis(Generic[S]):
         self._schemas.add(schema)
         self._refuse_unknown_keys(point)
         values = self._values(point, point.tree)
-        component = schema.parse({**_credential_defaults(schema, point), **values}, self._group)
+        raised = {key: least for key, least in self.least_defaults.items() if least > schema.model_fields[key].default}
+        component = schema.parse({**_credential_defaults(schema, point), **raised, **values}, self._group)
         name = self._model_name(component, choice) if isinstance(component, Model) else choice
         label = self._labels.add(point, name, component, values)
         self.names.update(dict.fromkeys(label, name))
         return label
+
+    def component(self, point: Point) -> S:
+        return self.components[self.label(point).stored]
 
     def _schema(self, point: Point) -> type[S]:
         if not issubclass(self._base, Component):

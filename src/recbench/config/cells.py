@@ -29,6 +29,13 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
     models, systems = Axis("model", Model, catalog, points), Axis("system", System, catalog, points)
     families, budgets = Axis("family", Family, catalog, points), Axis("budget", Budget, catalog, points)
     prompts = Axis("prompt", PromptSettings, catalog, points)
+    models.least_defaults["max_new_tokens"] = max(
+        max(
+            systems.component(point).reply_tokens_needed(budgets.component(point)),
+            families.component(point).REPLY_TOKENS_NEEDED,
+        )
+        for point in points
+    )
     system_models: dict[str, dict[str, str]] = {}
     model_labels = [models.label(point) for point in points]
     swept_models: dict[str, list[Label]] = {}

@@ -13,6 +13,8 @@ from recbench.core import AXES
 from recbench.core.merging import flattened
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.settings import Settings
+from recbench.systems.compressing import Compressing
+from recbench.systems.vendor import Vendor
 
 S = TypeVar("S", bound=Settings)
 Values = dict[str, Any]
@@ -46,8 +48,12 @@ class Labels(Generic[S]):
         fields = type(component).model_fields
         swept = {key: value for key, value in self._swept(point).items() if key.partition(".")[0] in fields}
         shown = _shown(swept | _picked(values, self._also_swept))
-        if getattr(component, "trigger", None) == "always":
-            shown["trigger"] = "always"
+        if isinstance(component, Compressing) and (
+            component.trigger == "always" or component.trigger != fields["trigger"].default
+        ):
+            shown["trigger"] = component.trigger
+        if isinstance(component, Vendor) and component.transport == "mcp":  # it implies the trigger
+            shown = {key: value for key, value in shown.items() if key != "trigger"} | {"transport": "mcp"}
         brought_fields = {key.partition(".")[0] for key in self._brought}
         without_brought = {key: value for key, value in component if key not in brought_fields}
         return Label(

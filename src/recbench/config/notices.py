@@ -11,6 +11,7 @@ from recbench.core.merging import flattened
 from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.design import Design
 from recbench.families.listed import Listed
+from recbench.systems.compressing import Compressing
 
 
 def note_idle_overrides(sweep: Sweep, points: Sequence[Point]) -> None:
@@ -32,6 +33,19 @@ def note_brought_settings(design: Design) -> None:
                 cells.setdefault(getattr(cell, axis), []).append(cell.name)
         for label, names in cells.items():
             note(f"Notice: another choice changes the {axis} to {label} in: {'; '.join(names[:10])}.")
+
+
+def check_triggers(design: Design, points: Sequence[Point]) -> None:
+    """A key for all systems may pass some by, but not all."""
+    compressors = [system for system in design.systems.values() if isinstance(system, Compressing)]
+    if any("rounds" in each.model_fields_set for each in compressors) and all(
+        each.trigger != "tool" for each in compressors
+    ):
+        raise UsageError("system.rounds would do nothing: no system has trigger=tool.", "Pass system.trigger=tool.")
+    if any(point.tree["system"].get("trigger") in ("tool", "always") for point in points):
+        for label, system in design.systems.items():
+            if isinstance(system, Compressing) and system.lacks_retrieval(dict(system)):
+                note(f"Notice: {label} cannot retrieve, so system.trigger does not apply to it.")
 
 
 def note_possible_settings(design: Design) -> None:

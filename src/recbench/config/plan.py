@@ -8,7 +8,13 @@ from recbench.config.cells import build_cells
 from recbench.config.comparisons import check_comparisons
 from recbench.config.launch import launcher_of
 from recbench.config.limits import require_few_comparisons
-from recbench.config.notices import note_brought_settings, note_idle_overrides, note_possible_settings, note_sampling
+from recbench.config.notices import (
+    check_triggers,
+    note_brought_settings,
+    note_idle_overrides,
+    note_possible_settings,
+    note_sampling,
+)
 from recbench.config.prompt_notices import check_prompts
 from recbench.config.sweep import Point, Sweep
 from recbench.console import note
@@ -41,6 +47,7 @@ def plan_study(sweep: Sweep) -> Plan:
         points.append(point)
     design, composed = build_cells(sweep, points)
     check_comparisons(config, design, sweep)
+    check_triggers(design, points)
     note_idle_overrides(sweep, composed)
     note_brought_settings(design)
     note_possible_settings(design)

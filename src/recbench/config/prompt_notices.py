@@ -9,9 +9,12 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.engine.design import Design
+from recbench.families.documents import Documents
 from recbench.formats.config import PromptSettings
+from recbench.formats.protocol import Cell
 from recbench.inputs.text import read_text
 from recbench.recovery.trigger import RETRIEVE
+from recbench.systems.compressing import Compressing
 
 
 def check_prompts(design: Design, sweep: Sweep, points: Sequence[Point]) -> None:
@@ -24,11 +27,34 @@ def check_prompts(design: Design, sweep: Sweep, points: Sequence[Point]) -> None
         system, prompt = design.systems[cell.system], design.prompt_settings(cell)
         if not system.USES_PROMPT and (typed or prompt != PromptSettings()):
             notices.append(f"{cell.system} is a pipeline, so it writes its own messages and is not given the prompt.")
-        may_retrieve = getattr(system, "trigger", None) == "model" and system.kind != "truncate"
-        if may_retrieve and prompt.template and RETRIEVE not in f"{prompt.system} {prompt.template}":
-            notices.append(f"the prompt {cell.prompt} does not mention {RETRIEVE}, so the model will not ask for it.")
+        notices += [_unfit_trigger(design, cell), _too_few_tokens(design, cell)]
     for text in dict.fromkeys(filter(None, notices)):
         note(f"Notice: {text}")
+
+
+def _unfit_trigger(design: Design, cell: Cell) -> str | None:
+    system, prompt, family = design.systems[cell.system], design.prompt_settings(cell), design.families[cell.family]
+    if not isinstance(system, Compressing) or system.lacks_retrieval(dict(system)):
+        return None
+    names_the_word = RETRIEVE in f"{prompt.system} {prompt.template or family.prompt}"
+    if system.trigger == "model" and not names_the_word and (prompt.template or isinstance(family, Documents)):
+        return (
+            f"the prompt {cell.prompt} does not mention {RETRIEVE}, so the model will not ask for it. "
+            "system.trigger=tool offers it a retrieval tool."
+        )
+    if system.trigger == "tool" and names_the_word:
+        return (
+            f"the prompt {cell.prompt} mentions {RETRIEVE}, which does nothing with trigger=tool. "
+            "prompt=answer_only leaves it out."
+        )
+    return None
+
+
+def _too_few_tokens(design: Design, cell: Cell) -> str | None:
+    needed = design.systems[cell.system].reply_tokens_needed(design.budgets[cell.budget])
+    if all(design.models[label].max_new_tokens >= needed for label in cell.candidates):
+        return None
+    return f"{cell.system} may need replies of {needed} tokens, and model.max_new_tokens cuts them off before that."
 
 
 def _lowered_limit(point: Point, sweep: Sweep) -> str | None:

@@ -8,6 +8,7 @@ from recbench.core.messages import Request, Usage
 from recbench.engine.design import Design
 from recbench.engine.prices import cost_of
 from recbench.formats.protocol import Cell, Protocol
+from recbench.recovery.tool_use import first_request
 from recbench.recovery.trigger import with_evidence
 from recbench.systems.python_file import PythonFile
 from recbench.tokens import count_tokens
@@ -75,15 +76,25 @@ class Estimator:
 
     def _compressed(self, cell: Cell, item: Item) -> Estimate:
         protocol, repeats = self._protocol, self._protocol.repeats
-        frame = _tokens(protocol.prompt(cell).request("", item.task.question))
+        behaviour, prompt, question = protocol.behaviour(cell), protocol.prompt(cell), item.task.question
+        by_tool = behaviour.trigger == "tool"
+        frame = _tokens(
+            first_request(prompt, "", question, behaviour.tools) if by_tool else prompt.request("", question)
+        )
         active = evidence = count_tokens(item.task.context)
         if self._design.systems[cell.system].KEEPS_BUDGET:
             budget = protocol.budgets[cell.budget]
             active, evidence = min(active, budget.active_tokens), budget.evidence_tokens
         first = frame + active + _SEAM_TOKENS
         with_retrieval = first + count_tokens(with_evidence("", "")) + evidence + _SEAM_TOKENS
-        prompts = {"never": [first], "always": [with_retrieval], "model": [first, with_retrieval]}
-        most = [self._calls(cell.model, tokens, repeats).most for tokens in prompts[protocol.behaviour(cell).trigger]]
+        a_round = self._design.models[cell.model].max_new_tokens + evidence + _SEAM_TOKENS  # with one search
+        prompts = {
+            "never": [first],
+            "always": [with_retrieval],
+            "model": [first, with_retrieval],
+            "tool": [first + done * a_round for done in range(behaviour.rounds + 1)],
+        }
+        most = [self._calls(cell.model, tokens, repeats).most for tokens in prompts[behaviour.trigger]]
         return Estimate(self._calls(cell.model, frame, repeats).least, sum(most, Use()))
 
     def _own_calls(self, cell: Cell) -> Use:

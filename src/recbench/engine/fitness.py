@@ -34,6 +34,9 @@ def require_fit_models(protocol: Protocol, design: Design) -> None:
                     f"the prompt {cell.prompt}",
                     "Choose another model or prompt.",
                 )
+        if protocol.behaviour(cell).trigger == "tool":
+            fix = "Choose a model that calls tools, or another system.trigger."
+            trials[cell.model, Request((_QUESTION,), (_TOOL,))] = (f"the retrieval tool of {cell.system}", fix)
         for name in tool_users.get(cell.system, ()):
             label = cell.model if name is None else protocol.systems[cell.system].models[name]
             fix = "Choose a model that can. If that file gives it none, set system.needs_tools=false."

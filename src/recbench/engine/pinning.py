@@ -24,11 +24,13 @@ from recbench.formats.protocol import (
     FIRST_FORMAT,
     FORMAT,
     SECOND_FORMAT,
+    THIRD_FORMAT,
     FamilyPin,
     ModelPin,
     Protocol,
     SystemPin,
     Tokenizer,
+    needs_fourth_format,
     needs_third_format,
 )
 from recbench.formats.sources import StoredSource, source_file, write_source
@@ -55,8 +57,10 @@ def pin(design: Design, config: StudyConfig, folder: Path, *, with_weights: bool
     stored = {**parts, "comparisons": comparisons, "gates": config.gates, "policy": config.policy}
     if config.repeats > 1:
         stored["repeats"] = config.repeats
-    if needs_third_format(config.policy, comparisons, config.repeats):
+    if needs_fourth_format(parts["systems"]):
         stored_format = FORMAT
+    elif needs_third_format(config.policy, comparisons, config.repeats):
+        stored_format = THIRD_FORMAT
     elif "prompts" in stored or uses_later_fields([stored, design.models, design.systems, design.families]):
         stored_format = SECOND_FORMAT
     else:

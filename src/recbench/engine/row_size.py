@@ -35,11 +35,13 @@ def require_small_calibration(size: int, routed_cells: int) -> None:
 def require_room(work: Work, request: Request) -> None:
     """Ends the item before a call that its row could not hold, and drops what only that call would have used."""
     trace = work.trace
-    kept = len(to_json([*_stored_parts(work.item), trace.active, trace.excerpts, work.calls]))
+    kept = len(to_json([*_stored_parts(work.item), trace.active, trace.retrieved, trace.tool_results, work.calls]))
     parts = len(request.messages) + len(request.tools) + sum(len(each.tool_calls) for each in request.messages)
     asked = 3 * len(to_json(request.text)) + parts * _KEYS_BYTES  # as prompt, as context and as messages
     if kept + asked > _ROOM:
         trace.excerpts = None
+        if request.context is not None:  # the rounds before the last are in the recorded calls
+            del trace.tool_rounds[-1:]
         if all(call.written_by_system for call in work.calls):
             trace.active = None
         raise ItemError(f"its texts would make the row longer than the limit of {MAX_LINE_BYTES // _MB} MB")

@@ -15,7 +15,7 @@ from recbench.tokens import count_tokens
 
 def score(work: Work, protocol: Protocol, family: Family, routing_sha256: str | None) -> Row:
     cell, item, reply = work.cell, work.item, work.reply or ""
-    recovery = Recovery(item, work.trace)
+    recovery = Recovery(item, work.trace, protocol.systems[cell.system])
     cause: Cause | None
     if work.error is not None:
         verdict, cause = WRONG, Cause.EXECUTION_ERROR
@@ -57,7 +57,7 @@ def score(work: Work, protocol: Protocol, family: Family, routing_sha256: str | 
         routing_sha256=routing_sha256,
         calls=tuple(work.calls),
         provenance_sha256="",
-        **recovery.row_fields(protocol.budgets[cell.budget], protocol.behaviour(cell).takes),
+        **recovery.row_fields(protocol.budgets[cell.budget]),
     )
     return row.model_copy(update={"provenance_sha256": provenance(protocol.sha256, row.plain())})
 

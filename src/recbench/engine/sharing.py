@@ -31,7 +31,7 @@ class Sharing:
         alike = [other for other in self._protocol.systems if self._identity(other) == self._identity(label)]
         first = alike[0]
         if first not in self._shared:
-            retrieves = any(self._protocol.systems[each].behaviour.trigger != "never" for each in alike)
+            retrieves = any(self._protocol.systems[each].behaviour.retrieves for each in alike)
             pool = self._pool(system)
             # By its label and not by its paths, so that a moved project resumes.
             own_sha256 = sha256_json([first, unpinned_sha256(system)])
@@ -46,7 +46,7 @@ class Sharing:
     def _identity(self, label: str) -> list[object]:
         """All that the config says about how it compresses. Two files with one digest may import different code."""
         pin, system = self._protocol.systems[label], self._design.systems[label]
-        settings = {key: value for key, value in pin.settings.items() if key != "trigger"}
+        settings = {key: value for key, value in pin.settings.items() if key not in ("trigger", "rounds")}
         paths = {key: value for key, value in system.local_fields().items() if key != "workers"}
         return [pin.name, settings, paths, pin.version, pin.code_sha256, _unpinned_settings(system)]
 

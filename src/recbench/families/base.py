@@ -34,6 +34,8 @@ class Family(Component):
     CHECKER: ClassVar[str] = "exact"
     RECORDS_DEVELOPMENT: ClassVar[bool] = False
     """The phases may share items, so the ledger must know what development has used."""
+    REPLY_TOKENS_NEEDED: ClassVar[int] = 0
+    """The default of `model.max_new_tokens` is at least this."""
 
     n: int | None = Field(default=None, ge=1, le=MAX_ITEMS)
     """The number of scored items. Unset, the family's own default for the phase."""

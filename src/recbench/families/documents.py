@@ -1,7 +1,7 @@
 """A family that asks several questions on each document of a file, after a first question that compressors see."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -13,6 +13,8 @@ from recbench.families.listed import Listed
 
 class Documents(Listed):
     """Its source has a line for each document, with `context`, `first_question`, `questions` and `records`."""
+
+    REPLY_TOKENS_NEEDED: ClassVar[int] = 64  # a model may repeat the question before it answers
 
     questions: int = Field(default=6, ge=1, le=1000)
     """The most questions on one document."""

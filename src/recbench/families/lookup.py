@@ -37,7 +37,7 @@ class Lookup(Documents):
     tokens: int = Field(default=800, ge=50, le=1_000_000)
     """About how long a document is. It has whole records, and at least two."""
     key: Annotated[str | None, Text.PHRASE] = None
-    """The field that identifies a record. Unset, one with nearly the most distinct values, and an id if there is one."""
+    """The field that identifies a record. Unset, an id or another field with many distinct values."""
     fields: Annotated[str | None, Text.PHRASE] = None
     """The fields to ask for, as in `status,size`. Unset, all that are short and hard to guess."""
     records: Annotated[str | None, Text.PHRASE] = None
@@ -134,7 +134,8 @@ class Lookup(Documents):
         return ask_about(self._log, self._fields, documents, self.questions)
 
     def _choice(self) -> str:
+        key, asked = self._fields.key, ", ".join(self._fields.asked)
         return (
             f"{self.required_path().name} is {self._log.format}, with {len(self._log.entries)} records. "
-            f"Identified by: {self._fields.key} (family.key). Asked for: {', '.join(self._fields.asked)} (family.fields)."
+            f"Identified by: {key} (family.key). Asked for: {asked} (family.fields)."
         )

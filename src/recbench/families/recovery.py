@@ -10,6 +10,7 @@ from pydantic import Field
 
 from recbench.core.item import Item, Phase, Split, Task
 from recbench.families.base import Family, Source
+from recbench.formats.wording import WITHOUT_MCP
 
 # Granite is sensitive to this wording, and needs the order log, question, instruction, with no examples.
 PROMPT = (
@@ -20,7 +21,7 @@ PROMPT = (
 )
 LIMITATIONS = [
     "This is a synthetic workload, run on one machine.",
-    "Compressors and their stores are called as libraries, so MCP transport is left out.",
+    WITHOUT_MCP,
     "It shows nothing about agents in general, a provider's cost or production latency.",
 ]
 SERVICES = ("gateway", "ledger", "indexer")

@@ -1,6 +1,6 @@
 """The protocol: everything that was decided, and nothing about where or when."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,15 +13,18 @@ from recbench.core.differences import differences
 from recbench.core.errors import Damaged, UsageError
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Phase
+from recbench.core.messages import Tool
 from recbench.core.prompt import DEFAULT_PROMPT, Prompt
 from recbench.core.record import Record, Sha256, added_later, require_format, uses_later_fields
 from recbench.files import read_document, require_shallow, write_atomically
 from recbench.formats.config import MAX_REPEATS, Budget, Gates, Margin, Policy, PromptSettings, Supersedes
 
-FIRST_FORMAT, SECOND_FORMAT, FORMAT = "recbench.protocol.v1", "recbench.protocol.v2", "recbench.protocol.v3"
+FIRST_FORMAT, SECOND_FORMAT = "recbench.protocol.v1", "recbench.protocol.v2"
+THIRD_FORMAT, FORMAT = "recbench.protocol.v3", "recbench.protocol.v4"
 """A protocol has the first that can hold it, so one that sets no field that was `added_later` keeps its hash."""
 ROUTED = "routed"  # the model of a cell whose system chooses among several
 PRICES = ("price_input", "price_cached_input", "price_output")
+MAX_ROUNDS = 20
 _MAX_BYTES = 8 * 2**20
 
 
@@ -60,11 +63,27 @@ class Behaviour(Record):
     """What a system declares that it does. The verifier holds its rows to this."""
 
     mode: Literal["direct", "compress", "route", "pipeline"]
-    trigger: Literal["never", "model", "always"]
+    trigger: Literal["never", "model", "always", "tool"]
     takes: Literal["nothing", "tokens", "ratio"]
     stores_source: bool
     writes_requests: bool = added_later(False)
     """The user's code sends requests of its own through `llm`."""
+    tools: tuple[Tool, ...] = added_later(())
+    """What the trigger `tool` offers the model, for at most `rounds` rounds."""
+    rounds: Annotated[int, Field(ge=0, le=MAX_ROUNDS)] = added_later(0)
+    over_mcp: bool = added_later(False)
+    """A server words the tools' results."""
+
+    @property
+    def retrieves(self) -> bool:
+        return self.trigger != "never"
+
+    @model_validator(mode="after")
+    def _has_tools_to_call(self) -> Self:
+        by_tool = self.trigger == "tool"
+        if (bool(self.tools), bool(self.rounds)) != (by_tool, by_tool) or (self.over_mcp and not by_tool):
+            raise ValueError("tools and rounds go with the trigger tool")
+        return self
 
 
 class SystemPin(Pin):
@@ -74,6 +93,11 @@ class SystemPin(Pin):
     behaviour: Behaviour
     models: dict[str, str] = added_later({})
     """For each name that the system may pass to `llm`, the model's label."""
+
+    @property
+    def gets_budget(self) -> bool:
+        """Headroom's profile overwrites the ratio, though frozen protocols say that it takes one."""
+        return self.behaviour.takes != "nothing" and not (self.kind == "headroom" and self.settings.get("profile"))
 
 
 class FamilyPin(Pin):
@@ -115,6 +139,10 @@ def needs_third_format(policy: Policy, comparisons: Sequence[Pairing], repeats: 
     return has_margin or policy.stop_early or repeats > 1
 
 
+def needs_fourth_format(systems: Mapping[str, SystemPin]) -> bool:
+    return any(pin.behaviour.trigger == "tool" for pin in systems.values())
+
+
 class Tokenizer(Record):
     name: str
     sha256: Sha256
@@ -126,7 +154,7 @@ class Protocol(Record):
     The mapping itself is what is hashed and written back, so a field that a later release adds changes neither.
     """
 
-    format: Literal["recbench.protocol.v1", "recbench.protocol.v2", "recbench.protocol.v3"]
+    format: Literal["recbench.protocol.v1", "recbench.protocol.v2", "recbench.protocol.v3", "recbench.protocol.v4"]
     name: str = Field(pattern=r"^\w[\w.-]{0,63}$")
     phase: Phase
     supersedes: Supersedes | None
@@ -183,6 +211,8 @@ class Protocol(Record):
             raise ValueError(f"it has a key that {FIRST_FORMAT} does not")
         if self.format == SECOND_FORMAT and needs_third_format(self.policy, self.comparisons, self.repeats):
             raise ValueError(f"it has a key that {SECOND_FORMAT} does not")
+        if self.format != FORMAT and needs_fourth_format(self.systems):
+            raise ValueError(f"it has a key that {self.format} does not")
         return self
 
     @cached_property
@@ -277,7 +307,7 @@ def read_protocol(path: Path) -> Protocol:
     except (yaml.YAMLError, ValueError) as error:
         raise Damaged(path, "it is not plain YAML (" + " ".join(str(error).split())[:200] + ")") from None
     require_shallow(value, path)
-    require_format(value, [FIRST_FORMAT, SECOND_FORMAT, FORMAT], path)
+    require_format(value, [FIRST_FORMAT, SECOND_FORMAT, THIRD_FORMAT, FORMAT], path)
     protocol = Protocol.load(value, path)
     suffix = path.stem.rpartition("-")[2]
     named_by_hash = len(suffix) == 12 and set(suffix) <= set("0123456789abcdef")

@@ -9,13 +9,23 @@ from recbench.core.record import require_format
 from recbench.files import parse_json, read_json, read_lines
 from recbench.formats.older import NotItsFormat
 from recbench.formats.rows import Row
-from recbench.formats.study import FIRST_FORMAT, FORMAT, ROWS_FILE, SECOND_FORMAT, THIRD_FORMAT, Study, study_file
+from recbench.formats.study import (
+    FIRST_FORMAT,
+    FORMAT,
+    FOURTH_FORMAT,
+    ROWS_FILE,
+    SECOND_FORMAT,
+    THIRD_FORMAT,
+    Study,
+    study_file,
+)
 from recbench.formats.v1 import upgrade as first
 from recbench.formats.v2 import upgrade as second
 from recbench.formats.v3 import upgrade as third
+from recbench.formats.v4 import upgrade as fourth
 
-FORMATS = (FIRST_FORMAT, SECOND_FORMAT, THIRD_FORMAT, FORMAT)
-_UPGRADES = (first.upgrade, second.upgrade, third.upgrade)
+FORMATS = (FIRST_FORMAT, SECOND_FORMAT, THIRD_FORMAT, FOURTH_FORMAT, FORMAT)
+_UPGRADES = (first.upgrade, second.upgrade, third.upgrade, fourth.upgrade)
 
 
 def newest_study(stored: Any, study_format: str) -> Any:

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from recbench.core.hashing import sha256_json
 from recbench.core.messages import Attempt, Message, Reply, Request, Stop, Tool, ToolCall, Usage
-from recbench.core.record import Record
+from recbench.core.record import Record, added_later
 
 
 class Cause(StrEnum):
@@ -15,6 +15,8 @@ class Cause(StrEnum):
     DID_NOT_ASK = "did_not_ask"
     RETRIEVAL_MISSED = "retrieval_missed"
     READER_MISSED_EVIDENCE = "reader_missed_evidence"
+    DROPPED = "dropped"
+    """Compression dropped the answer, and the system cannot retrieve."""
     BAD_FORMAT = "bad_format"
     EXECUTION_ERROR = "execution_error"
     TOKEN_LIMIT = "token_limit"
@@ -99,10 +101,20 @@ class Compression(Record):
     over_budget: bool
 
 
+class ToolResult(Record):
+    call: ToolCall
+    """As the model wrote it."""
+    text: str
+    """What the model was given."""
+    excerpts: tuple[Excerpt, ...]
+    """The passages of the source in that text."""
+
+
 class Retrieval(Record):
     excerpts: tuple[Excerpt, ...]
     evidence_sha256: str
     source_exact: bool
+    tool_results: tuple[ToolResult, ...] = added_later(())
 
 
 class Row(Record):

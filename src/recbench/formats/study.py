@@ -14,7 +14,8 @@ from recbench.formats.rows import Cause, Row
 FIRST_FORMAT: Final = "recbench.study.v1"
 SECOND_FORMAT: Final = "recbench.study.v2"
 THIRD_FORMAT: Final = "recbench.study.v3"
-FORMAT: Final = "recbench.study.v4"
+FOURTH_FORMAT: Final = "recbench.study.v4"
+FORMAT: Final = "recbench.study.v5"
 STUDY_FILE = "study.json"
 ROWS_FILE = "rows.jsonl"
 REPORT_FILE = "report.html"
@@ -81,6 +82,10 @@ class Summary(Record):
     recoveries: int
     retrieval_precision: float | None
     retrieval_recall: float | None
+    needless_retrievals: int | None
+    """The model asked, though the answer was in sight. Like the figures around it, None without retrieval."""
+    missed_retrievals: int | None
+    """Compression dropped the answer, and the model did not ask."""
     inventions: int
     tool_answers: int
     malformed_tool_calls: int
@@ -209,7 +214,9 @@ class RouterBounds(Record):
 class Study(Record):
     """A study of an earlier format is read into this too, with None for the figures that it did not record."""
 
-    format: Literal["recbench.study.v1", "recbench.study.v2", "recbench.study.v3", "recbench.study.v4"]
+    format: Literal[
+        "recbench.study.v1", "recbench.study.v2", "recbench.study.v3", "recbench.study.v4", "recbench.study.v5"
+    ]
     protocol: Protocol
     protocol_sha256: str
     environment: Environment
@@ -235,6 +242,11 @@ class Study(Record):
     @property
     def is_before_fourth_format(self) -> bool:
         """It took every item as independent and as right or wrong, and knew systems and models by one name each."""
+        return self.format in (FIRST_FORMAT, SECOND_FORMAT, THIRD_FORMAT)
+
+    @property
+    def is_before_fifth_format(self) -> bool:
+        """It gave every system retrieval figures, and held a system to a budget that it never got."""
         return self.format != FORMAT
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from recbench.core.versions import choose_version
 from recbench.formats.protocol import Cell, Protocol
-from recbench.formats.study import Claim, Comparison, Summary
+from recbench.formats.study import Claim, Comparison, Environment, Summary
 from recbench.formats.v1.wording import FirstWording
 from recbench.formats.v3.wording import SecondWording, ThirdWording
 
@@ -21,6 +21,9 @@ ALREADY_OPENED = (
     "pass a fresh seed, or for a file, rows that were never used"
 )
 REPLICATION = "this is a replication, and the first complete run of the protocol made no such claim"
+
+WITHOUT_MCP = "Compressors and their stores are called as libraries, so MCP transport is left out."
+"""A limitation that the recovery families pin."""
 
 
 class FourthWording(ThirdWording):
@@ -116,6 +119,31 @@ class FourthWording(ThirdWording):
         return found
 
 
+class FifthWording(FourthWording):
+    def has_budget(self, cell: Cell) -> bool:
+        return self.protocol.systems[cell.system].gets_budget
+
+    def limitations(self, environment: Environment, summary: Sequence[Summary]) -> tuple[str, ...]:
+        found = super().limitations(environment, summary)
+        if any(pin.behaviour.over_mcp for pin in self.protocol.systems.values()):
+            return tuple(text for text in found if text != WITHOUT_MCP)
+        return found
+
+    def about_systems(self, summary: Sequence[Summary]) -> list[str]:
+        found, systems = super().about_systems(summary), self.protocol.systems
+        if any(pin.behaviour.trigger == "tool" for pin in systems.values()):
+            found.append(
+                "With trigger=tool the text comes as a tool result, beside tool definitions. Other systems have it "
+                "in the prompt. A difference between the two kinds includes the effect of that."
+            )
+        found += [
+            f"{label} gets no budget, so its own settings decide how much it keeps."
+            for label, pin in systems.items()
+            if pin.behaviour.mode == "compress" and not pin.gets_budget
+        ]
+        return found
+
+
 def _points(share: float) -> str:
     return f"{share * 100:+z.1f}"
 
@@ -131,7 +159,13 @@ def _saving(result: Comparison) -> str:
     return f"{text} (approximate {result.confidence * 100:g}% interval {least:z.1%} to {most:z.1%})"
 
 
-VERSIONS: dict[str, type[FirstWording]] = {"1": FirstWording, "2": SecondWording, "3": ThirdWording, "4": FourthWording}
+VERSIONS: dict[str, type[FirstWording]] = {
+    "1": FirstWording,
+    "2": SecondWording,
+    "3": ThirdWording,
+    "4": FourthWording,
+    "5": FifthWording,
+}
 NEWEST = max(VERSIONS, key=int)
 
 

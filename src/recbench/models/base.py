@@ -61,7 +61,7 @@ class Model(Component):
     seed: NonNegativeInt | None = 0
     """The sampling seed, or `null` to leave it out. The `seed` group decides the items instead."""
     max_new_tokens: PositiveInt = 24
-    """The longest reply, with its reasoning."""
+    """The longest reply, with its reasoning. Unset, it rises to fit a lookup (64), a tool call (96) or a summary."""
     context_tokens: PositiveInt = 8192
     """A prompt and reply that would not fit are an error row. Nothing is ever cut."""
     timeout_s: PositiveFloat = 180.0

@@ -9,6 +9,7 @@ from recbench.core.hashing import sha256_text
 from recbench.core.item import Item
 from recbench.core.messages import Stop
 from recbench.formats.config import Budget
+from recbench.formats.protocol import SystemPin
 from recbench.formats.rows import Call, Cause, Compression, Retrieval
 from recbench.recovery.markers import FIELD_GAP, WINDOW_GAP
 from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, asks_for_retrieval, evidence_text
@@ -21,32 +22,37 @@ _GAPS = re.compile(f"{re.escape(WINDOW_GAP)}|{re.escape(FIELD_GAP)}")
 class Recovery:
     """What became of one item's context."""
 
-    def __init__(self, item: Item, trace: Trace) -> None:
-        self._item, self._trace = item, trace
+    def __init__(self, item: Item, trace: Trace, system: SystemPin) -> None:
+        self._item, self._trace, self._system = item, trace, system
+        self._excerpts = trace.retrieved
         self._source = item.task.context
         self._active = self._source if trace.active is None else trace.active
-        self._evidence = evidence_text(trace.excerpts or ())
+        self._evidence = evidence_text(self._excerpts or ())
         self._answerable = item.expected != NOT_FOUND
         self._kept = self._active == self._source or (self._answerable and self._has_a_target(self._active))
 
-    def row_fields(self, budget: Budget, takes: str) -> dict[str, Any]:
+    def row_fields(self, budget: Budget) -> dict[str, Any]:
         source, active, trace = self._source, self._active, self._trace
-        input_tokens, active_tokens, recovery_tokens = map(count_tokens, (source, active, self._evidence))
+        shown = [result.text for result in trace.tool_results] or [self._evidence]
+        input_tokens, active_tokens = count_tokens(source), count_tokens(active)
+        recovery_tokens = sum(map(count_tokens, shown))
         compression = retrieval = None
         if trace.active is not None:
+            takes = self._system.behaviour.takes
             allowance = budget.ratio * input_tokens if takes == "ratio" and budget.ratio else budget.active_tokens
             compression = Compression(
                 active=active,
                 active_sha256=sha256_text(active),
                 stored_sha256=trace.stored_sha256,
                 unchanged=active == source,
-                over_budget=active_tokens > allowance,
+                over_budget=self._system.gets_budget and active_tokens > allowance,
             )
-        if trace.excerpts is not None:
+        if self._excerpts is not None:
             retrieval = Retrieval(
-                excerpts=tuple(trace.excerpts),
+                excerpts=tuple(self._excerpts),
                 evidence_sha256=sha256_text(self._evidence),
-                source_exact=all(part in source for each in trace.excerpts for part in _GAPS.split(each.text)),
+                source_exact=all(part in source for each in self._excerpts for part in _GAPS.split(each.text)),
+                tool_results=trace.tool_results,
             )
         return {
             "input_tokens": input_tokens,
@@ -61,7 +67,8 @@ class Recovery:
 
     def cause(self, answer: str, calls: Sequence[Call]) -> Cause:
         """Of a wrong `answer`."""
-        asked = asks_for_retrieval(answer)
+        behaviour = self._system.behaviour
+        asked = bool(calls[-1].tool_calls) if behaviour.trigger == "tool" else asks_for_retrieval(answer)
         cut_off = bool(calls) and calls[-1].stop is Stop.LENGTH
         if not asked and (not answer.strip() or cut_off or self._has_a_target(answer) or mentions(answer, RETRIEVE)):
             return Cause.BAD_FORMAT
@@ -69,7 +76,9 @@ class Recovery:
             return Cause.READER_MISSED_EVIDENCE
         if self._kept:
             return Cause.READER_MISSED_CONTEXT
-        return Cause.RETRIEVAL_MISSED if asked or self._trace.excerpts is not None else Cause.DID_NOT_ASK
+        if not behaviour.retrieves:
+            return Cause.DROPPED
+        return Cause.RETRIEVAL_MISSED if asked or self._excerpts is not None else Cause.DID_NOT_ASK
 
     def _has_a_target(self, text: str) -> bool:
         return any(mentions(text, target) for target in self._item.targets)

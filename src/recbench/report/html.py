@@ -16,9 +16,10 @@ from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Study
 from recbench.recovery.trigger import evidence_text
 from recbench.report.advice import warnings_of
+from recbench.report.flags import flag_lines
 from recbench.report.outlook import outlook_lines
 from recbench.report.plots import draw_plots
-from recbench.report.tables import CAUSES, flag_lines, study_tables, verdict_lines
+from recbench.report.tables import CAUSES, cause_of, study_tables, verdict_lines
 
 MAX_ROWS = 10_000
 MAX_CONTEXT_CHARACTERS = 20_000_000
@@ -37,7 +38,7 @@ def write_html(study: Study, folder: Path, target: Path) -> None:
         study=study,
         verdicts=[*verdict_lines(study), *outlook_lines(study)],
         warnings=warnings_of(study, folder),
-        flags=flag_lines(study),
+        flags=flag_lines(study, folder),
         tables=study_tables(study),
         plots=draw_plots(study),
         commands=commands(study, folder),
@@ -88,7 +89,7 @@ def _explorer_data(study: Study, folder: Path) -> dict[str, Any]:
                         "answers": [escape_controls(target) for target in (row.expected, *row.accepted)],
                         "replies": [[title, escape_controls(text)] for title, text in _replies(row)],
                         "correct": row.correct,
-                        "why": escape_controls(_why(row)),
+                        "why": escape_controls(_why(study, row)),
                         "context": held(context) if row.calls or row.compression else None,
                         "evidence": held(evidence_text(row.retrieval.excerpts)) if row.retrieval else None,
                     }
@@ -115,10 +116,10 @@ def _replies(row: Row) -> list[tuple[str, str]]:
     return found
 
 
-def _why(row: Row) -> str:
+def _why(study: Study, row: Row) -> str:
     tool_error = row.calls[-1].tool_error if row.calls else None
     if row.cause is Cause.TOKEN_LIMIT:
         return CAUSES[row.cause]
     if 0 < row.score < 1:
         return f"score {row.score:.2f}"
-    return row.error or tool_error or (CAUSES[row.cause] if row.cause else "")
+    return row.error or tool_error or (CAUSES[cause_of(study, row.system, row.cause)] if row.cause else "")

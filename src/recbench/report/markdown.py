@@ -7,9 +7,10 @@ from recbench.console import escape_controls
 from recbench.files import write_atomically
 from recbench.formats.study import Study
 from recbench.report.advice import warnings_of
+from recbench.report.flags import flag_lines
 from recbench.report.html import commands
 from recbench.report.outlook import outlook_lines
-from recbench.report.tables import Table, flag_lines, gate_lines, study_tables, verdict_lines
+from recbench.report.tables import Table, gate_lines, study_tables, verdict_lines
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
@@ -20,7 +21,7 @@ def write_markdown(study: Study, folder: Path, target: Path) -> None:
     blocks += map(_text, [*verdict_lines(study), *outlook_lines(study)])
     blocks.append(_text(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}."))
     blocks += [_table(table) for table in study_tables(study) if not table.detail]
-    for title, lines in (("Flags", flag_lines(study)), ("Limitations", study.limitations)):
+    for title, lines in (("Flags", flag_lines(study, folder)), ("Limitations", study.limitations)):
         blocks += [f"## {title}", "\n".join(f"- {_text(line)}" for line in lines)] if lines else []
     blocks += ["## Check it", f"Protocol `{study.protocol.sha256}`"]
     blocks.append("\n".join(f"    {' '.join(escape_controls(line).splitlines())}" for line in commands(study, folder)))

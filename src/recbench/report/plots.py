@@ -10,7 +10,7 @@ from typing import Any
 
 from recbench.console import escape_controls
 from recbench.formats.study import Study, Summary
-from recbench.report.tables import CAUSES, family_grid
+from recbench.report.tables import CAUSES, cause_count, family_grid
 from recbench.stats import wilson
 
 # Stand-ins that become CSS variables.
@@ -71,7 +71,7 @@ def draw_plots(study: Study) -> list[Plot]:
         groups.setdefault(study.name_of(entry, "model", "prompt", "budget", "seed"), []).append(entry)
     arms = [_Arm(name, entries) for name, entries in groups.items()]
     with matplotlib.rc_context(_STYLE):
-        plots = [_accuracy(arms), _differences(study), _frontier(arms), _causes(arms), _families(study)]
+        plots = [_accuracy(arms), _differences(study), _frontier(arms), _causes(study, arms), _families(study)]
     return [plot for plot in plots if plot]
 
 
@@ -126,12 +126,15 @@ def _frontier(arms: Sequence[_Arm]) -> Plot | None:
     return _finish(axes, f"Accuracy against {counted}", f"Filled points are the Pareto front. {key}.{_cut(len(arms))}")
 
 
-def _causes(arms: Sequence[_Arm]) -> Plot | None:
+def _causes(study: Study, arms: Sequence[_Arm]) -> Plot | None:
     missed = [arm for arm in arms if arm.right < arm.n]
     if not missed:
         return None
     counts = {
-        arm.name: [(count := sum(entry.causes[cause] for entry in arm.entries), str(count), arm.n) for cause in CAUSES]
+        arm.name: [
+            (count := sum(cause_count(study, cause, entry) for entry in arm.entries), str(count), arm.n)
+            for cause in CAUSES
+        ]
         for arm in missed
     }
     axes = _grid([textwrap.fill(label, 9) for label in CAUSES.values()], counts)

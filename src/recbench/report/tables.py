@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from recbench.formats.rows import Cause
 from recbench.formats.study import Comparison, Study, Summary
 
 CAUSES = {
     Cause.READER_MISSED_CONTEXT: "missed in context",
+    Cause.DROPPED: "dropped",
     Cause.DID_NOT_ASK: "dropped, not asked",
     Cause.RETRIEVAL_MISSED: "retrieval missed",
     Cause.READER_MISSED_EVIDENCE: "missed in evidence",
@@ -33,7 +35,9 @@ def study_tables(study: Study) -> list[Table]:
     found += [_accuracy(study, detail=many_families), *_routing(study)]
     if any(pin.behaviour.mode == "compress" for pin in study.protocol.systems.values()):
         found += [_recovery(study), _context(study)]
-    causes = {label: _cause_count(cause) for cause, label in CAUSES.items()}
+    causes: dict[str, Callable[[Summary], object]] = {
+        label: partial(cause_count, study, cause) for cause, label in CAUSES.items()
+    }
     missed = any(entry.correct < entry.n for entry in study.summary)
     found += [_per_cell("Causes of misses", study, causes, detail=many_families)] if missed else []
     return [table for table in (*found, _calls(study), _comparisons(study)) if table.rows]
@@ -71,33 +75,7 @@ def gate_lines(study: Study) -> list[str]:
     return [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
 
 
-def flag_lines(study: Study) -> list[str]:
-    flags = {
-        "unchanged": "returned its input unchanged",
-        "over_budget": "overran its budget",
-        "malformed_tool_calls": "got a malformed tool call",
-    }
-    lines = [
-        f"{entry.cell} {text} on {count} of {entry.n} items."
-        for entry in study.summary
-        for name, text in flags.items()
-        if (count := getattr(entry, name))
-    ]
-    if _is_graded(study):
-        counting = (
-            "Accuracy, intervals and comparisons" if study.is_before_fourth_format else "Accuracy and its interval"
-        )
-        lines.append(f"Some scores are between 0 and 1. {counting} count only a score of 1.")
-    lines += [
-        f"{each.a} against {each.b}: with each item weighing the same, the difference is {each.item_difference:+.3f}, "
-        "outside the interval. Large and small groups disagree."
-        for each in study.comparisons
-        if each.item_difference is not None and not each.low <= each.item_difference <= each.high
-    ]
-    return lines
-
-
-def _is_graded(study: Study) -> bool:
+def is_graded(study: Study) -> bool:
     return any(entry.mean_score != entry.accuracy for entry in study.summary)
 
 
@@ -108,8 +86,14 @@ def _per_cell(
     return Table(title, ["cell", *columns], rows, detail)
 
 
-def _cause_count(cause: Cause) -> Callable[[Summary], object]:
-    return lambda entry: entry.causes[cause]
+def cause_of(study: Study, system: str, cause: Cause) -> Cause:
+    """Earlier formats spoke of retrieval also for a system that has none."""
+    is_about_retrieval = cause in (Cause.DID_NOT_ASK, Cause.RETRIEVAL_MISSED)
+    return Cause.DROPPED if is_about_retrieval and not study.protocol.systems[system].behaviour.retrieves else cause
+
+
+def cause_count(study: Study, cause: Cause, entry: Summary) -> int:
+    return sum(count for stored, count in entry.causes.items() if cause_of(study, entry.system, stored) is cause)
 
 
 def _figure(value: float | None, digits: int) -> str:
@@ -126,9 +110,9 @@ def _accuracy(study: Study, *, detail: bool) -> Table:
         "errors": lambda entry: entry.errors,
         "tokens an item": lambda entry: _figure(entry.total_tokens, 0),
     }
-    if not _is_graded(study):
+    if not is_graded(study):
         del columns["mean score"]
-    return _per_cell("Accuracy", study, columns, detail=detail and not _is_graded(study))
+    return _per_cell("Accuracy", study, columns, detail=detail and not is_graded(study))
 
 
 def _without_pipelines(study: Study) -> Study:
@@ -138,12 +122,18 @@ def _without_pipelines(study: Study) -> Study:
 
 
 def _recovery(study: Study) -> Table:
+    def for_retrievers(value: Callable[[Summary], float | None], digits: int = 0) -> Callable[[Summary], object]:
+        systems = study.protocol.systems
+        return lambda entry: _figure(value(entry) if systems[entry.system].behaviour.retrieves else None, digits)
+
     columns: dict[str, Callable[[Summary], object]] = {
         "first pass": lambda entry: entry.first_pass_correct,
-        "retrievals": lambda entry: entry.retrievals,
-        "recoveries": lambda entry: entry.recoveries,
-        "precision": lambda entry: _figure(entry.retrieval_precision, 2),
-        "recall": lambda entry: _figure(entry.retrieval_recall, 2),
+        "retrievals": for_retrievers(lambda entry: entry.retrievals),
+        "recoveries": for_retrievers(lambda entry: entry.recoveries),
+        "needless": for_retrievers(lambda entry: entry.needless_retrievals),
+        "missed": for_retrievers(lambda entry: entry.missed_retrievals),
+        "precision": for_retrievers(lambda entry: entry.retrieval_precision, 2),
+        "recall": for_retrievers(lambda entry: entry.retrieval_recall, 2),
         "inventions": lambda entry: entry.inventions,
     }
     return _per_cell("Retrieval", _without_pipelines(study), columns)

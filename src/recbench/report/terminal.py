@@ -6,8 +6,9 @@ from pathlib import Path
 from recbench.console import escape_controls, say
 from recbench.formats.study import Study
 from recbench.report.advice import warnings_of
+from recbench.report.flags import flag_lines
 from recbench.report.outlook import outlook_lines
-from recbench.report.tables import Table, flag_lines, study_tables
+from recbench.report.tables import Table, study_tables
 from recbench.report.verdict import print_verdicts
 
 
@@ -17,7 +18,7 @@ def print_study(study: Study, folder: Path) -> None:
     for table in study_tables(study):
         if not table.detail:
             print_table(table)
-    for line in flag_lines(study):
+    for line in flag_lines(study, folder):
         say(f"Flag: {line}")
     print_verdicts(study)
     for line in outlook_lines(study):

@@ -1,7 +1,7 @@
 """A system never calls a model. It yields requests and is sent the replies."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,7 +11,7 @@ from recbench.core.prompt import Prompt
 from recbench.core.settings import Component
 from recbench.formats.config import Budget
 from recbench.formats.protocol import Behaviour
-from recbench.formats.rows import Excerpt, ReportedUsage
+from recbench.formats.rows import Excerpt, ReportedUsage, ToolResult
 
 if TYPE_CHECKING:
     from recbench.systems.shared import SharedCompressions
@@ -29,10 +29,23 @@ class Trace:
     stored_sha256: str | None = None
     excerpts: list[Excerpt] | None = None
     """None until retrieval has run."""
+    tool_rounds: list[list[ToolResult]] = field(default_factory=list)
+    """With the trigger `tool`, in place of `excerpts`: the results of each round of calls."""
     tool: str | None = None
     reported_usage: ReportedUsage | None = None
     borrowed_usage: ReportedUsage | None = None
     """The part of `reported_usage` that an earlier item or study has spent, on a compression that they share."""
+
+    @property
+    def tool_results(self) -> tuple[ToolResult, ...]:
+        return tuple(result for results in self.tool_rounds for result in results)
+
+    @property
+    def retrieved(self) -> list[Excerpt] | None:
+        """By any trigger. None if retrieval has not run."""
+        if self.tool_rounds:
+            return [excerpt for result in self.tool_results for excerpt in result.excerpts]
+        return self.excerpts
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,10 @@ class System(Component):
     def alone_in(self, cell: str) -> "System":
         """One that runs beside other cells' and shares nothing that it keeps with them."""
         return self.model_copy()
+
+    def reply_tokens_needed(self, budget: Budget) -> int:
+        """What `model.max_new_tokens` must allow for its requests to make sense."""
+        return 0
 
     def check_budget(self, budget: Budget) -> None:
         """Raises `UsageError` for a budget that it cannot work with."""

@@ -11,49 +11,37 @@ from recbench.components import code_sha256
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
 from recbench.core.settings import Local
+from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Identity
 from recbench.systems.isolated import Isolated
 from recbench.systems.worker import Worker, warm_worker
 
 
-class Command(Isolated):
+class RunsCommand(Isolated):
     command: Local[tuple[str, ...]] = ()
     """The program and its arguments. No shell is involved."""
-    options: dict[str, JsonValue] = Field(default_factory=dict)
-    """Sent with every request. Unlike the arguments, they are part of the protocol."""
 
     @field_validator("command", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         return _as_arguments(value)
 
-    def worker(self) -> Worker:
+    def required_command(self) -> tuple[str, ...]:
         if not self.command:
             raise UsageError(
                 "This system is a user's command, and it was not given.",
                 "Pass system.command=[PROGRAM,ARGUMENT].",
             )
-        return warm_worker(self.command, False)
+        return self.command
 
-    def worker_options(self) -> dict[str, Any]:
-        return self.options
-
-    def identify(self) -> Identity:
+    def identity(self, version: object, behaviour: Behaviour) -> Identity:
         """Pins the version that it reports, and its arguments, with each file among them by its digest."""
-        hello = self.greet("It must answer the hello request; see docs/own-system.md.")
         parts = self._pinned_parts()
         files = {part: code_sha256(Path(part)) for part in parts if _is_file(part)}
-        if not files and not hello.get("version"):
+        if not files and not version:
             raise UsageError("The command reports no version and names no file.", "Add a version to its hello reply.")
         digest = sha256_json([files.get(part, part) for part in parts])
-        return Identity(
-            str(hello.get("version") or digest[:12]),
-            self.behaviour(retrieves=bool(hello.get("retrieves"))),
-            digest,
-        )
-
-    def may_have_forgotten(self, worker: Worker, input_sha256: str, store: Path) -> bool:
-        return not any(store.iterdir())
+        return Identity(str(version or digest[:12]), behaviour, digest)
 
     def code_files(self) -> list[Path]:
         return [Path(part) for part in self._pinned_parts() if _is_file(part)]
@@ -62,6 +50,24 @@ class Command(Isolated):
         """An interpreter differs from machine to machine, so the program counts only when it stands alone."""
         stored = _as_arguments(self.local_fields()["command"])  # with placeholders for credentials
         return [str(part) for part in stored[1:] or stored]
+
+
+class Command(RunsCommand):
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Sent with every request. Unlike the arguments, they are part of the protocol."""
+
+    def worker(self) -> Worker:
+        return warm_worker(self.required_command(), False)
+
+    def worker_options(self) -> dict[str, Any]:
+        return self.options
+
+    def identify(self) -> Identity:
+        hello = self.greet("It must answer the hello request; see docs/own-system.md.")
+        return self.identity(hello.get("version"), self.behaviour(retrieves=bool(hello.get("retrieves"))))
+
+    def may_have_forgotten(self, worker: Worker, input_sha256: str, store: Path) -> bool:
+        return not any(store.iterdir())
 
 
 def _is_file(argument: str) -> bool:

@@ -29,8 +29,13 @@ class InWorker(System):
     @abstractmethod
     def worker_options(self) -> dict[str, Any]: ...
 
+    @property
+    def time_limit_s(self) -> float:
+        """For one answer of its worker."""
+        return self.timeout_s
+
     def conversation(self, trace: Trace) -> Conversation:
-        return Conversation(self.worker(), self.timeout_s, trace)
+        return Conversation(self.worker(), self.time_limit_s, trace)
 
     def forget(self) -> None:
         self.worker().stop()

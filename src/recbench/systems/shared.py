@@ -49,10 +49,10 @@ class SharedCompressions:
         trace.borrowed_usage = stored.usage if is_free else None
         return stored
 
-    def retrieve(self, compression: Stored, trace: Trace, operation: Operation) -> Step[Result]:
-        """From a copy of the store, so that no item's retrieval depends on another's."""
+    def retrieve(self, compression: Stored, trace: Trace, step: str, operation: Operation) -> Step[Result]:
+        """From a copy of the store, so that no item's retrieval depends on another's. `step` names its record."""
         assert trace.folder is not None
-        file, copy = trace.folder / f"retrieve-{compression.name}.json", trace.folder / "store"
+        file, copy = trace.folder / f"{step}-{compression.name}.json", trace.folder / "store"
         if file.exists():
             record = read_step(file)
             trace.reported_usage = record.reported_usage

@@ -2,25 +2,18 @@
 
 from contextlib import ExitStack
 from functools import lru_cache
-from typing import ClassVar, Literal
-
-from pydantic import field_validator
+from typing import ClassVar
 
 from recbench.formats.config import Budget
 from recbench.systems.base import Identity, Trace
-from recbench.systems.compressing import Compressed, Compressing, Step, without_calls
+from recbench.systems.compressing import Compressed, Step, WithoutRetrieval, without_calls
 from recbench.tokens import count_tokens, encoding
 
 _GAP = "\n[...]\n"
 
 
-class Truncate(Compressing):
+class Truncate(WithoutRetrieval):
     KEEPS_BUDGET: ClassVar[bool] = True
-
-    @field_validator("trigger")
-    @classmethod
-    def _has_nothing_to_trigger(cls, _: str) -> Literal["model"]:
-        return "model"  # so that a sweep over the trigger gives one cell, not two alike
 
     def identify(self) -> Identity:
         return Identity("1", self.behaviour(retrieves=False))

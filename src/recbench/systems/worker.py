@@ -21,7 +21,7 @@ from recbench.guard import Guard
 from recbench.process import undo_later
 from recbench.tokens import vocabulary_folder
 
-_QUIET = {
+QUIET = {
     "DO_NOT_TRACK": "1",
     "ENTROLY_DISABLE_TELEMETRY": "1",
     "ENTROLY_DISABLE_UPDATE_CHECK": "1",
@@ -106,7 +106,7 @@ class Worker:
             process.wait()
 
     def _start(self) -> None:
-        environment = {**os.environ, **_QUIET, "TIKTOKEN_CACHE_DIR": str(vocabulary_folder())}
+        environment = {**os.environ, **QUIET, "TIKTOKEN_CACHE_DIR": str(vocabulary_folder())}
         if self._packaged:
             environment["HF_HUB_OFFLINE"] = "1"
             for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use

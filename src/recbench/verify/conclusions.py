@@ -6,10 +6,11 @@ from typing import Any
 
 from recbench.core.item import Phase
 from recbench.formats import wording
-from recbench.formats.study import FIRST_FORMAT, ROWS_FILE, Claim, Comparison, Study
+from recbench.formats.study import FIRST_FORMAT, FOURTH_FORMAT, ROWS_FILE, Claim, Comparison, Study
 from recbench.formats.v1 import upgrade as first
 from recbench.formats.v2 import upgrade as second
 from recbench.formats.v3 import upgrade as third
+from recbench.formats.v4 import upgrade as fourth
 from recbench.verify.arithmetic import step_down
 from recbench.verify.comparison import Recomputed
 from recbench.verify.findings import Approximately, Findings
@@ -55,6 +56,8 @@ def check_conclusions(
     findings.require(fits, "study.json", "wording", "version 1 belongs to the first format alone")
     fits = (study.wording in ("1", "2", "3")) == study.is_before_fourth_format
     findings.require(fits, "study.json", "wording", "versions 1 to 3 belong to the first three formats")
+    fits = (study.wording == "4") == (study.format == FOURTH_FORMAT)
+    findings.require(fits, "study.json", "wording", "version 4 belongs to the fourth format alone")
     sentences = wording.wording_of(protocol, study.wording)
     texts = {
         "claims": [sentences.claim(claim, study.comparisons[claim.comparison]) for claim in claims],
@@ -106,6 +109,8 @@ def _rows_due(study: Study, items: Items, last_groups: list[float]) -> dict[str,
 
 def _as_recorded(study: Study, computed: dict[str, Any]) -> dict[str, Any]:
     missing: list[str] = []
+    if study.is_before_fifth_format:
+        missing += fourth.NOT_RECORDED
     if study.is_before_fourth_format:
         missing += third.NOT_RECORDED
     if study.is_before_third_format:

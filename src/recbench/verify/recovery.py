@@ -7,31 +7,43 @@ from recbench.core.hashing import sha256_text
 from recbench.core.item import Item
 from recbench.core.messages import Stop
 from recbench.core.prompt import Prompt
-from recbench.formats.config import Budget
-from recbench.formats.protocol import Behaviour
+from recbench.formats.protocol import Behaviour, Cell
 from recbench.formats.rows import Row
+from recbench.formats.study import Study
 from recbench.recovery.markers import FIELD_GAP, SPAN_HEADER, WINDOW_GAP
 from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, evidence_text, with_evidence
 from recbench.tokens import count_tokens
 from recbench.verify.findings import Findings
+from recbench.verify.tool_use import called_a_tool, check_tool_use
 
 
-def said_retrieve(row: Row, prompt: Prompt) -> bool:
-    """In its reply to the first prompt."""
+def model_asked(row: Row, behaviour: Behaviour, prompt: Prompt) -> bool:
+    """For retrieval, in its reply to the first prompt."""
+    if behaviour.trigger == "tool":
+        return called_a_tool(row)
     prompted = [call for call in row.calls if not call.written_by_system]
     return bool(prompted) and prompt.final_answer(prompted[0].reply).strip() == RETRIEVE
 
 
 class RecoveryCheck:
-    def __init__(self, behaviour: Behaviour, prompt: Prompt, budget: Budget, findings: Findings) -> None:
-        self._behaviour, self._prompt, self._budget, self._findings = behaviour, prompt, budget, findings
+    def __init__(self, study: Study, cell: Cell, behaviour: Behaviour, findings: Findings) -> None:
+        protocol = study.protocol
+        self._behaviour, self._findings = behaviour, findings
+        self._prompt, self._budget = protocol.prompt(cell), protocol.budgets[cell.budget]
+        self._is_older = study.is_before_fifth_format
+        self._can_overrun = self._is_older or protocol.systems[cell.system].gets_budget
 
     def alone(self, where: str, raw: dict[str, Any], row: Row) -> None:
         findings, evidence = self._findings, _evidence(row)
+        results = row.retrieval.tool_results if row.retrieval else ()
+        shown = sum(count_tokens(result.text) for result in results) if results else count_tokens(evidence)
+        findings.require(
+            not results or self._behaviour.trigger == "tool", where, "retrieval.tool_results", "no tool was offered"
+        )
         computed = {
             "active_tokens": count_tokens(row.compression.active) if row.compression else row.input_tokens,
-            "recovery_tokens": count_tokens(evidence),
-            "effective_tokens": row.active_tokens + count_tokens(evidence),
+            "recovery_tokens": shown,
+            "effective_tokens": row.active_tokens + shown,
             "retrieved": row.retrieval is not None,
         }
         findings.expect(where, raw, computed)
@@ -59,7 +71,7 @@ class RecoveryCheck:
         if row.compression:
             by_ratio = self._behaviour.takes == "ratio" and self._budget.ratio
             cap = by_ratio * row.input_tokens if by_ratio else self._budget.active_tokens
-            flags = {"unchanged": active == source, "over_budget": row.active_tokens > cap}
+            flags = {"unchanged": active == source, "over_budget": self._can_overrun and row.active_tokens > cap}
             findings.expect(where, raw["compression"], flags, "compression.")
         if row.retrieval:
             texts = [each.text.replace(FIELD_GAP, WINDOW_GAP) for each in row.retrieval.excerpts]
@@ -87,7 +99,10 @@ class RecoveryCheck:
             by_tool = behaviour.mode == "route" and not row.calls and row.error is None and not row.retrieval
             findings.require(by_tool, where, "tool", "only a router's tool answers, and it does so without a call")
             return
-        asked = said_retrieve(row, self._prompt) and not (prompt_failed and len(prompted) == 1)
+        if behaviour.trigger == "tool":
+            check_tool_use(where, raw, row, behaviour, self._prompt, findings)
+            return
+        asked = model_asked(row, behaviour, self._prompt) and not (prompt_failed and len(prompted) == 1)
         due = behaviour.trigger == "always" or (behaviour.trigger == "model" and asked)
         if row.retrieval:
             findings.require(due, where, "retrieval", f"ran without its trigger ({behaviour.trigger})")
@@ -109,8 +124,11 @@ class RecoveryCheck:
 
     def _cause(self, row: Row, item: Item, in_sight: bool) -> str:
         answer = self._prompt.final_answer(row.reply)
-        bare_token = answer.strip() == RETRIEVE
-        if not bare_token:
+        if self._behaviour.trigger == "tool":
+            still_asks = any(call.tool_calls for call in row.calls[-1:])
+        else:
+            still_asks = answer.strip() == RETRIEVE
+        if not still_asks:
             ran_out = any(call.stop == Stop.LENGTH for call in row.calls[-1:])
             wordy = mentions(answer, RETRIEVE) or any(mentions(answer, each) for each in item.targets)
             if ran_out or wordy or not answer.strip():
@@ -121,7 +139,9 @@ class RecoveryCheck:
                 return "reader_missed_evidence"
         if in_sight:
             return "reader_missed_context"
-        return "retrieval_missed" if row.retrieval or bare_token else "did_not_ask"
+        if self._behaviour.trigger == "never" and not self._is_older:
+            return "dropped"
+        return "retrieval_missed" if row.retrieval or still_asks else "did_not_ask"
 
 
 def _evidence(row: Row) -> str:

@@ -30,7 +30,7 @@ class RowCheck:
         self._protocol, self._cell, self._model, self._routing = protocol, cell, model, routing
         self._system, self._prompt, self._findings = protocol.systems[cell.system], protocol.prompt(cell), findings
         self._behaviour = _DIRECT if calibration else self._system.behaviour
-        self._recovery = RecoveryCheck(self._behaviour, self._prompt, protocol.budgets[cell.budget], findings)
+        self._recovery = RecoveryCheck(study, cell, self._behaviour, findings)
 
     def alone(self, where: str, stored: dict[str, Any], raw: dict[str, Any], row: Row, repeat: int) -> None:
         """Everything that needs no item. `stored` is the row in its own format, and `raw` in the newest."""
@@ -87,7 +87,7 @@ class RowCheck:
         self._findings.expect(where, raw, computed)
         self._recovery.against(where, raw, row, item, answered=answered, has_cause=bool(self._newer_cause(row)))
         for index, call in enumerate(row.calls):
-            if not call.written_by_system:
+            if not call.written_by_system and self._behaviour.trigger != "tool":  # its course has the messages
                 request = self._prompt.request(call.context, task.question).in_repeat(row.repeat)
                 expected = {"prompt": request.text, "prompt_sha256": request.sha256}
                 self._findings.expect(where, raw["calls"][index], expected, f"calls.{index}.")

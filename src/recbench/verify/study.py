@@ -19,6 +19,7 @@ from recbench.files import parse_json, read_json, read_lines, require_file
 from recbench.formats.older import NotItsFormat
 from recbench.formats.protocol import FIRST_FORMAT as FIRST_PROTOCOL_FORMAT
 from recbench.formats.protocol import FORMAT as PROTOCOL_FORMAT
+from recbench.formats.protocol import THIRD_FORMAT as THIRD_PROTOCOL_FORMAT
 from recbench.formats.protocol import Cell
 from recbench.formats.reading import FORMATS, newest_row, newest_study
 from recbench.formats.rows import Row
@@ -108,7 +109,8 @@ class _Verification:
         findings.expect("protocol", stored["protocol"], {"tokenizer": {"name": tokens.NAME, "sha256": tokens.SHA256}})
         if self._study.format == FIRST_FORMAT:
             findings.expect("protocol", stored["protocol"], {"format": FIRST_PROTOCOL_FORMAT})
-        is_newer = protocol.format == PROTOCOL_FORMAT and self._study.is_before_fourth_format
+        is_newer = protocol.format == PROTOCOL_FORMAT and self._study.is_before_fifth_format
+        is_newer |= protocol.format == THIRD_PROTOCOL_FORMAT and self._study.is_before_fourth_format
         findings.require(not is_newer, "protocol", "format", "is newer than the study's")
         for label, pin in protocol.systems.items():
             declared = pin.settings.get("version") in (None, pin.version)

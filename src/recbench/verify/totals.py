@@ -12,7 +12,7 @@ from recbench.formats.rows import Cause, Row
 from recbench.formats.study import Study
 from recbench.recovery.trigger import NOT_FOUND
 from recbench.verify.arithmetic import percentile, wilson_interval
-from recbench.verify.recovery import said_retrieve
+from recbench.verify.recovery import model_asked
 
 _COUNTED = (
     *("correct", "format_exact", "first_pass_correct", "retrievals", "recoveries", "inventions", "tool_answers"),
@@ -42,6 +42,7 @@ class Totals:
     def __init__(self, study: Study, cell: Cell) -> None:
         self._protocol, self.cell, self._prompt = study.protocol, cell, study.protocol.prompt(cell)
         self._is_older = study.is_before_fourth_format
+        self._behaviour, self._is_before_fifth = study.protocol.behaviour(cell), study.is_before_fifth_format
         self.n = 0
         self.sums: defaultdict[Any, Any] = defaultdict(int)
         # An Outcome for each row, in columns, since a study may have millions.
@@ -90,9 +91,9 @@ class Totals:
         sums[f"cause {row.cause}"] += 1
         if row.expected == NOT_FOUND and not row.correct:
             sums["inventions"] += any(character.isdigit() for character in row.reply)
-        token = said_retrieve(row, self._prompt)
+        token = model_asked(row, self._behaviour, self._prompt)
         sums[f"asked {token or row.retrieval is not None}, needed {row.retrieval_needed}"] += 1
-        sums["oracle"] += bool(row.retrieval) and not token and self._protocol.behaviour(self.cell).trigger != "always"
+        sums["oracle"] += bool(row.retrieval) and not token and self._behaviour.trigger != "always"
         altered = False
         if row.compression:
             sums["unchanged"] += row.compression.unchanged
@@ -120,6 +121,14 @@ class Totals:
         low, high = wilson_interval(sums["correct"] * worth, n * worth)
         hits = sums["asked True, needed True"]
         asked, needed = hits + sums["asked True, needed False"], hits + sums["asked False, needed True"]
+        retrieval = {
+            "retrieval_precision": hits / asked if asked else None,
+            "retrieval_recall": hits / needed if needed else None,
+            "needless_retrievals": sums["asked True, needed False"],
+            "missed_retrievals": sums["asked False, needed True"],
+        }
+        if self._behaviour.trigger == "never" and not self._is_before_fifth:
+            retrieval = dict.fromkeys(retrieval)
         return {
             "cell": cell.name,
             **{axis: getattr(cell, axis) for axis in AXES},
@@ -133,8 +142,7 @@ class Totals:
             "accuracy": sums["correct"] / n,
             "wilson_low": low,
             "wilson_high": high,
-            "retrieval_precision": hits / asked if asked else None,
-            "retrieval_recall": hits / needed if needed else None,
+            **retrieval,
             "causes": {cause.value: sums[f"cause {cause}"] for cause in Cause},
             **{f"{name}_ratio": sums[name] / n for name in ("active", "effective", "billed")},
             "completion_rate": sums["completed"] / n,

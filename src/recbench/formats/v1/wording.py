@@ -57,8 +57,11 @@ class FirstWording:
     def side(self, cell: Cell, rival: Cell) -> str:
         protocol = self.protocol
         models = " or ".join(self.model(protocol.models[label]) for label in cell.candidates)
-        budget = "" if protocol.behaviour(cell).takes == "nothing" else f" at budget {cell.budget}"
+        budget = f" at budget {cell.budget}" if self.has_budget(cell) else ""
         return f"{cell.system} (version {protocol.systems[cell.system].version}){budget} with {models}"
+
+    def has_budget(self, cell: Cell) -> bool:
+        return self.protocol.behaviour(cell).takes != "nothing"
 
     def model(self, pin: ModelPin) -> str:
         facts = [str(pin.details[key]) for key in ("parameters", "quantization") if pin.details.get(key)]

@@ -1,4 +1,4 @@
-"""Entroly's proxy compression and durable store."""
+"""Entroly's two entry points, and the durable store of its proxy path."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import entroly
 from chat import tool_result
 from entroly.ccr import slice_recovery_content
 from entroly.compression_proxy import compress_proxy_payload
@@ -16,7 +17,9 @@ def version() -> str:
     return metadata.version("entroly")
 
 
-def compress(text: str, question: str | None, budget: int, store: Path) -> str:
+def compress(text: str, question: str | None, budget: int, store: Path, entry: str) -> str:
+    if entry == "compress":
+        return str(entroly.compress(text, budget=budget))
     result = compress_proxy_payload(
         {"model": "gpt-4o", "messages": tool_result(question, text)},
         query=question or "",

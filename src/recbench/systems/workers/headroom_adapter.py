@@ -16,7 +16,9 @@ def version() -> str:
     return metadata.version("headroom-ai")
 
 
-def compress(text: str, question: str | None, _budget: int, ratio: float, store: Path, profile: str) -> dict[str, str]:
+def compress(
+    text: str, question: str | None, _budget: int, ratio: float, store: Path, profile: str | None
+) -> dict[str, str]:
     opened = compression_store.CompressionStore(backend=SQLiteBackend(str(store / "headroom.db")))
     compression_store.set_request_compression_store(opened)
     try:

@@ -34,6 +34,8 @@ class Server:
         operation = request["op"]
         if operation == "hello":
             return self._hello()
+        if operation == "list_tools":
+            return dict(self._names[operation](**request["options"]))
         if operation == "resume":
             running = self._waiting.pop(request["waiting"])
             running.resume(request["reply"])
@@ -129,6 +131,8 @@ def _source_text(request: dict[str, Any]) -> str:
 
 
 def _as_message(operation: str, result: Any) -> dict[str, Any]:
+    if operation == "call_tool":
+        return dict(result)
     if operation == "retrieve":
         if isinstance(result, str):
             return {"excerpts": [result]}

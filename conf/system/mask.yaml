@@ -1,0 +1,2 @@
+# Baseline: nothing but a placeholder, and a tool that searches the whole text.
+kind: mask

@@ -1,0 +1,2 @@
+# The model's own summary, with the call that writes it counted.
+kind: summary

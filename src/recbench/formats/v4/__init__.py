@@ -1,0 +1,1 @@
+"""What is kept to read and verify a study of the fourth format."""

@@ -1,0 +1,35 @@
+"""The messages of recovery by a native tool call. The verifier rebuilds them, so they never change."""
+
+from collections.abc import Sequence
+
+from recbench.core.messages import Message, Reply, Request, Tool, ToolCall
+from recbench.core.prompt import Prompt
+from recbench.formats.rows import Excerpt, ToolResult
+from recbench.recovery.trigger import evidence_text
+
+_READ = ToolCall(id="read00001", name="read_document")  # Mistral's chat templates take nine letters or digits only
+_IN_PLACE_OF_THE_CONTEXT = "(The document above was shortened. To see more of it, call a tool.)"
+
+
+def first_request(prompt: Prompt, active: str, question: str, tools: tuple[Tool, ...]) -> Request:
+    """An agent has read a document through a tool, and is then asked. Its questions share all that comes before."""
+    *earlier, asking = prompt.render(_IN_PLACE_OF_THE_CONTEXT, question)
+    reading = (
+        Message(role="user", content="Read the document."),
+        Message(role="assistant", content="", tool_calls=(_READ,)),
+        Message(role="tool", content=active, tool_call_id=_READ.id),
+        Message(role="assistant", content="I have read it."),
+    )
+    return Request((*earlier, *reading, asking), tools, context=active)
+
+
+def next_request(request: Request, reply: Reply, results: Sequence[ToolResult]) -> Request:
+    calling = Message(role="assistant", content=reply.text, tool_calls=reply.tool_calls)
+    answers = [Message(role="tool", content=result.text, tool_call_id=result.call.id) for result in results]
+    context = "\n\n".join([str(request.context), *(result.text for result in results)])
+    return Request((*request.messages, calling, *answers), request.tools, context=context)
+
+
+def search_result(excerpts: Sequence[Excerpt]) -> str:
+    """What the model reads of a search that no MCP server answered."""
+    return evidence_text(excerpts) or "Nothing was found."

@@ -1,0 +1,101 @@
+"""What a reader should know about a system before trusting its figures, and what to try."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from recbench.formats.protocol import SystemPin
+from recbench.formats.reading import read_rows
+from recbench.formats.study import Study, Summary
+from recbench.report.tables import is_graded
+
+_HEADROOMS_RATIO = (
+    "Its ratio acts only on its text compressor, which needs headroom-ai[ml] and its weights in system.python."
+)
+
+
+def flag_lines(study: Study, folder: Path) -> list[str]:
+    lines = [line for entry in study.summary for line in _of_cell(study, entry)]
+    lines += _same_under_budgets(study, folder)
+    if is_graded(study):
+        counting = (
+            "Accuracy, intervals and comparisons" if study.is_before_fourth_format else "Accuracy and its interval"
+        )
+        lines.append(f"Some scores are between 0 and 1. {counting} count only a score of 1.")
+    lines += [
+        f"{each.a} against {each.b}: with each item weighing the same, the difference is {each.item_difference:+.3f}, "
+        "outside the interval. Large and small groups disagree."
+        for each in study.comparisons
+        if each.item_difference is not None and not each.low <= each.item_difference <= each.high
+    ]
+    return lines
+
+
+def _of_cell(study: Study, entry: Summary) -> Iterator[str]:
+    pin = study.protocol.systems[entry.system]
+    if entry.unchanged:
+        advice = _for_unchanged_input(pin, entry, study.protocol.budgets[entry.budget].active_tokens)
+        yield f"{entry.cell} returned its input unchanged on {entry.unchanged} of {entry.n} items. {advice}"
+    if (entry.active_tokens or 0) > (entry.input_tokens or 0):
+        yield f"{entry.cell} returned more tokens than it was given."
+    if entry.over_budget and pin.gets_budget:  # earlier formats counted it for a system that gets none
+        yield f"{entry.cell} overran its budget on {entry.over_budget} of {entry.n} items."
+    if entry.malformed_tool_calls:
+        yield f"{entry.cell} got a malformed tool call on {entry.malformed_tool_calls} of {entry.n} items."
+
+
+def _for_unchanged_input(pin: SystemPin, entry: Summary, budget: int) -> str:
+    if pin.gets_budget and entry.input_tokens is not None and entry.input_tokens <= budget:
+        return "The average input fits the budget: try a smaller one, or longer documents."
+    if pin.kind == "entroly" and pin.settings.get("entry") != "compress":
+        return "Its proxy path declines prose and plain logs: try system.entry=compress."
+    if pin.kind == "headroom":
+        return "It cuts long JSON arrays and logs: try longer documents. Prose needs headroom-ai[ml] in system.python."
+    return "Try a smaller budget, and check that it handles this kind of text."
+
+
+def _same_under_budgets(study: Study, folder: Path) -> list[str]:
+    """The rows are read only if a compressor ran under several budgets."""
+    protocol = study.protocol
+    alike: defaultdict[tuple[object, ...], list[Summary]] = defaultdict(list)
+    for entry in study.summary:
+        if protocol.systems[entry.system].behaviour.mode == "compress":
+            alike[entry.system, entry.model, entry.family, entry.prompt, entry.seed].append(entry)
+    sweeps = [entries for entries in alike.values() if len(entries) > 1]
+    # A study that stops early may have more rows under one budget than under another.
+    compared = {entry.cell: min(each.n for each in entries) for entries in sweeps for entry in entries}
+    digests = _digests_of_output(folder, compared)
+    lines = []
+    for entries in sweeps:
+        by_output: defaultdict[str, list[str]] = defaultdict(list)
+        for entry in entries:
+            if entry.cell in digests:
+                by_output[digests[entry.cell]].append(entry.budget)
+        for labels in by_output.values():
+            if len({(protocol.budgets[each].active_tokens, protocol.budgets[each].ratio) for each in labels}) > 1:
+                name = study.name_of(entries[0], "model", "family", "prompt", "seed")
+                advice = _for_same_output(protocol.systems[entries[0].system])
+                lines.append(f"{name} gave the same compressed text under the budgets {', '.join(labels)}. {advice}")
+    return lines
+
+
+def _digests_of_output(folder: Path, rows_by_cell: dict[str, int]) -> dict[str, str]:
+    """Of the compressed texts in the first rows of each cell that has any."""
+    digests: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+    seen: Counter[str] = Counter()
+    for row in read_rows(folder) if rows_by_cell else ():
+        seen[row.cell] += 1
+        if row.compression and seen[row.cell] <= rows_by_cell.get(row.cell, 0):
+            digests[row.cell].update(row.compression.active_sha256.encode())
+    return {cell: digest.hexdigest() for cell, digest in digests.items()}
+
+
+def _for_same_output(pin: SystemPin) -> str:
+    if pin.kind == "headroom" and pin.settings.get("profile"):
+        return "Its profile overrides the budget: system.profile=null passes that on."
+    if not pin.gets_budget:
+        return "It takes no budget."
+    if pin.kind == "headroom":
+        return _HEADROOMS_RATIO
+    return "Only the cap on retrieved evidence differs." if pin.behaviour.retrieves else "They are one point."

@@ -1,0 +1,81 @@
+"""A user's compressor: any MCP server that runs over stdio."""
+
+import sys
+from typing import Annotated, Any, Literal, Self
+
+import jmespath
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from recbench.core.errors import UsageError
+from recbench.core.settings import Local, Text
+from recbench.formats.protocol import Behaviour
+from recbench.systems.base import Identity
+from recbench.systems.command import RunsCommand
+from recbench.systems.in_worker import WORKERS, serving
+from recbench.systems.mcp_server import McpServer
+from recbench.systems.worker import Worker, warm_worker
+
+
+class Mcp(RunsCommand):
+    trigger: Literal["tool"] = "tool"
+    """The model calls the server's own tools."""
+    env: Local[dict[str, str]] = Field(default_factory=dict)
+    """Variables for the server, which inherits only a few such as `PATH`."""
+    compress_tool: str | None = None
+    """The tool whose result the model gets in place of the text. Unset, it gets a placeholder."""
+    compress_arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    """Of that tool, with `{text}`, and perhaps `{question}`, `{budget}` or `{ratio}`."""
+    tools: dict[str, tuple[str, ...]] = Field(min_length=1)
+    """The tools that the model is offered, each with the arguments that it may set, as in `{search: [query]}`."""
+    fixed_arguments: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
+    """By tool, arguments that the model does not see. `{evidence_budget}` is the cap on evidence."""
+    evidence: Annotated[str | None, Text.LITERAL] = None
+    """A JMESPath to the source's passages in a JSON result, as in `hits[].text`. Unset, the whole result is one."""
+
+    @field_validator("evidence")
+    @classmethod
+    def _is_a_path(cls, expression: str | None) -> str | None:
+        if expression is not None:
+            jmespath.compile(expression)  # its errors are ValueErrors
+        return expression
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        if self.compress_arguments and not self.compress_tool:
+            raise ValueError("system.compress_arguments needs system.compress_tool")
+        for name, fixed in self.fixed_arguments.items():
+            if name not in self.tools or fixed.keys() & self.tools[name]:
+                raise ValueError(f"system.fixed_arguments.{name} must be for a tool in system.tools, and not repeat it")
+        return self
+
+    def worker(self) -> Worker:
+        return warm_worker(serving(sys.executable, WORKERS / "mcp_adapter.py"), False)
+
+    def worker_options(self) -> dict[str, Any]:
+        return {}
+
+    def mcp_server(self) -> McpServer:
+        return McpServer(
+            self.required_command(),
+            self.env,
+            self.timeout_s,
+            self.tools,
+            self.evidence,
+            self.fixed_arguments,
+            self.compress_tool,
+            self.compress_arguments,
+        )
+
+    def identify(self) -> Identity:
+        server = repr([self.compress_arguments, self.command, self.env, self.fixed_arguments])
+        if not any(placeholder in server for placeholder in ("{text}", "{file}", "{store}")):
+            raise UsageError(
+                "Nothing gives the MCP server the text.",
+                "Put {text} in system.compress_arguments, or the path {file} in system.command or system.env.",
+            )
+        return self.identity(self.mcp_listing.version, self.behaviour(retrieves=True))
+
+    def behaviour(self, *, retrieves: bool, writes_requests: bool = False) -> Behaviour:
+        given = repr(self.compress_arguments)
+        takes = "tokens" if "{budget}" in given else "ratio" if "{ratio}" in given else "nothing"
+        return super().behaviour(retrieves=retrieves).model_copy(update={"takes": takes})
