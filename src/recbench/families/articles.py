@@ -17,7 +17,9 @@ from recbench.inputs.text import read_text
 
 
 class Articles(Documents):
-    prompt: Annotated[str, Text.LITERAL] = "{context}\n\n{question}\nReply with a few words from the text only."
+    prompt: Annotated[str, Text.LITERAL] = (
+        "{context}\n\nQuestion: {question}\n\nAnswer with the shortest phrase from the text. Do not write a sentence."
+    )
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     checker: Literal["f1", "squad", "contains", "exact"] = "f1"
     """`f1` and `squad` are SQuAD's own two measures."""

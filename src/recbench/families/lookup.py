@@ -29,12 +29,13 @@ _NOT_THERE = (NOT_FOUND, "not found")
 
 
 class Lookup(Documents):
+    # With NOT_FOUND in the last sentence, granite gives that reply for most records that are there.
     prompt: Annotated[str, Text.LITERAL] = (
-        "{context}\n\n{question}\nReply with the value only, exactly as it is written. "
-        f"If there is no such record, reply {NOT_FOUND}."
+        f"Each question is about one record. Answer with the value, or with {NOT_FOUND} if no record fits.\n\n"
+        "{context}\n\n{question}"
     )
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
-    tokens: int = Field(default=800, ge=50, le=1_000_000)
+    tokens: int = Field(default=1000, ge=50, le=1_000_000)
     """About how long a document is. It has whole records, and at least two."""
     key: Annotated[str | None, Text.PHRASE] = None
     """The field that identifies a record. Unset, an id or another field with many distinct values."""

@@ -1,6 +1,7 @@
 """The messages of recovery by a native tool call. The verifier rebuilds them, so they never change."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from recbench.core.messages import Message, Reply, Request, Tool, ToolCall
 from recbench.core.prompt import Prompt
@@ -8,17 +9,18 @@ from recbench.formats.rows import Excerpt, ToolResult
 from recbench.recovery.trigger import evidence_text
 
 _READ = ToolCall(id="read00001", name="read_document")  # Mistral's chat templates take nine letters or digits only
-_IN_PLACE_OF_THE_CONTEXT = "(The document above was shortened. To see more of it, call a tool.)"
+# A small model is sensitive to this turn. After "I have read it." granite hardly ever calls a tool.
+_AFTER_READING = "The document was shortened. I will search it with my tool for whatever is missing."
 
 
 def first_request(prompt: Prompt, active: str, question: str, tools: tuple[Tool, ...]) -> Request:
     """An agent has read a document through a tool, and is then asked. Its questions share all that comes before."""
-    *earlier, asking = prompt.render(_IN_PLACE_OF_THE_CONTEXT, question)
+    *earlier, asking = replace(prompt, trims=True).render("", question)
     reading = (
         Message(role="user", content="Read the document."),
         Message(role="assistant", content="", tool_calls=(_READ,)),
         Message(role="tool", content=active, tool_call_id=_READ.id),
-        Message(role="assistant", content="I have read it."),
+        Message(role="assistant", content=_AFTER_READING),
     )
     return Request((*earlier, *reading, asking), tools, context=active)
 

@@ -50,15 +50,9 @@ class Entroly(Vendor):
             raise UsageError("Entroly cannot retrieve under a cap of fewer than 32 tokens.", "Raise the budget.")
 
     def own_server(self, command: tuple[str, ...]) -> McpServer:
-        env = {
-            "ENTROLY_COMPRESSION_STORE": "{store}/entroly.json",
-            "ENTROLY_DIR": "{scratch}",
-            # Its scopes hash the store's path, and each retrieval has a copy in another place.
-            "ENTROLY_ALLOW_LEGACY_UNSCOPED_RECOVERY": "1",
-        }
         return McpServer(
             command,
-            env,
+            {"ENTROLY_COMPRESSION_STORE": "{store}/entroly.json", "ENTROLY_DIR": "{scratch}"},
             self.timeout_s,
             tools={_SEARCH: ("query",), "retrieve_compressed_span": ("receipt_id", "span_id")},
             evidence="spans[].content || span.content",

@@ -11,7 +11,7 @@ from recbench.core.hashing import well_formed
 from recbench.core.messages import Tool, ToolCall
 from recbench.formats.rows import Excerpt, ToolResult
 from recbench.systems.mask import PLACEHOLDER
-from recbench.systems.worker import QUIET, Worker
+from recbench.systems.worker import Worker, quiet_environment
 
 SECONDS_TO_END = 15
 """A worker's time limit is this much longer than its server's, so that it can end the server and say why."""
@@ -37,7 +37,7 @@ class McpServer:
     compress_arguments: dict[str, Any] = field(default_factory=dict)
 
     def for_worker(self) -> dict[str, Any]:
-        return asdict(self) | {"env": QUIET | self.env, "placeholder": PLACEHOLDER}
+        return asdict(self) | {"env": quiet_environment() | self.env, "placeholder": PLACEHOLDER}
 
     def listing(self, worker: Worker) -> Listing:
         """Asks the server. Raises `UsageError` if it lacks a tool or an argument that the settings name."""

@@ -21,7 +21,7 @@ from recbench.guard import Guard
 from recbench.process import undo_later
 from recbench.tokens import vocabulary_folder
 
-QUIET = {
+_QUIET = {
     "DO_NOT_TRACK": "1",
     "ENTROLY_DISABLE_TELEMETRY": "1",
     "ENTROLY_DISABLE_UPDATE_CHECK": "1",
@@ -34,6 +34,11 @@ QUIET = {
     "PYTHONHASHSEED": "0",
 }
 _START_TIMEOUT_S = 120
+
+
+def quiet_environment() -> dict[str, str]:
+    """With it, a compressor sends no telemetry, checks for no update and downloads no tokenizer."""
+    return {**_QUIET, "TIKTOKEN_CACHE_DIR": str(vocabulary_folder())}
 
 
 class ReportedFailure(ItemError):
@@ -106,7 +111,7 @@ class Worker:
             process.wait()
 
     def _start(self) -> None:
-        environment = {**os.environ, **QUIET, "TIKTOKEN_CACHE_DIR": str(vocabulary_folder())}
+        environment = {**os.environ, **quiet_environment()}
         if self._packaged:
             environment["HF_HUB_OFFLINE"] = "1"
             for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use

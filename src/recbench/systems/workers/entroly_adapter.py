@@ -11,6 +11,9 @@ from chat import tool_result
 from entroly.ccr import slice_recovery_content
 from entroly.compression_proxy import compress_proxy_payload
 from entroly.compression_retrieval_store import CompressionRetrievalStore
+from entroly_scope import use_one_scope
+
+use_one_scope()
 
 
 def version() -> str:
@@ -35,6 +38,8 @@ def retrieve(
 ) -> list[dict[str, str]]:
     """Answers from the store on disk alone, opened anew."""
     reopened = CompressionRetrievalStore(store / "entroly.json")
+    if (store / "entroly.json").exists() and not reopened.list_receipts():
+        raise RuntimeError("this release of Entroly finds nothing in the store that it wrote")
     if strategy in ("object", "fields"):
         spans = reopened.search_exact_excerpts(question, limit=hits, max_tokens_per_span=budget)
     else:

@@ -51,7 +51,7 @@ def call_tool(_text: str, call: Json, budget: int, store: Path, server: Json) ->
             earlier = json.loads((store / _COMPRESSION).read_text())
             again = await _compress(session, server, store, earlier["values"])
             arguments = {name: _renamed(value, earlier["active"], again) for name, value in arguments.items()}
-        return await session.call(call["name"], arguments | fixed)
+        return dict(await session.call(call["name"], arguments | fixed))
 
     return _run(server, store, use)
 
@@ -78,7 +78,9 @@ def _renamed(value: Any, shown: str, again: str) -> Any:
 def _run(server: Json, store: Path, use: Callable[[Session], Awaitable[T]]) -> T:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         places = {**_places(store), "scratch": scratch}
-        return in_session(_filled(server["command"], places), _filled(server["env"], places), server["timeout_s"], use)
+        command, env = _filled(server["command"], places), _filled(server["env"], places)
+        result: T = in_session(command, env, server["timeout_s"], use)
+    return result
 
 
 def _places(store: Path) -> Json:

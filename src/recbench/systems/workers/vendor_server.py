@@ -15,7 +15,9 @@ def main() -> None:
         sys.addaudithook(refuse_the_network)
     if sys.argv[1] == "entroly":
         from entroly.compression_mcp import create_compression_mcp_server
+        from entroly_scope import use_one_scope
 
+        use_one_scope()
         create_compression_mcp_server().run()
     else:
         from headroom.ccr.mcp_server import HeadroomMCPServer

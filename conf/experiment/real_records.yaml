@@ -1,0 +1,30 @@
+# @package _global_
+# Every system on development records of CISA's catalogue and a USGS response, with recovery by tool calls.
+defaults:
+  - override /budget: "400"
+
+family:
+  items_version: "1"
+  checker_version: "1"
+  tokens: 1000
+  questions: 3
+  n: 18
+
+system:
+  trigger: tool
+  entroly: {version: 1.0.87}
+  entroly_compress: {version: 1.0.87}
+  headroom: {version: 0.42.0, profile: null}
+  # A chunk must hold a whole record.
+  bm25: {chunk_tokens: 400}
+  embeddings: {chunk_tokens: 400}
+  mask: {chunk_tokens: 400}
+
+hydra:
+  sweeper:
+    params:
+      system: raw,entroly,entroly_compress,headroom,llmlingua,embeddings,summary,mask,bm25,truncate
+      family: kev,usgs
+
+comparisons:
+  - {a: {}, b: raw, pool_families: true, margin: 0.2}
