@@ -63,7 +63,9 @@ def _config(catalog: Catalog) -> Iterator[str]:
             kinds = [yaml.safe_load(path.read_text())["kind"] for path in choices.values()]
             shared = list(_rows(base, f"{group}."))
             yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
-            for kind in dict.fromkeys([*kinds, *(("function", "pipeline", "command") if base is System else ())]):
+            for kind in dict.fromkeys(
+                [*kinds, *(("function", "pipeline", "command", "mcp") if base is System else ())]
+            ):
                 if own := [
                     row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared
                 ]:

@@ -10,6 +10,7 @@ import pytest
 
 from recbench.cli import COMMANDS
 from scripts.reference import TARGET, reference
+from tests.logs import access_log
 from tests.support import REPOSITORY, program, recbench, shared
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -57,8 +58,10 @@ def test_the_commands_of_a_page_run(page, server):
             return ["tracking.enabled=false"]
         kind = next((each[6:] for each in arguments if each in ("model=ollama", "model=vllm")), "openai")
         feed = [f"family.research.path={shared('arxiv')}"] if "+experiment=routing" in " ".join(arguments) else []
-        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed]
+        data = [f"family.path={shared('data')}"] if "+experiment=real_" in " ".join(arguments) else []
+        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed, *data]
 
+    Path("access.log").write_text(access_log())
     follow(page, smaller)
 
 

@@ -37,7 +37,7 @@ class Lookup(Documents):
     """The prompt, with `{context}` and `{question}`. Every system gets the same one."""
     tokens: int = Field(default=1000, ge=50, le=1_000_000)
     """About how long a document is. It has whole records, and at least two."""
-    key: Annotated[str | None, Text.PHRASE] = None
+    id_field: Annotated[str | None, Text.PHRASE] = None
     """The field that identifies a record. Unset, an id or another field with many distinct values."""
     fields: Annotated[str | None, Text.PHRASE] = None
     """The fields to ask for, as in `status,size`. Unset, all that are short and hard to guess."""
@@ -80,7 +80,7 @@ class Lookup(Documents):
                 f"{self.required_path()} has nothing to ask in the {phase} phase, which gets a share of its "
                 f"{len(self._log.entries)} records. A document needs two records that {self._fields.key} identifies, "
                 "with values other than the commonest.",
-                "Give a longer file, or change family.key, family.fields or family.tokens.",
+                "Give a longer file, or change family.id_field, family.fields or family.tokens.",
             )
         return self.first_questions(chosen)
 
@@ -128,7 +128,7 @@ class Lookup(Documents):
 
     @cached_property
     def _fields(self) -> Fields:
-        return Fields(self.required_path(), self._log, self.key, split_names(self.fields) if self.fields else ())
+        return Fields(self.required_path(), self._log, self.id_field, split_names(self.fields) if self.fields else ())
 
     def _asked(self, phase: Phase) -> Iterator[dict[str, Any]]:
         documents = documents_of(self._log, phase, self.holdout_share, self.tokens)
@@ -138,5 +138,5 @@ class Lookup(Documents):
         key, asked = self._fields.key, ", ".join(self._fields.asked)
         return (
             f"{self.required_path().name} is {self._log.format}, with {len(self._log.entries)} records. "
-            f"Identified by: {key} (family.key). Asked for: {asked} (family.fields)."
+            f"Identified by: {key} (family.id_field). Asked for: {asked} (family.fields)."
         )

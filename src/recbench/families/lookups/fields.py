@@ -51,10 +51,12 @@ class Fields:
                 "Give a JSON, CSV or logfmt file, or name the fields of a line with the groups of a regular "
                 "expression in family.line_pattern.",
             )
-        self.key = self._find(key, "key") if key else self._best_key()
+        self.key = self._find(key, "id_field") if key else self._best_key()
         self.asked = list(dict.fromkeys(self._find(name, "fields") for name in asked)) or self._hard_to_guess()
         if self.key in self.asked:
-            raise UsageError(f"{self.key} is the key, and is in family.fields too.", "Set another family.key.")
+            raise UsageError(
+                f"{self.key} identifies the records, and is in family.fields too.", "Set another family.id_field."
+            )
         self._commonest = {name: commonest(self._values[name]) for name in self.asked}
 
     def is_commonest(self, name: str, value: str) -> bool:
@@ -97,7 +99,7 @@ class Fields:
             raise self._nothing_to_ask(
                 f"apart from {self.key}, each of its fields is rare, long, a part of that one, or has so few values "
                 "that it can be guessed",
-                "Give a longer file, or choose among them with family.key and family.fields. "
+                "Give a longer file, or choose among them with family.id_field and family.fields. "
                 f"Its fields are {', '.join(list(self._values)[:40])}.",
             )
         return found

@@ -1,0 +1,170 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from recbench.systems.in_worker import WORKERS
+from tests import logs
+from tests.scripted import Calls
+from tests.support import recbench, run, start, wait_until
+from tests.systems.agent import rooms, searching
+
+# By hand, so that it can break the protocol. It keeps documents in memory, under random handles.
+SERVER = """
+import json, os, sys, time, uuid
+
+def tool(name, *arguments):
+    properties = {each: {"type": "string"} for each in arguments}
+    return {"name": name, "inputSchema": {"type": "object", "properties": properties, "required": arguments[:1]}}
+
+def call(name, arguments, **_):
+    if name == "keep":
+        kept[handle := uuid.uuid4().hex] = arguments["text"]
+        return f"kept as {handle}"
+    with open("calls.jsonl", "a") as log:
+        print(json.dumps(arguments), file=log)
+    fault = os.environ.get("FAULT") if arguments["word"] == "lab" else None
+    if fault == "hang":
+        open("pid", "w").write(str(os.getpid()))
+        time.sleep(600)
+    elif fault == "die":
+        sys.exit("out of luck")
+    elif fault == "garbage":
+        os.write(1, b"\\xff{not json\\n")
+        return None
+    elif fault == "shape":
+        return 7
+    text = kept[arguments["handle"]] if "handle" in arguments else "".join(kept.values())
+    return json.dumps({"hits": [{"text": line} for line in text.splitlines() if arguments["word"] in line]})
+
+kept = {}
+for line in sys.stdin:
+    request = json.loads(line)
+    if request["method"] == "initialize":
+        about = {"name": "rooms", "version": "3"}
+        result = {"protocolVersion": request["params"]["protocolVersion"], "capabilities": {}, "serverInfo": about}
+    elif request["method"] == "tools/list":
+        result = {"tools": [tool("keep", "text"), tool("find", "word", "handle", "path", "limit"), tool("erase")]}
+    elif request["method"] == "tools/call" and (text := call(**request["params"])):
+        result = {"content": [{"type": "text", "text": text}]}
+    else:
+        continue
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+
+
+def own_server(**settings):
+    Path("server.py").write_text(SERVER)
+    Path("conf/system").mkdir(parents=True)
+    usual = {
+        "kind": "mcp",
+        "command": [sys.executable, "server.py"],
+        "compress_tool": "keep",
+        "compress_arguments": {"text": "{text}"},
+        "tools": {"find": ["word", "handle"]},
+        "fixed_arguments": {"find": {"limit": "{evidence_budget}"}},
+        "evidence": "hits[].text",
+    }
+    Path("conf/system/rooms.yaml").write_text(json.dumps(usual | settings))
+    return ["system=rooms", *rooms()]
+
+
+def is_running(pid):
+    status = Path(f"/proc/{pid}/stat")
+    return status.exists() and ") Z " not in status.read_text()
+
+
+def test_only_listed_tools_and_arguments_pass_and_a_random_handle_still_works(server):
+    def reply(last):
+        shown = next(body for body, _ in reversed(server.requests) if body["messages"][-1]["content"] == last)
+        handle = "".join(re.findall(r"kept as (\w+)", json.dumps(shown)))
+        return searching("find", "word", handle=handle, path="elsewhere", limit=9999)(last)
+
+    server.reply = reply
+    outcome = run(*server.model(), *own_server(), "budget=77")
+    assert [row["reply"] for row in outcome.rows] == ["K01", "K12", "K23"]
+    [offered] = server.requests[-1][0]["tools"]
+    assert list(offered["function"]["parameters"]["properties"]) == ["word", "handle"]
+    received = [json.loads(line) for line in Path("calls.jsonl").read_text().splitlines()]
+    assert {(tuple(each), each["limit"]) for each in received} == {(("word", "handle", "limit"), 77)}
+    assert "exact_evidence passed" in outcome.out and "overran" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("hang", "no valid answer"), ("die", "out of luck"), ("garbage", "no valid answer"), ("shape", "server failed")],
+)
+def test_a_server_that_fails_costs_that_item_alone(server, fault, message):
+    server.reply = searching("find", "word")
+    outcome = run(*server.model(), *own_server(env={"FAULT": fault}, timeout_s=4), code=1)
+    assert [row["correct"] for row in outcome.rows] == [True, False, True]
+    assert message in outcome.rows[1]["error"]
+    recbench("verify", outcome.folder).expect(0)
+    assert fault != "hang" or not is_running(Path("pid").read_text())
+
+
+def test_a_killed_run_leaves_no_server_behind(server):
+    server.reply = searching("find", "word")
+    process = start(*server.model(), *own_server(env={"FAULT": "hang"}), "tracking.enabled=false")
+    wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not is_running(Path("pid").read_text()), 20)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tools": {"fnd": ["word"]}, "fixed_arguments": {}}, "Did you mean find?"),
+        ({"tools": {"find": ["word", "query"]}}, "has no argument query"),
+        ({"tools": {"find": ["handle"]}}, "needs the argument word"),
+        ({"compress_arguments": {"text": "hello"}}, "Nothing gives the MCP server the text"),
+        ({"command": ["no-such-program"]}, "could not be started"),
+        ({"evidence": "hits["}, "system.evidence cannot be"),
+    ],
+)
+def test_a_server_that_does_not_fit_its_settings_is_refused(settings, message):
+    assert message in recbench("plan", *own_server(**settings)).expect(2).err
+
+
+def test_a_vendors_server_cannot_connect(server):
+    Path("headroom/ccr").mkdir(parents=True)
+    probing = f"import socket\nsocket.create_connection(('127.0.0.1', {server.port}))\n"
+    Path("headroom/ccr/mcp_server.py").write_text(probing)
+    command = [sys.executable, WORKERS / "vendor_server.py", "headroom"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": "."}, capture_output=True, text=True, check=False)
+    assert "reach no host or port" in done.stderr
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("overrides", "tool"),
+    [
+        (["system=entroly", "system.version=1.0.87"], "search_omitted"),
+        (["system=entroly", "system.version=1.0.87", "system.transport=mcp"], "search_compressed_spans"),
+    ],
+)
+def test_current_entroly_retrieves_from_a_copy_of_its_store_and_replays(server, overrides, tool):
+    def reply(last):
+        asked = re.search(r"audit case (CASE-\d+)\?", last)
+        return Calls(tool, {"query": asked[1]}) if asked else "".join(re.findall(r"RCV-\d+", last)[:1])
+
+    server.reply = reply
+    outcome = run(*server.model(), *overrides, "system.trigger=tool", "family.n=1")
+    assert outcome.rows[0]["correct"]
+    assert "store_path_override" not in json.dumps(server.requests[-1][0])
+    recbench("verify", outcome.folder, "--replay", "all").expect(0)
+
+
+@pytest.mark.real
+def test_granite_retrieves_through_both_vendors_servers():
+    Path("orders.json").write_text(json.dumps(logs.orders(), indent=1))
+    items = ["family=lookup", "family.path=orders.json", "family.tokens=400", "family.n=2", "budget=100"]
+    outcome = run("system=entroly,headroom", "system.transport=mcp", *items)
+    for system in outcome.summary:
+        assert any(row["retrieved"] and row["retrieval"]["excerpts"] for row in outcome.rows if row["cell"] == system)
+    assert "exact_evidence passed" in outcome.out and "Verified: intact" in outcome.out
