@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from recbench import checkers
 from recbench.core.item import Phase, Split
 from recbench.families.lookup import Lookup
+from recbench.inputs.logs.lines import access_fields, text_fields
 from recbench.tokens import count_tokens
 from tests import logs
 from tests.support import recbench, run, shared
@@ -79,7 +81,9 @@ def check_truths(items, parse):
         assert (item.expected == "NOT_FOUND") == (item.labels["kind"] == "absent")
         assert (parts(item.task.first_question)[2] == value) == (item.labels["kind"] == "first")
         counts = Counter(record[field] for record in records if record[field] is not None)
-        assert counts[item.expected] < max(counts.values(), default=1) or len(set(counts.values())) == 1
+        assert counts[item.expected] < max(counts.values(), default=1) or max(counts.values()) == 1
+        [kept] = [record for record in records if record[key] == parts(item.task.first_question)[2]]
+        assert (kept.get(field) == item.expected) == (item.labels["kind"] == "first")
     assert {item.labels["kind"] for item in items} == {"later", "first", "absent"}
     assert len({item.sha256 for item in items}) == len(items) > 60
 
@@ -171,6 +175,7 @@ def test_a_pattern_names_the_fields_of_any_line():
         ("orders.csv", None, "family.id_field=state", "nothing to ask"),
         ("orders.csv", None, "family.records=data", "does not apply"),
         ("orders.csv", None, "family.n=9999", "Lower family.n"),
+        ("syslog", None, "family.line_pattern='(?P<a>xx) (?P<b>yy)'", "matches no line"),
         ("api.json", None, "family.records=data.item", "family.records=data.items"),
     ],
     ids=lambda value: str(value)[:20],
@@ -187,6 +192,52 @@ def test_a_sentence_counts_and_a_list_of_all_values_does_not():
         assert family.judge(item, f"The total is {item.expected}.").correct
         assert not family.judge(item, ", ".join([item.expected, *item.rivals])).correct
         assert family.judge(item, "It was not found.").correct == (item.expected == "NOT_FOUND")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "is_right"),
+    [
+        ("It is **/api**.", "/api", True),
+        ("It is /api/users", "/api", False),
+        ("It is /v2/api", "/api", False),
+        ("web1-backup", "web1", False),
+        ("From 10.0.0.5:51234", "10.0.0.5", True),
+        ("At Oct 10 13:00:00 it was 5", "5", True),
+        ("5 or 10", "5", False),
+        ("It is Windows Server", "Windows Server", True),
+        ("It is Windows Server", "Windows", False),
+    ],
+)
+def test_the_value_must_stand_alone(reply, expected, is_right):
+    key, rivals = "Oct 10 13:00:00", ["10", "Windows", "Windows Server"]
+    check = checkers.make_checker("value", rivals=rivals, question=f"What of {key}?", key=key)
+    assert check(reply, expected).correct == is_right
+
+
+@pytest.mark.parametrize(
+    ("line", "fields"),
+    [
+        ("saved Order(id=170, city=Los Angeles, total=3.5)", {"id": "170", "total": "3.5"}),
+        ("done id=242,user=carol,ms=350.", {"id": "242", "user": "carol", "ms": "350"}),
+        ("failed msg=Out of memory", {}),
+        ("from city=Lima, Peru", {}),
+        ("up ver=1.8.0.3", {"ver": "1.8.0.3"}),
+        ("01/31/2026 02:00:02 AM started", {"timestamp": "01/31/2026 02:00:02 AM"}),
+        ("day 7 02:00:02 INFO app: from 10.0.0.1 to 10.0.0.2", {"time": "02:00:02", "level": "INFO"}),
+    ],
+)
+def test_a_text_line_has_only_the_fields_that_are_certain(line, fields):
+    assert text_fields(line) == fields
+
+
+def test_a_proxy_is_not_taken_for_the_client():
+    assert access_fields('192.0.2.1, 192.0.2.9 - - [10/Oct/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 5') == {}
+
+
+def test_a_question_names_a_field_in_full_where_its_last_part_is_unclear():
+    rows = [{"No.": f"A{n}x", "author": {"name": f"n{n * 7}q"}, "labels": [{"name": "bug"}]} for n in range(99)]
+    items = items_of(written("issues.json", json.dumps(rows)), tokens=300)
+    assert {parts(item.task.question)[:2] for item in items} == {("author.name", "No.")}
 
 
 def test_without_retrieval_mask_shows_nothing_so_the_best_guess_is_the_floor(server):

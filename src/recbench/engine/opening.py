@@ -34,6 +34,9 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
     """Checks that every cell's items can be made, and enters them in the ledger where that matters."""
     holdout = protocol.phase is Phase.HOLDOUT
     reader = _ItemReader(protocol, design, folder, with_older_hashes=holdout and ledger.has_older_items())
+    for family in design.families.values():
+        for line in family.description():
+            note(line)
     hashes: dict[str, set[str]] = {}
     older: dict[str, set[str]] = {}
     for cell in protocol.cells:

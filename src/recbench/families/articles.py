@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+from recbench.checkers.text import mentions
 from recbench.core.errors import UsageError
 from recbench.core.hashing import sha256_json
 from recbench.core.item import Item, Phase, Split, Task
@@ -62,13 +63,15 @@ class Articles(Documents):
         questions = {}
         for asked in (each for paragraph in article["paragraphs"] for each in paragraph["qas"]):
             question = as_text(asked["question"]).strip()
-            if answers := list(dict.fromkeys(as_text(answer["text"]) for answer in asked["answers"])):
+            answers = list(dict.fromkeys(as_text(answer["text"]) for answer in asked["answers"]))
+            if answers and not any(mentions(question, answer) for answer in answers):  # an echo would be right
                 questions[question] = {"id": as_text(asked["id"]), "question": question, "answers": answers}
-        ordered = sorted(questions, key=sha256_json)
+        ordered = [questions[each] for each in sorted(questions, key=sha256_json)]
+        others = [each for each in ordered[1:] if set(each["answers"]).isdisjoint(ordered[0]["answers"])]
         return {
             "context": context,
             "title": as_text(article.get("title")),
-            "first_question": ordered[0] if ordered else None,
-            "questions": [questions[each] for each in ordered[1 : self.questions + 1]],
+            "first_question": ordered[0]["question"] if ordered else None,
+            "questions": others[: self.questions],
             "records": [sha256_json(context.split())],
         }

@@ -138,7 +138,7 @@ class Family(Component):
         return self.judge(item, f"Answer: {answer}")  # in "Answer: $18 for 9 eggs", the first number counts
 
     def description(self) -> list[str]:
-        """Lines for `recbench plan` on what it made of its file. They show nothing of the holdout."""
+        """Lines for the user on what it made of its file. They show nothing of the holdout."""
         return []
 
     def records_shown(self, source: Source) -> Iterable[str]:

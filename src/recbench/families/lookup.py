@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from recbench.checkers.base import Checker
-from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split, Task, document_name
 from recbench.core.settings import Local, Text
@@ -40,7 +39,7 @@ class Lookup(Documents):
     id_field: Annotated[str | None, Text.PHRASE] = None
     """The field that identifies a record. Unset, an id or another field with many distinct values."""
     fields: Annotated[str | None, Text.PHRASE] = None
-    """The fields to ask for, as in `status,size`. Unset, all that are short and hard to guess."""
+    """The fields to ask for, as in `city,total`. Unset, all that are short and hard to guess."""
     records: Annotated[str | None, Text.PHRASE] = None
     """Where a JSON document has its list of records, as in `data.items`. Unset, the longest list of objects."""
     line_pattern: Annotated[str | None, Text.LITERAL] = None
@@ -72,7 +71,6 @@ class Lookup(Documents):
         return self
 
     def source(self, phase: Phase) -> Source:
-        note(self._choice())
         documents = self._asked(phase)
         chosen = list(documents if self.n else islice(documents, _USUAL_DOCUMENTS[phase]))
         if not chosen:
@@ -104,7 +102,7 @@ class Lookup(Documents):
                     Task(document["context"], asked["question"], document["first_question"]),
                     asked["answer"],
                     accepted=_NOT_THERE[1:] if is_absent else (),
-                    labels={"kind": asked["kind"], "field": asked["field"]},
+                    labels={"kind": asked["kind"], "field": asked["field"], "record": asked["key"]},
                     rivals=tuple(values) if is_absent else (*values, *_NOT_THERE),
                 )
 
@@ -113,7 +111,7 @@ class Lookup(Documents):
 
     def checker_for(self, item: Item) -> Checker:
         if self.checker == "value":
-            return self.make_checker(rivals=item.rivals, question=item.task.question)
+            return self.make_checker(rivals=item.rivals, question=item.task.question, key=item.labels["record"])
         return self.make_checker()
 
     def limitations(self) -> list[str]:

@@ -12,6 +12,7 @@ from recbench.core.errors import UsageError
 
 _QUOTES = {'"': '"', "'": "'", "`": "`", "“": "”", "‘": "'", "«": "»", "„": "“", "「": "」"}
 _SEARCH_TIMEOUT_S = 5
+_IPV4 = re.compile(r"(?:\d{1,3}\.){3}\d{1,3}")
 # In these scripts no space parts a word from the next, or from its ending.
 _WORD_CHARACTER = r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{scx=Hira}\p{scx=Kana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 _IS_WORD_CHARACTER = regex.compile(_WORD_CHARACTER, regex.VERSION1).match
@@ -40,17 +41,27 @@ def contains() -> Checker:
     return check
 
 
-def one_value(rivals: Iterable[str], question: str) -> Checker:
-    """The reply contains the answer and none of its `rivals`, so that listing them all earns nothing."""
+def one_value(rivals: Iterable[str], question: str, key: str) -> Checker:
+    """The reply gives the answer and none of its `rivals`, so that listing them all earns nothing.
+
+    `key` is the id by which `question` names the record. A reply may repeat both.
+    """
     has = contains()
+    wording = _folded(question).replace(_folded(key), " ")
 
     def check(reply: str, expected: str) -> Verdict:
+        if _IPV4.fullmatch(expected):
+            reply = re.sub(rf"({_IPV4.pattern}):\d+", r"\1", reply)  # with its port
         verdict = has(reply, expected)
         if not verdict.correct or verdict.format_exact:
             return verdict
-        given = (rival for rival in rivals if has(reply, rival).correct)
-        # "Windows" is no second answer in "Windows Server", and nor is a word of the question.
-        is_alone = all(has(expected, rival).correct or has(question, rival).correct for rival in given)
+        text = _folded(reply)
+        if not re.search(rf"(?<!\w[/_-])(?<!\w(?=/)){re.escape(_bare(expected))}(?![/_-]\w)", text):
+            return WRONG  # web1-backup is not web1, nor is /api/users /api
+        text = re.sub(rf"(?<!\w){re.escape(_folded(key))}(?!\w)", " ", text)
+        given = (rival for rival in rivals if has(text, rival).correct)
+        # "Windows" is no second answer in "Windows Server".
+        is_alone = all(has(expected, rival).correct or has(wording, rival).correct for rival in given)
         return verdict if is_alone else WRONG
 
     return check

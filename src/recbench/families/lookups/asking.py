@@ -33,7 +33,9 @@ def ask_about(log: Log, fields: Fields, documents: Sequence[list[Entry]], count:
         first = next(facts, None)
         if first is None:
             continue
-        later = (fact for fact in facts if fact.key != first.key)
+        # A compressor that keeps only the first question's record must not hold a later answer.
+        kept = next(entry.fields for entry in entries if entry.fields.get(fields.key) == first.key)
+        later = (fact for fact in facts if folded(fact.answer) != folded(kept.get(fact.field, "")))
         questions: dict[_Fact, str] = {}
         for position in range(number * count, (number + 1) * count):
             kind = _KINDS[position % len(_KINDS)]
@@ -48,7 +50,7 @@ def ask_about(log: Log, fields: Fields, documents: Sequence[list[Entry]], count:
                 "context": text,
                 "first_question": _question(first, fields),
                 "questions": [
-                    {"question": _question(fact, fields), "answer": fact.answer, "field": fact.field, "kind": kind}
+                    {"question": _question(fact, fields), "kind": kind, **fact._asdict()}
                     for fact, kind in questions.items()
                 ],
                 "values": {fact.field: _values(entries, fact.field) for fact in questions},
@@ -84,7 +86,7 @@ def _absent(text: str, keys: Sequence[str], fields: Fields, rng: random.Random) 
 
 
 def _question(fact: _Fact, fields: Fields) -> str:
-    return f"What is the {fields.spoken(fact.field)} of the record whose {fields.spoken(fields.key)} is {fact.key}?"
+    return f"What is the {fields.spoken[fact.field]} of the record whose {fields.spoken[fields.key]} is {fact.key}?"
 
 
 def _values(entries: Sequence[Entry], name: str) -> list[str]:

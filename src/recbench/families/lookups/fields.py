@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recbench.core.errors import UsageError, nearest
 from recbench.inputs.header import fold
-from recbench.inputs.logs.entry import Entry, Log
+from recbench.inputs.logs.entry import PLAIN_TEXT, Entry, Log
 
 _LONGEST_VALUE = 60
 _NO_VALUE = {"-", "null", "none", "nil", "n/a", "na", "nan", "not_found", "not found"}
@@ -48,8 +48,7 @@ class Fields:
         if len(self._values) < 2:
             raise self._nothing_to_ask(
                 "its records have fewer than two fields that can be named",
-                "Give a JSON, CSV or logfmt file, or name the fields of a line with the groups of a regular "
-                "expression in family.line_pattern.",
+                "Give a JSON, CSV or logfmt file.",
             )
         self.key = self._find(key, "id_field") if key else self._best_key()
         self.asked = list(dict.fromkeys(self._find(name, "fields") for name in asked)) or self._hard_to_guess()
@@ -58,14 +57,20 @@ class Fields:
                 f"{self.key} identifies the records, and is in family.fields too.", "Set another family.id_field."
             )
         self._commonest = {name: commonest(self._values[name]) for name in self.asked}
+        self.spoken = {name: self._short_name(name) for name in (self.key, *self.asked)}
+        """As a question names each."""
 
     def is_commonest(self, name: str, value: str) -> bool:
-        return folded(value) in self._commonest[name]
+        """In the whole file. Where all values are as frequent as each other, none is a better guess."""
+        usual = self._commonest[name]
+        return folded(value) in usual and len(usual) < len(self._values[name])
 
-    def spoken(self, name: str) -> str:
-        """A nested field by its own name, unless another field has that too."""
+    def _short_name(self, name: str) -> str:
+        """A nested JSON field by its own key, unless its record has that key twice."""
         leaf = _leaf(name)
-        return leaf if sum(_leaf(other) == leaf for other in self._values) == 1 else name
+        is_only_one = sum(_leaf(other) == leaf for other in self._values) == 1
+        having = (entry for entry in self._log.entries if name in entry.fields)
+        return leaf if is_only_one and all(entry.text.count(f'"{leaf}"') == 1 for entry in having) else name
 
     def _find(self, wanted: str, setting: str) -> str:
         found = [name for name in self._values if fold(name) == fold(wanted)]
@@ -119,14 +124,15 @@ class Fields:
         return 2 * sum(given_away) > len(given_away)
 
     def _nothing_to_ask(self, reason: str, fix: str) -> UsageError:
+        if self._log.format == PLAIN_TEXT:
+            fix += " Or name the fields of a line with the groups of a regular expression, in family.line_pattern."
         return UsageError(f"{self._path}, read as {self._log.format}, has nothing to ask: {reason}.", fix)
 
 
 def commonest(counts: Counter[str]) -> set[str]:
-    """The values that are a better guess than some other. None where all are equally frequent."""
+    """Empty where there are several values and none repeats."""
     most = max(counts.values(), default=0)
-    found = {value for value, count in counts.items() if count == most}
-    return found if len(found) < len(counts) or len(counts) == 1 else set()
+    return {value for value, count in counts.items() if count == most and (most > 1 or len(counts) == 1)}
 
 
 def _leaf(name: str) -> str:

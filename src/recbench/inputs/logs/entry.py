@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+PLAIN_TEXT = "a plain text log"
+
 
 class Entry(NamedTuple):
     """One record."""

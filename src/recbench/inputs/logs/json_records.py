@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from recbench.console import note
 from recbench.core.errors import UsageError, nearest
 from recbench.inputs.logs.entry import Entry, Log, unambiguous
 
@@ -33,6 +34,8 @@ def read_document(path: Path, text: str, wanted: str | None) -> Log:
             nearest(str(wanted), names, "family.records=") or "Leave family.records out for the longest list.",
         )
     name, route, objects = fitting[0]
+    if others := sum(len(each) for other, _, each in lists if other == name) - len(objects):
+        note(f"Notice: {path} has {others} more records in other lists at {name}. Join the lists to use them too.")
     start = len(text) - len(text.lstrip())
     for position in route:
         start = next(begin for at, (begin, _) in enumerate(_members(text, start)) if at == position)

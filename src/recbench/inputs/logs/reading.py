@@ -13,7 +13,7 @@ from recbench.inputs.delimited import read_delimited
 from recbench.inputs.header import Header
 from recbench.inputs.limits import require_few_rows
 from recbench.inputs.logs import json_records, lines
-from recbench.inputs.logs.entry import Entry, Log
+from recbench.inputs.logs.entry import PLAIN_TEXT, Entry, Log
 from recbench.inputs.reading import Reading
 from recbench.inputs.text import ENCODING_FIX, open_text, require_size
 
@@ -39,8 +39,7 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
     if not text.strip():
         raise UsageError(f"{path} is empty.", "Give a log or a table with records.")
     if line_pattern:
-        pattern = re.compile(line_pattern)
-        return _by_line(path, text, "lines that family.line_pattern reads", lambda line: _matched(pattern, line))
+        return _by_pattern(path, text, re.compile(line_pattern))
     try:
         log = _read(path, text, records)
     except RecursionError:
@@ -51,8 +50,13 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
     return log
 
 
-def _matched(pattern: re.Pattern[str], line: str) -> dict[str, str]:
-    return lines.named_groups(pattern.search(line))
+def _by_pattern(path: Path, text: str, pattern: re.Pattern[str]) -> Log:
+    log = _by_line(path, text, "lines of a given pattern", lambda line: lines.named_groups(pattern.search(line)))
+    if not any(entry.fields for entry in log.entries):
+        raise UsageError(
+            f"family.line_pattern matches no line of {path}.", f"The first one is {log.entries[0].text[:200]!r}."
+        )
+    return log
 
 
 def _read(path: Path, text: str, records: str | None) -> Log:
@@ -70,12 +74,12 @@ def _read(path: Path, text: str, records: str | None) -> Log:
             return _by_line(path, text, name, parse)
     if json_error:
         raise UsageError(
-            f"{path}, line {json_error.lineno}, is not valid JSON: {json_error.msg} at column {json_error.colno}.",
+            f"{path}, line {json_error.lineno}, is not valid JSON: {json_error.msg} (column {json_error.colno}).",
             "Give one JSON document, or one object a line.",
         )
     if _looks_like_a_table(sample):
         return _table(path, text)
-    return _by_line(path, text, "a plain text log", lines.text_fields)
+    return _by_line(path, text, PLAIN_TEXT, lines.text_fields)
 
 
 def _by_line(path: Path, text: str, name: str, parse: _LineParser) -> Log:
@@ -93,9 +97,11 @@ def _by_line(path: Path, text: str, name: str, parse: _LineParser) -> Log:
 
 def _looks_like_a_table(sample: Sequence[str]) -> bool:
     for separator in ",;\t|":
-        names, *rows = csv.reader((line[:10_000] for line in sample), delimiter=separator)
-        if len(names) > 1 and all(re.fullmatch(r"\s*[^\W\d][^:=]{0,40}", name) for name in names):
-            return 2 * sum(len(row) == len(names) for row in rows) > len(rows)
+        rows = list(csv.reader((line[:10_000] for line in sample), delimiter=separator))
+        for names in rows[:3]:  # a title may come first
+            are_names = len(names) > 1 and all(re.fullmatch(r"\s*[^\W\d][^:=]{0,40}", name) for name in names)
+            if are_names and 2 * sum(len(row) == len(names) and row != names for row in rows) > len(rows):
+                return True
     return False
 
 
