@@ -10,7 +10,7 @@ import pytest
 from recbench.systems.in_worker import WORKERS
 from tests import logs
 from tests.scripted import Calls
-from tests.support import recbench, run, start, wait_until
+from tests.support import own_items, recbench, run, start, wait_until
 from tests.systems.agent import rooms, searching
 
 # By hand, so that it can break the protocol. It keeps documents in memory, under random handles.
@@ -24,7 +24,7 @@ def tool(name, *arguments):
 def call(name, arguments, **_):
     if name == "keep":
         kept[handle := uuid.uuid4().hex] = arguments["text"]
-        return f"kept as {handle}"
+        return json.dumps({"all": arguments["text"]}) if "WHOLE" in os.environ else f"kept as {handle}"
     with open("calls.jsonl", "a") as log:
         print(json.dumps(arguments), file=log)
     fault = os.environ.get("FAULT") if arguments["word"] == "lab" else None
@@ -36,6 +36,8 @@ def call(name, arguments, **_):
     elif fault == "garbage":
         os.write(1, b"\\xff{not json\\n")
         return None
+    elif fault == "echo":
+        return json.dumps({"hits": [], "error": os.environ["SEARCH_API_KEY"]})
     elif fault == "shape":
         return 7
     text = kept[arguments["handle"]] if "handle" in arguments else "".join(kept.values())
@@ -107,6 +109,28 @@ def test_a_server_that_fails_costs_that_item_alone(server, fault, message):
     assert fault != "hang" or not is_running(Path("pid").read_text())
 
 
+def test_a_key_that_the_server_echoes_is_not_stored_or_sent(server, monkeypatch):
+    monkeypatch.setenv("MINE", "sk-0123456789abcdef")
+    server.reply = searching("find", "word")
+    outcome = run(*server.model(), *own_server(env={"FAULT": "echo", "SEARCH_API_KEY": "${oc.env:MINE}"}))
+    assert "error" in outcome.rows[1]["retrieval"]["tool_results"][0]["text"]
+    assert "0123456789abcdef" not in json.dumps([outcome.rows, outcome.study, server.prompts])
+
+
+def test_env_is_pinned_and_json_escapes_hide_no_answer(server):
+    server.reply = lambda _: "Bern"
+    arguments = [*server.model(), *own_server()[:1], *own_items("The office is in Zürich,Where?,Zürich")]
+    dropped, kept = run(*arguments), run(*arguments, "+system.env.WHOLE=yes")
+    assert dropped.study["protocol_sha256"] != kept.study["protocol_sha256"]
+    assert [each.rows[0]["retrieval_needed"] for each in (dropped, kept)] == [True, False]
+    assert "returned its input unchanged" in kept.out
+
+
+def test_a_path_that_finds_no_evidence_is_flagged(server):
+    server.reply = searching("find", "word")
+    assert "Check system.evidence" in run(*server.model(), *own_server(evidence="hit[].text")).out
+
+
 def test_a_killed_run_leaves_no_server_behind(server):
     server.reply = searching("find", "word")
     process = start(*server.model(), *own_server(env={"FAULT": "hang"}), "tracking.enabled=false")
@@ -124,6 +148,7 @@ def test_a_killed_run_leaves_no_server_behind(server):
         ({"tools": {"find": ["handle"]}}, "needs the argument word"),
         ({"compress_arguments": {"text": "hello"}}, "Nothing gives the MCP server the text"),
         ({"command": ["no-such-program"]}, "could not be started"),
+        ({"fixed_arguments": {"find": {"limit": "{budget}"}}}, "cannot have {budget}"),
         ({"evidence": "hits["}, "system.evidence cannot be"),
     ],
 )

@@ -39,6 +39,7 @@ def test_headroom_is_not_held_to_a_budget_that_its_profile_overrides(server):
     overran = {cell: entry["over_budget"] for cell, entry in outcome.summary.items() if "budget=100" in cell}
     assert overran == {"headroom(profile=agent-90) budget=100": 0, "headroom(profile=None) budget=100": 1}
     assert "Its profile overrides the budget: system.profile=null" in outcome.out
+    assert "has no profile agent90" in recbench("plan", "system=headroom", "system.profile=agent90").expect(2).err
 
 
 @pytest.mark.real

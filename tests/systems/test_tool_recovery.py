@@ -53,7 +53,9 @@ def test_each_of_several_calls_in_one_reply_gets_its_own_result(server, grep):
 @pytest.mark.parametrize("call", [Calls("read_document", {}), Calls("search_omitted", {"q": "lab"})])
 def test_a_malformed_call_is_a_miss_and_retrieves_nothing(server, grep, call):
     server.reply = lambda _: call
-    assert {(row["cause"], row["retrieved"]) for row in run(*grep).rows} == {("bad_format", False)}
+    outcome = run(*grep)
+    assert {(row["cause"], row["retrieved"]) for row in outcome.rows} == {("bad_format", False)}
+    assert [entry["missed_retrievals"] for entry in outcome.summary.values()] == [0]
 
 
 def test_a_retrieval_that_fails_costs_its_item_and_the_same_command_resumes(server, grep):
@@ -90,8 +92,10 @@ def test_the_verifier_holds_each_retrieval_to_a_recorded_call(grep, change, mess
 
 
 def test_a_system_that_cannot_retrieve_has_no_retrieval_figures(server):
-    outcome = run(*server.model(), "system=raw,truncate", "system.trigger=tool,model", "budget=50")
-    assert list(outcome.summary) == ["raw", "truncate"]
+    outcome = run(
+        *server.model(), "system=raw,truncate,bm25", "system.trigger=tool,model", "system.rounds=3", "budget=50"
+    )
+    assert list(outcome.summary) == ["raw", "truncate", "bm25(trigger=tool)", "bm25"]
     assert "truncate cannot retrieve" in outcome.err
     entry = outcome.summary["truncate"]
     figures = ("retrieval_precision", "retrieval_recall", "needless_retrievals", "missed_retrievals")

@@ -38,9 +38,9 @@ def note_brought_settings(design: Design) -> None:
 def check_triggers(design: Design, points: Sequence[Point]) -> None:
     """A key for all systems may pass some by, but not all."""
     compressors = [system for system in design.systems.values() if isinstance(system, Compressing)]
-    if any("rounds" in each.model_fields_set for each in compressors) and all(
-        each.trigger != "tool" for each in compressors
-    ):
+    is_typed = any("rounds" in point.tree["system"] for point in points)
+    has_rounds = is_typed or any("rounds" in each.model_fields_set for each in compressors)
+    if compressors and has_rounds and all(each.trigger != "tool" for each in compressors):
         raise UsageError("system.rounds would do nothing: no system has trigger=tool.", "Pass system.trigger=tool.")
     if any(point.tree["system"].get("trigger") in ("tool", "always") for point in points):
         for label, system in design.systems.items():

@@ -28,6 +28,7 @@ def check_prompts(design: Design, sweep: Sweep, points: Sequence[Point]) -> None
         if not system.USES_PROMPT and (typed or prompt != PromptSettings()):
             notices.append(f"{cell.system} is a pipeline, so it writes its own messages and is not given the prompt.")
         notices += [_unfit_trigger(design, cell), _too_few_tokens(design, cell)]
+    notices.append(_raised_limit(design, points))
     for text in dict.fromkeys(filter(None, notices)):
         note(f"Notice: {text}")
 
@@ -55,6 +56,14 @@ def _too_few_tokens(design: Design, cell: Cell) -> str | None:
     if all(design.models[label].max_new_tokens >= needed for label in cell.candidates):
         return None
     return f"{cell.system} may need replies of {needed} tokens, and model.max_new_tokens cuts them off before that."
+
+
+def _raised_limit(design: Design, points: Sequence[Point]) -> str | None:
+    has_summary = any(system.kind == "summary" for system in design.systems.values())
+    if not has_summary or any("max_new_tokens" in point.tree["model"] for point in points):
+        return None
+    limit = max(model.max_new_tokens for model in design.models.values())
+    return f"to fit a summary, model.max_new_tokens is {limit} for every system of this study."
 
 
 def _lowered_limit(point: Point, sweep: Sweep) -> str | None:

@@ -49,7 +49,8 @@ def local_file(location: str, sha256: str | None = None) -> Path:
     if sha256 and path.is_file() and (found := sha256_file(path)) != sha256:
         raise UsageError(
             f"{_public(location)} has the SHA-256 digest {found}, and not the pinned {sha256}.",
-            "Pass family.path with the file as it was, or start a new study without family.sha256.",
+            "Pass family.path with the file as it was, or with a folder that holds each pinned file. "
+            "For other data, start a new study with family.sha256=null.",
         )
     return path
 

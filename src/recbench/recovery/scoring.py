@@ -12,6 +12,7 @@ from recbench.formats.config import Budget
 from recbench.formats.protocol import SystemPin
 from recbench.formats.rows import Call, Cause, Compression, Retrieval
 from recbench.recovery.markers import FIELD_GAP, WINDOW_GAP
+from recbench.recovery.tool_use import readings
 from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, asks_for_retrieval, evidence_text
 from recbench.systems.base import Trace
 from recbench.tokens import count_tokens
@@ -29,7 +30,9 @@ class Recovery:
         self._active = self._source if trace.active is None else trace.active
         self._evidence = evidence_text(self._excerpts or ())
         self._answerable = item.expected != NOT_FOUND
-        self._kept = self._active == self._source or (self._answerable and self._has_a_target(self._active))
+        in_sight = readings(self._active) if system.behaviour.over_mcp else [self._active]
+        self._unchanged = self._source in in_sight
+        self._kept = self._unchanged or (self._answerable and any(map(self._has_a_target, in_sight)))
 
     def row_fields(self, budget: Budget) -> dict[str, Any]:
         source, active, trace = self._source, self._active, self._trace
@@ -44,7 +47,7 @@ class Recovery:
                 active=active,
                 active_sha256=sha256_text(active),
                 stored_sha256=trace.stored_sha256,
-                unchanged=active == source,
+                unchanged=self._unchanged,
                 over_budget=self._system.gets_budget and active_tokens > allowance,
             )
         if self._excerpts is not None:

@@ -20,15 +20,16 @@ class RecoveryTally:
 
     def add(self, row: Row) -> None:
         model_asked = self._model_asked(row)
-        asked = (row.retrieved or model_asked) and row.retrieval_needed is not None
+        needed = row.retrieval_needed if row.error is None else None  # a failure shows nothing of the model's judgement
+        asked = (row.retrieved or model_asked) and needed is not None
         stored = row.compression.stored_sha256 if row.compression else None
         facts = {
             "first_pass_correct": row.correct and not row.retrieved,
             "retrievals": row.retrieved,
             "recoveries": row.correct and row.retrieved,
             "asked": asked,
-            "needed": row.retrieval_needed,
-            "asked_when_needed": asked and row.retrieval_needed,
+            "needed": needed,
+            "asked_when_needed": asked and needed,
             "inventions": row.expected == NOT_FOUND and not row.correct and any(map(str.isdigit, row.reply)),
             "unchanged": row.compression and row.compression.unchanged,
             "over_budget": row.compression and row.compression.over_budget,
@@ -47,7 +48,7 @@ class RecoveryTally:
         if first is None:
             return False
         if self._behaviour.trigger == "tool":
-            return bool(first.tool_calls) and first.tool_error is None
+            return bool(first.tool_calls) or first.tool_error is not None
         return asks_for_retrieval(self._prompt.final_answer(first.reply))
 
     def gate_failures(self, gate: str) -> int:

@@ -1,13 +1,18 @@
 """The messages of recovery by a native tool call. The verifier rebuilds them, so they never change."""
 
+import contextlib
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from recbench.core.hashing import well_formed
 from recbench.core.messages import Message, Reply, Request, Tool, ToolCall
 from recbench.core.prompt import Prompt
 from recbench.formats.rows import Excerpt, ToolResult
 from recbench.recovery.trigger import evidence_text
 
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _READ = ToolCall(id="read00001", name="read_document")  # Mistral's chat templates take nine letters or digits only
 # A small model is sensitive to this turn. After "I have read it." granite hardly ever calls a tool.
 _AFTER_READING = "The document was shortened. I will search it with my tool for whatever is missing."
@@ -35,3 +40,12 @@ def next_request(request: Request, reply: Reply, results: Sequence[ToolResult]) 
 def search_result(excerpts: Sequence[Excerpt]) -> str:
     """What the model reads of a search that no MCP server answered."""
     return evidence_text(excerpts) or "Nothing was found."
+
+
+def readings(result: str) -> list[str]:
+    """An MCP server's result as it is, and each string in its JSON without the escapes."""
+    found = [result]
+    for literal in _JSON_STRING.findall(result) if result.lstrip().startswith(("{", "[", '"')) else ():
+        with contextlib.suppress(ValueError):
+            found.append(well_formed(json.loads(literal)))
+    return found

@@ -9,6 +9,7 @@ from recbench.formats.protocol import SystemPin
 from recbench.formats.reading import read_rows
 from recbench.formats.study import Study, Summary
 from recbench.report.tables import is_graded
+from recbench.tokens import count_tokens
 
 _HEADROOMS_RATIO = (
     "Its ratio acts only on its text compressor, which needs headroom-ai[ml] and its weights in system.python."
@@ -17,7 +18,7 @@ _HEADROOMS_RATIO = (
 
 def flag_lines(study: Study, folder: Path) -> list[str]:
     lines = [line for entry in study.summary for line in _of_cell(study, entry)]
-    lines += _same_under_budgets(study, folder)
+    lines += [*_about_retrievals(study, folder), *_same_under_budgets(study, folder)]
     if is_graded(study):
         counting = (
             "Accuracy, intervals and comparisons" if study.is_before_fourth_format else "Accuracy and its interval"
@@ -38,11 +39,34 @@ def _of_cell(study: Study, entry: Summary) -> Iterator[str]:
         advice = _for_unchanged_input(pin, entry, study.protocol.budgets[entry.budget].active_tokens)
         yield f"{entry.cell} returned its input unchanged on {entry.unchanged} of {entry.n} items. {advice}"
     if (entry.active_tokens or 0) > (entry.input_tokens or 0):
-        yield f"{entry.cell} returned more tokens than it was given."
+        yield f"{entry.cell} returned more tokens than it was given. Try longer documents."
     if entry.over_budget and pin.gets_budget:  # earlier formats counted it for a system that gets none
         yield f"{entry.cell} overran its budget on {entry.over_budget} of {entry.n} items."
     if entry.malformed_tool_calls:
         yield f"{entry.cell} got a malformed tool call on {entry.malformed_tool_calls} of {entry.n} items."
+
+
+def _about_retrievals(study: Study, folder: Path) -> Iterator[str]:
+    protocol = study.protocol
+    by_tool = {
+        entry.cell: entry
+        for entry in study.summary
+        if entry.retrievals and protocol.systems[entry.system].behaviour.trigger == "tool"
+    }
+    with_passages: Counter[str] = Counter()
+    over_the_cap: Counter[str] = Counter()
+    for row in read_rows(folder) if by_tool else ():
+        if row.retrieval and row.cell in by_tool:
+            cap = protocol.budgets[by_tool[row.cell].budget].evidence_tokens
+            with_passages[row.cell] += bool(row.retrieval.excerpts)
+            over_the_cap[row.cell] += any(count_tokens(each.text) > cap for each in row.retrieval.excerpts)
+    for cell, entry in by_tool.items():
+        if not with_passages[cell] and not entry.unchanged:
+            is_users = protocol.systems[entry.system].kind == "mcp"
+            advice = "Check system.evidence, and what it keeps in {store}." if is_users else "See the model's queries."
+            yield f"{cell} found no passage for any of the {entry.retrievals} items that retrieved. {advice}"
+        if over_the_cap[cell]:
+            yield f"{cell} retrieved a passage over the cap on evidence on {over_the_cap[cell]} of {entry.n} items."
 
 
 def _for_unchanged_input(pin: SystemPin, entry: Summary, budget: int) -> str:

@@ -34,13 +34,13 @@ class RunsCommand(Isolated):
             )
         return self.command
 
-    def identity(self, version: object, behaviour: Behaviour) -> Identity:
-        """Pins the version that it reports, and its arguments, with each file among them by its digest."""
+    def identity(self, version: object, behaviour: Behaviour, *more: object) -> Identity:
+        """Pins the version that it reports, and its arguments, with each file among them by its digest; and `more`."""
         parts = self._pinned_parts()
         files = {part: code_sha256(Path(part)) for part in parts if _is_file(part)}
         if not files and not version:
             raise UsageError("The command reports no version and names no file.", "Add a version to its hello reply.")
-        digest = sha256_json([files.get(part, part) for part in parts])
+        digest = sha256_json([*(files.get(part, part) for part in parts), *more])
         return Identity(str(version or digest[:12]), behaviour, digest)
 
     def code_files(self) -> list[Path]:

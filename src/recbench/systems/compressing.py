@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import Field, model_validator
 
@@ -92,7 +92,7 @@ class Compressing(System):
     @classmethod
     def _drop_an_idle_trigger(cls, values: dict[str, Any]) -> dict[str, Any]:
         """So that a sweep over the trigger gives one cell, not several alike."""
-        if cls.lacks_retrieval(values) and values.get("trigger") in ("tool", "always", "never"):
+        if cls.lacks_retrieval(values) and values.get("trigger", "model") in get_args(Trigger):
             return {key: value for key, value in values.items() if key not in ("trigger", "rounds")}
         return values
 

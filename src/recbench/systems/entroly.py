@@ -13,6 +13,7 @@ from recbench.systems.mcp_server import McpServer
 from recbench.systems.packaged import KNOWN_QUERY, VERSION_PATTERN
 from recbench.systems.vendor import Vendor
 
+_HITS = 3
 _SEARCH = "search_compressed_spans"
 
 
@@ -23,7 +24,7 @@ class Entroly(Vendor):
 
     version: str = Field(default="1.0.60", pattern=VERSION_PATTERN)
     """The release to install and run."""
-    hits: PositiveInt = 3
+    hits: PositiveInt = _HITS
     """The most stored spans that one retrieval returns."""
     strategy: Literal["object", "span", "windows", "fields"] = "object"
     """What a hit returns: the complete JSON object, the full span, capped windows, or named fields."""
@@ -36,8 +37,8 @@ class Entroly(Vendor):
 
     @model_validator(mode="after")
     def _has_no_idle_key(self) -> Self:
-        if self.entry == "compress" and (self.transport, self.strategy) != ("library", "object"):
-            raise ValueError("system.entry=compress stores nothing, so leave out system.transport and system.strategy")
+        if self.entry == "compress" and (self.transport, self.strategy, self.hits) != ("library", "object", _HITS):
+            raise ValueError("system.entry=compress stores nothing, so it takes no transport, strategy or hits")
         if self.transport == "mcp" and self.strategy != "object":
             raise ValueError("Over MCP, Entroly's server decides what a hit returns, so leave out system.strategy")
         return self

@@ -40,7 +40,7 @@ class Headroom(Vendor):
         return {"profile": self.profile}
 
     def behaviour(self, *, retrieves: bool, writes_requests: bool = False) -> Behaviour:
-        declared = super().behaviour(retrieves=retrieves)
+        declared = super().behaviour(retrieves=retrieves, writes_requests=writes_requests)
         if self.transport == "mcp":  # its tool takes the text alone
             return declared.model_copy(update={"takes": "nothing", "stores_source": False})
         return declared

@@ -12,7 +12,7 @@ from pydantic import Field
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.hashing import sha256_json, well_formed
 from recbench.core.messages import Tool, ToolCall
-from recbench.core.secrets.redaction import redact_foreign
+from recbench.core.secrets.redaction import redact, redact_foreign
 from recbench.core.settings import Local
 from recbench.formats.config import Budget
 from recbench.formats.protocol import Behaviour
@@ -165,13 +165,18 @@ class Isolated(InWorker, Compressing):
     def _compress(self, conversation: Conversation, store: Path, message: Result) -> Step[Result]:
         result = yield from conversation.ask({**message, "store": str(store), "options": self._options()})
         stored = str(result.get("stored_sha256")) if self.STORES_SOURCE else None
-        return {"active": _active_text(result), "stored_sha256": stored}
+        active = redact(_active_text(result)) if self.mcp_server() else _active_text(result)
+        return {"active": active, "stored_sha256": stored}
 
     def _retrieve(self, conversation: Conversation, store: Path, question: _Question, budget: Budget) -> Step[Result]:
         message = {"question": question, "budget": budget.evidence_tokens, "store": str(store)}
         if self.mcp_server():
             found = yield from conversation.ask({"op": "call_tool", **message, "options": self._options()})
-            return {"texts": [well_formed(text) for text in found["texts"]], "is_error": found["is_error"]}
+            without_keys = redact_foreign if found["is_error"] else redact  # the server was given them in its env
+            return {
+                "texts": [without_keys(well_formed(text)) for text in found["texts"]],
+                "is_error": found["is_error"],
+            }
         found = yield from conversation.ask({"op": "retrieve", **message, "options": self._options()})
         return {"excerpts": [excerpt.plain() for excerpt in _excerpts(found.get("excerpts"))]}
 

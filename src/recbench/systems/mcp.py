@@ -1,7 +1,7 @@
 """A user's compressor: any MCP server that runs over stdio."""
 
 import sys
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import jmespath
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -11,16 +11,24 @@ from recbench.core.settings import Local, Text
 from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Identity
 from recbench.systems.command import RunsCommand
+from recbench.systems.compressing import Trigger
 from recbench.systems.in_worker import WORKERS, serving
 from recbench.systems.mcp_server import McpServer
 from recbench.systems.worker import Worker, warm_worker
 
+_PLACEHOLDERS = {
+    "command": {"file", "store", "scratch"},
+    "env": {"file", "store", "scratch"},
+    "compress_arguments": {"file", "store", "text", "question", "budget", "ratio"},
+    "fixed_arguments": {"file", "store", "evidence_budget"},
+}
+
 
 class Mcp(RunsCommand):
-    trigger: Literal["tool"] = "tool"
-    """The model calls the server's own tools."""
+    trigger: Trigger = "tool"
+    """Only `tool`: the model calls the server's own tools."""
     env: Local[dict[str, str]] = Field(default_factory=dict)
-    """Variables for the server, which inherits only a few such as `PATH`."""
+    """Variables for the server, which inherits only a few such as `PATH`. The protocol pins all but credentials."""
     compress_tool: str | None = None
     """The tool whose result the model gets in place of the text. Unset, it gets a placeholder."""
     compress_arguments: dict[str, JsonValue] = Field(default_factory=dict)
@@ -41,11 +49,23 @@ class Mcp(RunsCommand):
 
     @model_validator(mode="after")
     def _has_no_idle_key(self) -> Self:
+        if self.trigger != "tool":
+            raise ValueError("With kind: mcp the model calls tools, so set another trigger only as system.NAME.trigger")
         if self.compress_arguments and not self.compress_tool:
             raise ValueError("system.compress_arguments needs system.compress_tool")
         for name, fixed in self.fixed_arguments.items():
             if name not in self.tools or fixed.keys() & self.tools[name]:
                 raise ValueError(f"system.fixed_arguments.{name} must be for a tool in system.tools, and not repeat it")
+        return self
+
+    @model_validator(mode="after")
+    def _has_placeholders_that_work(self) -> Self:
+        known = set().union(*_PLACEHOLDERS.values())
+        for key, allowed in _PLACEHOLDERS.items():
+            misplaced = sorted(name for name in known - allowed if f"{{{name}}}" in repr(getattr(self, key)))
+            if misplaced:
+                names = ", ".join(f"{{{name}}}" for name in sorted(allowed))
+                raise ValueError(f"system.{key} cannot have {{{misplaced[0]}}}, only {names}")
         return self
 
     def worker(self) -> Worker:
@@ -73,9 +93,12 @@ class Mcp(RunsCommand):
                 "Nothing gives the MCP server the text.",
                 "Put {text} in system.compress_arguments, or the path {file} in system.command or system.env.",
             )
-        return self.identity(self.mcp_listing.version, self.behaviour(retrieves=True))
+        env = self.local_fields().get("env", {})  # with placeholders for credentials
+        return self.identity(self.mcp_listing.version, self.behaviour(retrieves=True), env)
 
     def behaviour(self, *, retrieves: bool, writes_requests: bool = False) -> Behaviour:
         given = repr(self.compress_arguments)
         takes = "tokens" if "{budget}" in given else "ratio" if "{ratio}" in given else "nothing"
-        return super().behaviour(retrieves=retrieves).model_copy(update={"takes": takes})
+        return (
+            super().behaviour(retrieves=retrieves, writes_requests=writes_requests).model_copy(update={"takes": takes})
+        )

@@ -11,6 +11,7 @@ from recbench.formats.protocol import Behaviour, Cell
 from recbench.formats.rows import Row
 from recbench.formats.study import Study
 from recbench.recovery.markers import FIELD_GAP, SPAN_HEADER, WINDOW_GAP
+from recbench.recovery.tool_use import readings
 from recbench.recovery.trigger import NOT_FOUND, RETRIEVE, evidence_text, with_evidence
 from recbench.tokens import count_tokens
 from recbench.verify.findings import Findings
@@ -63,7 +64,9 @@ class RecoveryCheck:
         findings, source = self._findings, item.task.context
         active = row.compression.active if row.compression else source
         answerable = item.expected != NOT_FOUND
-        in_sight = active == source or (answerable and any(mentions(active, each) for each in item.targets))
+        shown = readings(active) if self._behaviour.over_mcp else [active]
+        is_stated = answerable and any(mentions(text, each) for text in shown for each in item.targets)
+        in_sight = source in shown or is_stated
         computed: dict[str, Any] = {"retrieval_needed": (not in_sight) if answerable else None}
         if answered and not has_cause:
             computed["cause"] = None if row.correct else self._cause(row, item, in_sight)
@@ -71,7 +74,7 @@ class RecoveryCheck:
         if row.compression:
             by_ratio = self._behaviour.takes == "ratio" and self._budget.ratio
             cap = by_ratio * row.input_tokens if by_ratio else self._budget.active_tokens
-            flags = {"unchanged": active == source, "over_budget": self._can_overrun and row.active_tokens > cap}
+            flags = {"unchanged": source in shown, "over_budget": self._can_overrun and row.active_tokens > cap}
             findings.expect(where, raw["compression"], flags, "compression.")
         if row.retrieval:
             texts = [each.text.replace(FIELD_GAP, WINDOW_GAP) for each in row.retrieval.excerpts]

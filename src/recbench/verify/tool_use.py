@@ -1,21 +1,18 @@
 """Checks that a row's calls are those of recovery by a native tool, and that each retrieval answers one of them."""
 
-import json
-from collections.abc import Iterator
 from typing import Any
 
-from recbench.core.hashing import well_formed
 from recbench.core.prompt import Prompt
 from recbench.formats.protocol import Behaviour
 from recbench.formats.rows import Row, ToolResult
-from recbench.recovery.tool_use import first_request, next_request, search_result
+from recbench.recovery.tool_use import first_request, next_request, readings, search_result
 from recbench.verify.findings import Findings
 
 
 def called_a_tool(row: Row) -> bool:
-    """In its reply to the first prompt."""
+    """In its reply to the first prompt, though perhaps in a form that could not be run."""
     first = next((call for call in row.calls if not call.written_by_system), None)
-    return first is not None and bool(first.tool_calls) and not first.ends_the_item
+    return first is not None and (bool(first.tool_calls) or first.tool_error is not None)
 
 
 def check_tool_use(
@@ -56,28 +53,5 @@ def check_tool_use(
 
 
 def _holds_its_excerpts(result: ToolResult) -> bool:
-    """As they are, or among the strings of a server's JSON."""
-    texts = [result.text, *_strings(_json_values(result.text))]
+    texts = readings(result.text)
     return all(any(excerpt.text in text for text in texts) for excerpt in result.excerpts)
-
-
-def _json_values(text: str) -> list[Any]:
-    """A result may have several, one after the other."""
-    values, rest = [], text.strip()
-    try:
-        while rest:
-            value, end = json.JSONDecoder().raw_decode(rest)
-            values.append(value)
-            rest = rest[end:].lstrip()
-    except (ValueError, RecursionError):
-        pass
-    return values
-
-
-def _strings(values: list[Any]) -> Iterator[str]:
-    while values:
-        value = values.pop()
-        if isinstance(value, str):
-            yield well_formed(value)
-        elif isinstance(value, dict | list):
-            values.extend(value.values() if isinstance(value, dict) else value)

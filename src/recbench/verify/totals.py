@@ -92,7 +92,8 @@ class Totals:
         if row.expected == NOT_FOUND and not row.correct:
             sums["inventions"] += any(character.isdigit() for character in row.reply)
         token = model_asked(row, self._behaviour, self._prompt)
-        sums[f"asked {token or row.retrieval is not None}, needed {row.retrieval_needed}"] += 1
+        if row.error is None or self._is_before_fifth:
+            sums[f"asked {token or row.retrieval is not None}, needed {row.retrieval_needed}"] += 1
         sums["oracle"] += bool(row.retrieval) and not token and self._behaviour.trigger != "always"
         altered = False
         if row.compression:

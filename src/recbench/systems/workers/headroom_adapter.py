@@ -6,6 +6,7 @@ from pathlib import Path
 
 import headroom
 from chat import tool_result
+from headroom.agent_savings import get_agent_savings_profile
 from headroom.cache import compression_store
 from headroom.cache.backends.sqlite import SQLiteBackend
 
@@ -19,6 +20,8 @@ def version() -> str:
 def compress(
     text: str, question: str | None, _budget: int, ratio: float, store: Path, profile: str | None
 ) -> dict[str, str]:
+    if profile and get_agent_savings_profile(profile).name != profile.strip().lower():  # it would take another
+        raise ValueError(f"it has no profile {profile}; correct system.profile")
     opened = compression_store.CompressionStore(backend=SQLiteBackend(str(store / "headroom.db")))
     compression_store.set_request_compression_store(opened)
     try:
