@@ -48,6 +48,11 @@ class Prompt:
     def request(self, context: str, question: str) -> Request:
         return Request(self.render(context, question), context=context)
 
+    def around_the_context(self, question: str) -> tuple[str, str]:
+        """What the user's message says before its context, and after it."""
+        before, _, after = self.template.rpartition("{context}")
+        return self._fill(before, "", question).strip(), self._fill(after, "", question).strip()
+
     def reaches_answer(self, reply: str) -> bool:
         """Whether `reply` has any text where its answer should be."""
         has_marker = not self.answer_after or self.answer_after.lower() in reply.lower()

@@ -73,7 +73,8 @@ class Recovery:
         behaviour = self._system.behaviour
         asked = bool(calls[-1].tool_calls) if behaviour.trigger == "tool" else asks_for_retrieval(answer)
         cut_off = bool(calls) and calls[-1].stop is Stop.LENGTH
-        if not asked and (not answer.strip() or cut_off or self._has_a_target(answer) or mentions(answer, RETRIEVE)):
+        asked_in_words = behaviour.trigger != "tool" and mentions(answer, RETRIEVE)
+        if not asked and (not answer.strip() or cut_off or self._has_a_target(answer) or asked_in_words):
             return Cause.BAD_FORMAT
         if self._evidence and (not self._answerable or self._has_a_target(self._evidence)):
             return Cause.READER_MISSED_EVIDENCE

@@ -19,15 +19,21 @@ _AFTER_READING = "The document was shortened. I will search it with my tool for 
 
 
 def first_request(prompt: Prompt, active: str, question: str, tools: tuple[Tool, ...]) -> Request:
-    """An agent has read a document through a tool, and is then asked. Its questions share all that comes before."""
-    *earlier, asking = replace(prompt, trims=True).render("", question)
-    reading = (
-        Message(role="user", content="Read the document."),
+    """The prompt in its own order, with a tool result where its context stands.
+
+    So an instruction is as far from the question as it is for `raw`, and a document's questions share all before them.
+    """
+    earlier = replace(prompt, trims=True).render("", question)[:-1]
+    before, after = prompt.around_the_context(question)
+    messages = [
+        *earlier,
+        Message(role="user", content=f"Read the document.\n\n{before}".strip()),
         Message(role="assistant", content="", tool_calls=(_READ,)),
         Message(role="tool", content=active, tool_call_id=_READ.id),
-        Message(role="assistant", content=_AFTER_READING),
-    )
-    return Request((*earlier, *reading, asking), tools, context=active)
+    ]
+    if after:
+        messages += [Message(role="assistant", content=_AFTER_READING), Message(role="user", content=after)]
+    return Request(tuple(messages), tools, context=active)
 
 
 def next_request(request: Request, reply: Reply, results: Sequence[ToolResult]) -> Request:

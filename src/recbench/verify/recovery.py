@@ -133,7 +133,8 @@ class RecoveryCheck:
             still_asks = answer.strip() == RETRIEVE
         if not still_asks:
             ran_out = any(call.stop == Stop.LENGTH for call in row.calls[-1:])
-            wordy = mentions(answer, RETRIEVE) or any(mentions(answer, each) for each in item.targets)
+            words = item.targets if self._behaviour.trigger == "tool" else (*item.targets, RETRIEVE)
+            wordy = any(mentions(answer, each) for each in words)
             if ran_out or wordy or not answer.strip():
                 return "bad_format"
         if row.retrieval and row.retrieval.excerpts:
