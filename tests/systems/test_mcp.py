@@ -131,6 +131,16 @@ def test_a_path_that_finds_no_evidence_is_flagged(server):
     assert "Check system.evidence" in run(*server.model(), *own_server(evidence="hit[].text")).out
 
 
+def test_a_server_that_is_edited_during_the_run_stops_it(server):
+    def reply(last):
+        if last.startswith("lab"):
+            Path("server.py").write_text(SERVER + "# edited")
+        return searching("find", "word")(last)
+
+    server.reply = reply
+    assert "changed during the run" in run(*server.model(), *own_server(), code=1).err
+
+
 def test_a_killed_run_leaves_no_server_behind(server):
     server.reply = searching("find", "word")
     process = start(*server.model(), *own_server(env={"FAULT": "hang"}), "tracking.enabled=false")

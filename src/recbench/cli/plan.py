@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     found = preview(plan)
     total = sum(found.estimates.values(), Estimate(Use(), Use()))
     for family in plan.design.families.values():
-        if lines := family.description():
+        if lines := family.describe_items():
             say("\n".join([*lines, ""]))
     print_table(_cells(found, total))
     for line in _remarks(found, total, plan.config.run):

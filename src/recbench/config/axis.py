@@ -44,8 +44,8 @@ class Axis(Generic[S]):
         self._schemas.add(schema)
         self._refuse_unknown_keys(point)
         values = self._values(point, point.tree)
-        raised = {key: least for key, least in self.least_defaults.items() if least > schema.model_fields[key].default}
-        component = schema.parse({**_credential_defaults(schema, point), **raised, **values}, self._group)
+        defaults = {**_credential_defaults(schema, point), **self._raised_defaults(schema)}
+        component = schema.parse({**defaults, **values}, self._group)
         name = self._model_name(component, choice) if isinstance(component, Model) else choice
         label = self._labels.add(point, name, component, values)
         self.names.update(dict.fromkeys(label, name))
@@ -53,6 +53,14 @@ class Axis(Generic[S]):
 
     def component(self, point: Point) -> S:
         return self.components[self.label(point).stored]
+
+    def _raised_defaults(self, schema: type[S]) -> dict[str, int]:
+        raised = {}
+        for key, least in self.least_defaults.items():
+            own = schema.model_fields[key].default
+            if isinstance(own, int) and own < least:  # a plugin may have none
+                raised[key] = least
+        return raised
 
     def _schema(self, point: Point) -> type[S]:
         if not issubclass(self._base, Component):

@@ -35,7 +35,7 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
     holdout = protocol.phase is Phase.HOLDOUT
     reader = _ItemReader(protocol, design, folder, with_older_hashes=holdout and ledger.has_older_items())
     for family in design.families.values():
-        for line in family.description():
+        for line in family.describe_items():
             note(line)
     hashes: dict[str, set[str]] = {}
     older: dict[str, set[str]] = {}

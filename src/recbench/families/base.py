@@ -137,7 +137,7 @@ class Family(Component):
             return verdict
         return self.judge(item, f"Answer: {answer}")  # in "Answer: $18 for 9 eggs", the first number counts
 
-    def description(self) -> list[str]:
+    def describe_items(self) -> list[str]:
         """Lines for the user on what it made of its file. They show nothing of the holdout."""
         return []
 

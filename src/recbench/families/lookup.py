@@ -82,7 +82,7 @@ class Lookup(Documents):
             )
         return self.first_questions(chosen)
 
-    def description(self) -> list[str]:
+    def describe_items(self) -> list[str]:
         samples = [document["questions"][0] for document in islice(self._asked(Phase.DEVELOPMENT), 3)]
         if len(samples) < 3:
             samples = [each for document in self._asked(Phase.DEVELOPMENT) for each in document["questions"]][:3]

@@ -24,7 +24,7 @@ class Headroom(Vendor):
 
     version: str = Field(default="0.31.0", pattern=VERSION_PATTERN)
     """The release to install and run."""
-    profile: str | None = Field(default="agent-90", min_length=1)
+    profile: str | None = "agent-90"
     """Its savings profile, which sets the ratio whatever the budget. `null` passes the budget on, as a ratio."""
 
     @model_validator(mode="before")

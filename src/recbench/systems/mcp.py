@@ -1,12 +1,14 @@
 """A user's compressor: any MCP server that runs over stdio."""
 
 import sys
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import jmespath
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from recbench.core.errors import UsageError
+from recbench.components import code_sha256
+from recbench.core.errors import Stopped, UsageError
 from recbench.core.settings import Local, Text
 from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Identity
@@ -72,7 +74,17 @@ class Mcp(RunsCommand):
         return warm_worker(serving(sys.executable, WORKERS / "mcp_adapter.py"), False)
 
     def worker_options(self) -> dict[str, Any]:
+        """Asked before each step, whose new server process loads what is on disk by then."""
+        if self._first_digests != self._digests():
+            raise Stopped("The MCP server's code changed during the run.", "Restore it, and the same command resumes.")
         return {}
+
+    def _digests(self) -> list[str]:
+        return [code_sha256(file) for file in self.code_files()]
+
+    @cached_property
+    def _first_digests(self) -> list[str]:
+        return self._digests()
 
     def mcp_server(self) -> McpServer:
         return McpServer(
