@@ -59,8 +59,14 @@ SAMPLES = _read_samples()
 
 
 def verdicts(rows):
-    keys = ("cell", "item_sha256", "reply", "correct", "format_exact", "cause", "billed_tokens")
-    return [[row[key] for key in keys] for row in rows]
+    keys = ("cell", "item_sha256", "reply", "correct", "format_exact", "billed_tokens")
+    return [[*(row[key] for key in keys), _cause(row)] for row in rows]
+
+
+def _cause(row):
+    """Before v5, a system that cannot retrieve had the causes of one that did not."""
+    cannot_retrieve = row["system"] in ("truncate", "first_line", "summary")
+    return "dropped" if cannot_retrieve and row["cause"] in ("did_not_ask", "retrieval_missed") else row["cause"]
 
 
 def copy_project(*, results):

@@ -14,7 +14,8 @@ every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
 def test_the_samples_have_claims_and_every_cause():
     stored = [load(sample.folder) for sample in SAMPLES.values()]
     assert sum(len(study["claims"]) for study, _ in stored) == 2
-    assert {row["cause"] for _, rows in stored for row in rows} == {None, *Cause} - {Cause.TOKEN_LIMIT, Cause.REFUSAL}
+    later = {Cause.TOKEN_LIMIT, Cause.REFUSAL, Cause.DROPPED}
+    assert {row["cause"] for _, rows in stored for row in rows} == {None, *Cause} - later
 
 
 @every_sample

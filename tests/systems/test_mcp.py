@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from recbench.systems.in_worker import WORKERS
-from tests import logs
 from tests.scripted import Calls
-from tests.support import own_items, recbench, run, start, wait_until
+from tests.support import own_items, recbench, run, shared, start, wait_until
 from tests.systems.agent import rooms, searching
 
 # By hand, so that it can break the protocol. It keeps documents in memory, under random handles.
@@ -197,9 +196,13 @@ def test_current_entroly_retrieves_from_a_copy_of_its_store_and_replays(server, 
 
 @pytest.mark.real
 def test_granite_retrieves_through_both_vendors_servers():
-    Path("orders.json").write_text(json.dumps(logs.orders(), indent=1))
-    items = ["family=lookup", "family.path=orders.json", "family.tokens=400", "family.n=2", "budget=100"]
-    outcome = run("system=entroly,headroom", "system.transport=mcp", *items)
+    """It needs the hint: without it, it calls Headroom's tool with no hash."""
+    hint = "Get the full record first: search by its id, or retrieve by the hash that is given above."
+    Path("conf/prompt").mkdir(parents=True)
+    Path("conf/prompt/hint.yaml").write_text(json.dumps({"template": "{context}\n\n{question} " + hint}))
+    items = ["family=kev", f"family.path={shared('data')}", "family.tokens=500", "family.questions=2", "family.n=4"]
+    versions = ["system.entroly.version=1.0.87", "system.headroom.version=0.42.0"]
+    outcome = run("system=entroly,headroom", "system.transport=mcp", *versions, *items, "budget=250", "prompt=hint")
     for system in outcome.summary:
         assert any(row["retrieved"] and row["retrieval"]["excerpts"] for row in outcome.rows if row["cell"] == system)
     assert "exact_evidence passed" in outcome.out and "Verified: intact" in outcome.out

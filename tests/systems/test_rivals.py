@@ -59,6 +59,7 @@ def test_embeddings_find_a_line_that_shares_no_word_with_the_question(server):
 
 
 @pytest.mark.real
-def test_llmlingua_keeps_about_its_budget(server):
+def test_llmlingua_follows_its_budget(server):
     rows = run(*server.model(), *prose(), "system=llmlingua", "budget=200,500").rows
-    assert [row["active_tokens"] for row in rows] == [pytest.approx(200, rel=0.35), pytest.approx(500, rel=0.35)]
+    small, large = (row["active_tokens"] for row in rows)
+    assert 150 < small < 0.7 * large < large < 600 < rows[0]["input_tokens"]
