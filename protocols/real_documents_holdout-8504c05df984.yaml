@@ -1,0 +1,192 @@
+# Frozen by recbench; never edit. SHA-256 of the content: 8504c05df984e0363fc56976e42c9eebfa8b486b04c9dbdf63fdcb38e59c664b
+format: recbench.protocol.v4
+name: real_documents_holdout
+phase: holdout
+supersedes: null
+tokenizer:
+  name: o200k_base
+  sha256: 446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d
+models:
+  granite_4_350m:
+    settings:
+      kind: transformers
+      name: ibm-granite/granite-4.0-350m
+      temperature: 0.0
+      seed: 0
+      max_new_tokens: 96
+      context_tokens: 8192
+      timeout_s: 180.0
+      price_input: 0.0
+      price_output: 0.0
+      revision: main
+    code_sha256: null
+    digest: ad9345ecaebe067025581867c465c37afccb870499290d8448bfd8a60bc02b8b
+    details:
+      parameters: 352M
+systems:
+  raw:
+    settings:
+      kind: raw
+    code_sha256: null
+    name: raw
+    version: '1'
+    behaviour:
+      mode: direct
+      trigger: never
+      takes: nothing
+      stores_source: false
+  mask:
+    settings:
+      kind: mask
+      trigger: tool
+      chunk_tokens: 100
+      hits: 3
+    code_sha256: null
+    name: mask
+    version: '1'
+    behaviour:
+      mode: compress
+      trigger: tool
+      takes: tokens
+      stores_source: false
+      tools:
+      - name: search_omitted
+        description: Searches the parts of the document that were left out. Call it if the answer is not in sight.
+        parameters: '{"type": "object", "properties": {"query": {"type": "string", "description": "An id or the
+          words to look for."}}, "required": ["query"]}'
+        strict: false
+      rounds: 2
+  entroly_compress:
+    settings:
+      kind: entroly
+      trigger: model
+      timeout_s: 60.0
+      version: 1.0.87
+      hits: 3
+      strategy: object
+      entry: compress
+    code_sha256: null
+    name: entroly_compress
+    version: 1.0.87
+    behaviour:
+      mode: compress
+      trigger: never
+      takes: tokens
+      stores_source: false
+  headroom(trigger=tool):
+    settings:
+      kind: headroom
+      trigger: tool
+      timeout_s: 60.0
+      version: 0.42.0
+      profile: null
+    code_sha256: null
+    name: headroom
+    version: 0.42.0
+    behaviour:
+      mode: compress
+      trigger: tool
+      takes: ratio
+      stores_source: true
+      tools:
+      - name: search_omitted
+        description: Searches the parts of the document that were left out. Call it if the answer is not in sight.
+        parameters: '{"type": "object", "properties": {"query": {"type": "string", "description": "An id or the
+          words to look for."}}, "required": ["query"]}'
+        strict: false
+      rounds: 2
+families:
+  xquad:
+    settings:
+      kind: articles
+      n: 156
+      calibration: 4
+      prompt: |-
+        {context}
+
+        Question: {question}
+
+        Answer with the shortest phrase from the text. Do not write a sentence.
+      sha256: e4c57d1c9143aaa1c5d265ba5987a65f4e69528d2a98f29d6e75019b10344f29
+      questions: 4
+      holdout_share: 0.85
+      checker: contains
+    code_sha256: null
+    version: '1'
+    n: 156
+    source_sha256: c8bd2d665a3e58645722762810d8c47186a807bd4ae9b513c14a05a6aa04c2d7
+    checker_sha256: null
+    limitations:
+    - If the articles are public, the model may have been trained on them and may answer without reading.
+budgets:
+  '200':
+    active_tokens: 200
+    evidence_tokens: 200
+    ratio: null
+cells:
+- name: raw
+  model: granite_4_350m
+  system: raw
+  family: xquad
+  budget: '200'
+  seed: 1
+  candidates:
+  - granite_4_350m
+- name: mask
+  model: granite_4_350m
+  system: mask
+  family: xquad
+  budget: '200'
+  seed: 1
+  candidates:
+  - granite_4_350m
+- name: entroly_compress
+  model: granite_4_350m
+  system: entroly_compress
+  family: xquad
+  budget: '200'
+  seed: 1
+  candidates:
+  - granite_4_350m
+- name: headroom(trigger=tool)
+  model: granite_4_350m
+  system: headroom(trigger=tool)
+  family: xquad
+  budget: '200'
+  seed: 1
+  candidates:
+  - granite_4_350m
+comparisons:
+- a: mask
+  b: raw
+  a_cells:
+  - mask
+  b_cells:
+  - raw
+  margin: 0.25
+- a: entroly_compress
+  b: raw
+  a_cells:
+  - entroly_compress
+  b_cells:
+  - raw
+  margin: 0.25
+- a: headroom(trigger=tool)
+  b: raw
+  a_cells:
+  - headroom(trigger=tool)
+  b_cells:
+  - raw
+  margin: 0.25
+gates:
+  complete_matrix: true
+  no_errors: true
+  exact_evidence: true
+  no_oracle: true
+  raw_accuracy: null
+policy:
+  phase: holdout
+  gates: all
+  threshold: 0.05
+  margin: 0.25
+  stop_early: true
