@@ -9,16 +9,18 @@ from matplotlib.figure import Figure
 import recbench
 from recbench.formats.reading import read_study
 
+_MARKERS = "osD^v<>PXh"
 
-def draw(axes: Axes, path: str) -> None:
-    """One point for each system, over all of its rows."""
+
+def draw(axes: Axes, path: str, numbers: dict[str, int]) -> None:
+    """One point for each system, over all of its rows. `numbers` keeps its colour and marker the same in each panel."""
     rows = recbench.load(path).rows()
     rows["name"] = rows["system"].str.replace("(trigger=tool)", "")
     means = rows.groupby("name")[["total_tokens", "correct"]].mean().sort_values("total_tokens")
-    markers = "osD^v<>PXh"
-    for number, (name, (tokens, accuracy)) in enumerate(means.iterrows()):
+    for name, (tokens, accuracy) in means.iterrows():
+        number = numbers.setdefault(name, len(numbers))
         color = "black" if name == "raw" else f"C{number}"
-        axes.plot(tokens, accuracy, markers[number % len(markers)], color=color, label=name, markersize=8, alpha=0.85)
+        axes.plot(tokens, accuracy, _MARKERS[number % len(_MARKERS)], color=color, label=name, markersize=8, alpha=0.85)
     axes.axhline(means.loc["raw", "correct"], color="black", linewidth=0.8, linestyle=":")
     axes.set(xlabel="tokens for a question, over all calls", ylabel="accuracy", ylim=(0, 1))
     axes.set_xlim(0, 1.08 * means["total_tokens"].max())
@@ -28,8 +30,9 @@ def draw(axes: Axes, path: str) -> None:
 
 def main(target: str, *studies: str) -> None:
     figure = Figure((5 * len(studies), 4.6), layout="constrained")
+    numbers: dict[str, int] = {}
     for axes, path in zip(figure.subplots(ncols=len(studies), squeeze=False)[0], studies, strict=True):
-        draw(axes, path)
+        draw(axes, path, numbers)
         protocol = read_study(Path(path)).protocol
         axes.set_title(f"{protocol.name} ({protocol.phase})")
     figure.savefig(target, dpi=100)
