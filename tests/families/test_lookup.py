@@ -139,6 +139,10 @@ def test_other_separators(name, delimiter):
     check_truths(items, lambda text: list(csv.DictReader(io.StringIO(text), delimiter=delimiter)))
 
 
+def test_a_nul_after_a_value_does_not_stop_a_table_from_being_read():
+    assert len(items_of(written("orders.csv", logs.table().replace("regular", "regular\0", 1)))) > 20
+
+
 def test_plan_shows_the_fields_and_three_questions_that_are_not_the_holdouts():
     out = recbench("plan", "family=lookup", f"family.path={written('api.json')}", "phase=holdout").expect(0).out
     assert "Identified by: order_id" in out and "Asked for: details.city, details.total" in out

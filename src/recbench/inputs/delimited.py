@@ -65,7 +65,8 @@ def _sniff(lines: Sequence[str], fitting: list[str]) -> str:
         return fitting[0]
     from clevercsv import Sniffer
 
-    dialect = Sniffer().sniff("".join(lines)[:_SNIFFED_CHARACTERS], delimiters=fitting)
+    sample = "".join(lines)[:_SNIFFED_CHARACTERS].replace("\0", "")  # it raises on a NUL
+    dialect = Sniffer().sniff(sample, delimiters=fitting)
     return str(dialect.delimiter) if dialect and dialect.delimiter else fitting[0]
 
 
