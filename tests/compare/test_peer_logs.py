@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +17,7 @@ def all_right(n=3):
 
 
 def case(name):
-    return shared(f"cases/files/{name}")
+    return Path(__file__).with_name("cases") / name
 
 
 @pytest.mark.parametrize(("value", "score"), [("N", 0), ("P", 0.5), ("yes", 1), (False, 0), ("0.25", 0.25)])

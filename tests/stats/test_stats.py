@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -6,12 +7,12 @@ from hypothesis import strategies as st
 
 from recbench import stats
 from recbench.verify import arithmetic
-from tests.support import recbench, shared
+from tests.support import recbench
 
 
 @pytest.mark.parametrize("name", ["wilson", "mcnemar", "tango", "mcnemar_power", "holm"])
 def test_reference_values_match(name):
-    for case in json.loads(shared("cases/statistics.json").read_text())[name]:
+    for case in json.loads(Path(__file__).with_name("reference_values.json").read_text())[name]:
         assert getattr(stats, name)(*case["args"]) == pytest.approx(case["value"], abs=1e-6)
 
 
