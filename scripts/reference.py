@@ -1,5 +1,6 @@
 """Writes docs/reference.md from the schemas, the configs and the commands. A test fails when it is stale."""
 
+import argparse
 import ast
 import contextlib
 import inspect
@@ -13,9 +14,8 @@ from pathlib import Path
 import yaml
 from pydantic.fields import FieldInfo
 
-from recbench.cli import COMMANDS, HELP
-from recbench.cli.command import parser_of
 from recbench.cli.list import describe
+from recbench.cli.parser import make_parsers
 from recbench.components import component_class
 from recbench.config.catalog import GROUPS, Catalog
 from recbench.config.schemas import BASES
@@ -34,15 +34,18 @@ def reference() -> str:
 
 def _commands() -> Iterator[str]:
     yield "# Reference\n\n`python scripts/reference.py` generates this page.\n\n## Commands"
-    yield f"```text\n{HELP}\n```"
-    for name, summary in COMMANDS.items():
-        actions = parser_of(name)[1]._actions[1:]
-        names = (
-            " ".join([*each.option_strings[-1:], str(each.metavar or "")]).strip() or each.dest.upper()
-            for each in actions
-        )
-        lines = [f"- `{shown}`: {action.help}" for shown, action in zip(names, actions, strict=True)]
+    program, commands = make_parsers()
+    yield f"```text\n{program.epilog}\n```"
+    for name, parser in commands.items():
+        summary = str(parser.description)
+        actions = [each for each in parser._actions[1:] if each.help != argparse.SUPPRESS]
+        lines = [f"- `{_as_typed(action)}`: {action.help}" for action in actions]
         yield f"### recbench {name}\n\n{summary[0].upper()}{summary[1:]}.\n\n" + "\n".join(lines)
+
+
+def _as_typed(action: argparse.Action) -> str:
+    value = action.metavar or ("" if action.nargs == 0 else "|".join(action.choices or [action.dest.upper()]))
+    return f"{', '.join(action.option_strings)} {value}".strip()
 
 
 def _config(catalog: Catalog) -> Iterator[str]:

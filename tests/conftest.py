@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("OPENAI_API_KEY", "OLLAMA_API_KEY", "VLLM_API_KEY"):
+    for name in ("OPENAI_API_KEY", "OLLAMA_API_KEY", "VLLM_API_KEY", "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
         monkeypatch.delenv(name, raising=False)
 
 

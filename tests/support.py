@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -88,6 +89,12 @@ class Outcome:
     @property
     def folder(self):
         return Path(self.out.splitlines()[-1]).parent
+
+    @property
+    def confirm_command(self):
+        """The arguments of the command that a development sweep printed."""
+        [line] = [line for line in self.out.splitlines() if line.startswith("  recbench ")]
+        return shlex.split(line)[1:]
 
     @property
     def study(self):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from recbench.cli import COMMANDS
+from recbench.cli.parser import COMMANDS
 from scripts.reference import TARGET, reference
 from tests.logs import access_log
 from tests.support import REPOSITORY, program, recbench, shared

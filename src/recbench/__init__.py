@@ -1,4 +1,4 @@
-"""A benchmark engine for proving that one LLM system beats another."""
+"""Finds out whether one LLM system can replace another, and what that saves."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,6 +1,6 @@
 """Runs and opens studies. The command line and a notebook both come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,13 @@ from recbench.results import StrPath, Study
 
 if TYPE_CHECKING:
     from recbench.engine.run import Plan, Result
+    from recbench.formats.study import Study as StoredStudy
+    from recbench.report.answer import Answer, NextStep
+    from recbench.report.pick import Pick
+    from recbench.report.tracking import Logged
+
+Advise = Callable[["StoredStudy", "Pick"], "NextStep"]
+"""Says how to confirm a development sweep's pick."""
 
 
 class RegressionError(RecbenchError):
@@ -28,8 +35,10 @@ class RegressionError(RecbenchError):
 @dataclass(frozen=True)
 class Outcome:
     result: "Result"
+    answer: "Answer"
+    next_step: "NextStep | None"
     regressions: list[str]
-    mlflow_lines: list[str]
+    logged: "Logged | None"
 
 
 def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
@@ -62,7 +71,7 @@ def load(path: StrPath) -> Study:
     return Study(Path(path).expanduser())
 
 
-def run_plan(plan: "Plan") -> Outcome:
+def run_plan(plan: "Plan", advise: Advise | None = None) -> Outcome:
     from recbench.engine.errors import reason_lines
     from recbench.engine.regression import RegressionGate
     from recbench.engine.run import run_study
@@ -72,12 +81,15 @@ def run_plan(plan: "Plan") -> Outcome:
     gate = RegressionGate(config, plan.design)
     with Tracker(config.tracking, config.paths) as tracker:
         result = run_study(plan, on_frozen=tracker.warm_up)
+        from recbench.report.answer import Answer
         from recbench.report.html import write_html
 
-        write_html(result.study, result.folder, result.folder / REPORT_FILE)
-        mlflow_lines = tracker.log(result.folder)
+        answer = Answer(result.study, result.folder)
+        next_step = advise(result.study, answer.pick) if advise and answer.pick else None
+        write_html(result.study, result.folder, result.folder / REPORT_FILE, next_step)
+        logged = tracker.log(result.folder)
     if result.study.errors:
         note(f"{result.study.errors} rows have execution errors and count as zeros. The same command retries them.")
         for line in reason_lines(result.study, result.folder):
             note(line)
-    return Outcome(result, gate.failures(result.study, result.folder), mlflow_lines)
+    return Outcome(result, answer, next_step, gate.failures(result.study, result.folder), logged)

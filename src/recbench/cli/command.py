@@ -9,16 +9,14 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from types import ModuleType
 
-from recbench.cli import COMMANDS
 from recbench.console import note
 from recbench.core.errors import RecbenchError
 from recbench.core.secrets.redaction import redact
 from recbench.process import restored
 
 
-def run_command(command: str | None, arguments: list[str]) -> int:
+def run_command(arguments: argparse.Namespace) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -26,9 +24,9 @@ def run_command(command: str | None, arguments: list[str]) -> int:
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup has it
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        module, parser = parser_of(command)
+        module = importlib.import_module(f"recbench.cli.{arguments.command}")
         with restored(), _redacted_tracebacks():
-            return int(module.run(parser.parse_intermixed_args(arguments)))
+            return int(module.run(arguments))
     except RecbenchError as error:
         note(f"Error: {error}")
         return error.exit_code
@@ -56,11 +54,3 @@ def _redacted_tracebacks() -> Iterator[None]:
     except Exception:
         note(redact(traceback.format_exc()).rstrip())
         raise SystemExit(1) from None
-
-
-def parser_of(command: str | None) -> tuple[ModuleType, argparse.ArgumentParser]:
-    module = importlib.import_module(f"recbench.cli.{command or 'run'}")
-    name = f"recbench {command or ''}".strip()
-    parser = argparse.ArgumentParser(prog=name, description=COMMANDS.get(command or ""), allow_abbrev=False)
-    module.add_arguments(parser)
-    return module, parser

@@ -13,36 +13,6 @@ if TYPE_CHECKING:
     from recbench.compare.comparison import Comparison
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    kinds = "a study (STUDY:CELL for one cell), an lm-eval samples file, an Inspect log, or a table of id and score"
-    parser.add_argument("a", metavar="A", help=kinds)
-    parser.add_argument("b", metavar="B", help="the same")
-    parser.add_argument(
-        "--margin", type=float, metavar="M", help="test whether A is no worse than B within this: 0.05 is 5 points"
-    )
-    parser.add_argument("--score", metavar="NAME", help="the metric, scorer or column, where a file has several")
-    parser.add_argument("--score-a", metavar="NAME", help="the same, for A alone")
-    parser.add_argument("--score-b", metavar="NAME", help="the same, for B alone")
-    parser.add_argument("--filter", metavar="NAME", help="the lm-eval filter, where a file has several")
-    parser.add_argument("--filter-a", metavar="NAME", help="the same, for A alone")
-    parser.add_argument("--filter-b", metavar="NAME", help="the same, for B alone")
-    grouping = parser.add_mutually_exclusive_group()
-    grouping.add_argument(
-        "--group", metavar="NAME", help="the column or field that names an item's document (group, or else context)"
-    )
-    grouping.add_argument("--independent", action="store_true", help="count each item alone, whatever its group")
-    parser.add_argument(
-        "--errors",
-        choices=("zero", "drop"),
-        default="zero",
-        metavar="HOW",
-        help="zero counts an errored sample as 0, and drop leaves it out (zero)",
-    )
-    parser.add_argument("--id-offset", type=int, metavar="N", help="pair each id of A with that id plus N in B")
-    parser.add_argument("--trust-ids", action="store_true", help="pair ids even where their content differs")
-    parser.add_argument("--json", action="store_true", help="print one comparison object")
-
-
 def run(arguments: argparse.Namespace) -> int:
     from recbench.compare.comparison import compare
     from recbench.compare.options import Options, Side

@@ -15,10 +15,6 @@ from recbench.systems.entroly import Entroly
 from recbench.systems.headroom import Headroom
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("host", nargs="?", metavar="model.host=URL", help="also ask this server which models it has")
-
-
 def run(arguments: argparse.Namespace) -> int:
     if arguments.host and not arguments.host.startswith("model.host="):
         raise UsageError(f"doctor does not take {arguments.host}.", "It takes model.host=URL.")

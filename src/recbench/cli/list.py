@@ -8,10 +8,6 @@ from recbench.console import say
 from recbench.core.errors import UsageError, nearest
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("group", nargs="?", help=f"one of {', '.join(GROUPS)} (default: all)")
-
-
 def run(arguments: argparse.Namespace) -> int:
     if arguments.group not in (None, *GROUPS):
         raise UsageError(f"There is no group {arguments.group!r}.", nearest(arguments.group, GROUPS) or "Leave it out.")

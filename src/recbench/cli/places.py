@@ -1,4 +1,4 @@
-"""The `paths.root=` and `tracking.uri=` arguments of commands that compose nothing."""
+"""The `paths.root=` and `tracking.` arguments of commands that compose nothing."""
 
 import argparse
 
@@ -6,11 +6,7 @@ from recbench.config.catalog import Catalog
 from recbench.core.errors import UsageError
 from recbench.formats.config import StudyConfig
 
-_KEYS = ("paths.root", "tracking.uri", "tracking.enabled")
-
-
-def add_places(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="paths.root=FOLDER or tracking.uri=URI")
+_KEYS = ("paths.root", "tracking.uri", "tracking.experiment", "tracking.enabled")
 
 
 def places(arguments: argparse.Namespace) -> StudyConfig:
@@ -22,5 +18,7 @@ def places(arguments: argparse.Namespace) -> StudyConfig:
     given = [split_argument(each, Catalog()) for each in arguments.overrides]
     for argument in given:
         if argument.key not in _KEYS:
-            raise UsageError(f"This command does not take {argument.key}.", "It takes paths.root and tracking.uri.")
+            raise UsageError(
+                f"This command does not take {argument.key}.", "It takes paths.root and the keys of tracking."
+            )
     return StudyConfig.parse(nested_values(given))

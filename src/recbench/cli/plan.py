@@ -2,7 +2,6 @@
 
 import argparse
 from functools import cache
-from pathlib import Path
 
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer
@@ -20,13 +19,6 @@ from recbench.stats import sizing
 from recbench.stats.sizing import USUAL_AGAINST, Rates, Test
 
 _POWER = 0.8
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", help="those of the run")
-    parser.add_argument("-m", "--multirun", action="store_true", help="as for a run")
-    parser.add_argument("-cd", "--config-dir", type=Path, action="append", default=[], help="as for a run")
-    parser.add_argument("-cn", "--config-name", default="config", help="as for a run")
 
 
 def run(arguments: argparse.Namespace) -> int:

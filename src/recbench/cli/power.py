@@ -8,21 +8,6 @@ from recbench.stats import paired, sizing
 from recbench.stats.sizing import MAX_ITEMS, Rates, Test
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--effect", type=float, help="the true lead of a over b: 0.25 is 25 points (0 with --margin)")
-    parser.add_argument("--margin", type=float, help="plan for a claim of no worse within this: 0.05 is five points")
-    parser.add_argument("--n", type=int, help="the number of items; with --effect or --margin, prints the power")
-    parser.add_argument(
-        "--against", type=float, help="the share of items that only the worse side gets (0, or 0.05 with --margin)"
-    )
-    parser.add_argument(
-        "--grouped", action="store_true", help="count groups, for the test of grouped, graded, repeated or stopped runs"
-    )
-    parser.add_argument("--power", type=float, default=0.8, help="the wanted chance of a claim (0.8)")
-    parser.add_argument("--threshold", type=float, default=0.05, help="the policy's threshold (0.05)")
-    parser.add_argument("--comparisons", type=int, default=1, help="how many the study makes (1)")
-
-
 def run(arguments: argparse.Namespace) -> int:
     effect, margin, n, power = arguments.effect, arguments.margin, arguments.n, arguments.power
     against = arguments.against

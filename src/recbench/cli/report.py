@@ -1,34 +1,35 @@
-"""`recbench report PATH [--format html|markdown|csv]`"""
+"""`recbench report PATH [--format html|markdown|csv|text]`"""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
-from recbench.core.errors import RecbenchError
+from recbench.core.errors import RecbenchError, UsageError
 from recbench.formats.reading import read_study
-from recbench.formats.study import REPORT_FILE, study_file
+from recbench.formats.study import REPORT_FILE, Study, study_file
 
 _FILES = {"html": REPORT_FILE, "markdown": "report.md", "csv": "rows.csv"}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, help="a study folder or its study.json")
-    parser.add_argument("--format", choices=[*_FILES, "md"], help="write only this one (default: all three)")
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FOLDER", help="where to write (default: the study's folder)"
-    )
-
-
 def run(arguments: argparse.Namespace) -> int:
+    from recbench.report.answer import Answer
     from recbench.report.html import write_html
     from recbench.report.markdown import write_markdown
     from recbench.report.spreadsheet import write_csv
+    from recbench.report.terminal import print_study
     from recbench.verify.study import verify_study
 
+    if arguments.format == "text" and arguments.output:
+        raise UsageError("--format text prints, and writes no file.", "Leave --output out, and redirect the output.")
     file = study_file(arguments.path).absolute()
     if (findings := verify_study(file)).failure_count:
         raise RecbenchError(f"{file} is not intact, so it gets no report.", findings.pointer)
     study, chosen = read_study(file), "markdown" if arguments.format == "md" else arguments.format
-    for kind, write in {"html": write_html, "markdown": write_markdown, "csv": write_csv}.items():
+    if chosen == "text":
+        print_study(Answer(study, file.parent), None, verbose=True)
+    writers: dict[str, Callable[[Study, Path, Path], None]]
+    writers = {"html": write_html, "markdown": write_markdown, "csv": write_csv}
+    for kind, write in writers.items():
         if chosen in (None, kind):
             target = (arguments.output or file.parent).absolute() / _FILES[kind]
             write(study, file.parent, target)

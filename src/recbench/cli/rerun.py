@@ -1,12 +1,6 @@
 """`recbench rerun PROTOCOL [overrides]`"""
 
 import argparse
-from pathlib import Path
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("protocol", type=Path, help="a file in protocols/, or a study that carries one")
-    parser.add_argument("overrides", nargs="*", help="keys that the hash leaves out, such as paths and hosts")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -17,4 +11,4 @@ def run(arguments: argparse.Namespace) -> int:
 
     path = arguments.protocol
     protocol = read_study(path).protocol if path.is_dir() or path.suffix == ".json" else read_protocol(path)
-    return run_and_report(plan_rerun(protocol, arguments.overrides))
+    return run_and_report(plan_rerun(protocol, arguments.overrides), None, verbose=arguments.verbose)

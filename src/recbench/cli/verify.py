@@ -1,25 +1,8 @@
 """`recbench verify PATH [--replay N]`"""
 
 import argparse
-from pathlib import Path
 
 from recbench.core.errors import UsageError
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, help="a study folder, its study.json, or an entroly.model-recovery.v1 file")
-    parser.add_argument("overrides", nargs="*", help="for replay: where the model and compressors are, as in rerun")
-    parser.add_argument(
-        "--replay", default="0", metavar="N", help="run the system and the model again for N random calls, or `all`"
-    )
-    parser.add_argument(
-        "--code",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="run this family or checker of yours, or for replay this system or backend",
-    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -21,6 +21,8 @@ class Cells(NamedTuple):
     design: Design
     points: list[Point]
     """All that were composed, a router's candidates and a system's own models too."""
+    points_by_cell: dict[str, list[Point]]
+    """Several give one cell if they differ only in a key that it does not have."""
 
 
 def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
@@ -42,6 +44,7 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
     for point, model in zip(points, model_labels, strict=True):
         swept_models.setdefault(_apart_from_the_model(point), []).append(model)
     found: dict[Cell, Cell] = {}  # each cell under its stored labels, and under its compared ones
+    origins: dict[Cell, list[Point]] = {}
     for point, model in zip(points, model_labels, strict=True):
         system = systems.label(point)
         own = {name: sweep.with_own_model(point, name) for name in systems.components[system.stored].own_models()}
@@ -59,6 +62,7 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
         seed = Seed.parse(point.tree["seed"], "seed").value
         stored = _cell(seed, *(label.stored for label in labels))
         found.setdefault(stored, _cell(seed, *(label.compared for label in labels)))
+        origins.setdefault(stored, []).append(point)
     cells, compared_cells = _named(found)
     answering = {label for cell in cells for label in (*cell.candidates, *system_models[cell.system].values())}
     design = Design(
@@ -72,7 +76,7 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
         cells=cells,
         compared_cells=compared_cells,
     )
-    return Cells(design, used)
+    return Cells(design, used, {cell.name: origins[cell.model_copy(update={"name": ""})] for cell in cells})
 
 
 def _enter_own_models(found: dict[str, dict[str, str]], system: str, models: dict[str, str]) -> None:

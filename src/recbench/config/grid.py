@@ -36,12 +36,12 @@ class Grid:
     def __init__(self, arguments: Sequence[str], composer: Composer) -> None:
         self._composer, self._catalog = composer, composer.catalog
         self._choices: dict[str, list[str]] = {}
-        given = [split_argument(each, self._catalog) for each in arguments]
+        self.arguments = given = [split_argument(each, self._catalog) for each in arguments]
         for_hydra = [each for each in given if each.is_for_hydra]
         refuse_other_sweepers(for_hydra)
         self._for_hydra = [str(each) for each in for_hydra]
-        self._arguments = [each for each in given if not each.is_for_hydra]
-        self.typed = self._read(self._arguments)
+        self._for_the_study = [each for each in given if not each.is_for_hydra]
+        self.typed = self._read(self._for_the_study)
 
         # As in Hydra, the master config has the choices that are not swept, and declares the rest of the sweep.
         fixed = {key: options[0] for key, options in self.typed.items() if len(options) == 1}
@@ -87,8 +87,8 @@ class Grid:
         """Those that files declare, then every typed one in its order: `~a +a={b:1}` needs both."""
         values = {key: option for key, option in cell.items() if not self.choices(key)}
         found = [each for key, option in values.items() if key not in self.typed for each in option.overrides]
-        last = {self._key_of(argument): argument for argument in self._arguments}
-        for argument in self._arguments:
+        last = {self._key_of(argument): argument for argument in self._for_the_study}
+        for argument in self._for_the_study:
             key = self._key_of(argument)
             if key in values:
                 option = values[key] if argument is last[key] else value_options(argument, self._catalog)[0]
@@ -142,7 +142,7 @@ class Grid:
 
     def _refuse_new_keys_in_users_nodes(self) -> None:
         """No schema checks a top-level node of the user's own, so there a new key needs its `+`, as in Hydra."""
-        for argument in self._arguments:
+        for argument in self._for_the_study:
             top, *names = argument.key.split(".")
             if argument.prefix or top in (*AXES, *StudyConfig.model_fields):
                 continue

@@ -1,6 +1,7 @@
 """Builds the plan of a new study."""
 
 import math
+import os
 import re
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from recbench.core.settings import unknown_key
 from recbench.engine.run import Plan
 from recbench.formats.config import StudyConfig
 from recbench.formats.protocol import read_protocol
+from recbench.report.mlflow_store import EXPERIMENT_VARIABLE
 
 _CELLS_WORTH_A_NOTE = 100
 
@@ -45,7 +47,7 @@ def plan_study(sweep: Sweep) -> Plan:
     for point in sweep.points(grid.options):
         _require_one_study(config, _study_config(point))
         points.append(point)
-    design, composed = build_cells(sweep, points)
+    design, composed, _ = build_cells(sweep, points)
     check_comparisons(config, design, sweep)
     check_triggers(design, points)
     note_idle_overrides(sweep, composed)
@@ -54,7 +56,8 @@ def plan_study(sweep: Sweep) -> Plan:
     note_sampling(design, config.repeats)
     check_prompts(design, sweep, points)
     name, launch = launcher_of(sweep.composer, sweep.first_config)
-    return Plan(_with_superseded_hash(config), design, name, launch, sweep.user_files(composed))
+    config = _with_mlflow_experiment(_with_superseded_hash(config), sweep)
+    return Plan(config, design, name, launch, sweep.user_files(composed))
 
 
 def _study_config(point: Point) -> StudyConfig:
@@ -73,6 +76,15 @@ def _require_one_study(first: StudyConfig, other: StudyConfig) -> None:
             f"{changed[0].key} cannot be swept or differ between cells: a study has one.",
             "Run one command for each value.",
         )
+
+
+def _with_mlflow_experiment(config: StudyConfig, sweep: Sweep) -> StudyConfig:
+    """A `name` that the user set is an explicit key, and wins over the variable. An experiment's file name does not."""
+    is_named = "name" in sweep.grid.typed or "name" in sweep.grid.master
+    if not is_named or config.tracking.experiment or not os.environ.get(EXPERIMENT_VARIABLE):
+        return config
+    note(f"Notice: name={config.name} wins over {EXPERIMENT_VARIABLE}. tracking.experiment wins over both.")
+    return config.model_copy(update={"tracking": config.tracking.model_copy(update={"experiment": config.name})})
 
 
 def _with_superseded_hash(config: StudyConfig) -> StudyConfig:

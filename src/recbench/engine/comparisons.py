@@ -121,7 +121,7 @@ def _claim(index: int, result: Comparison) -> Claim:
 def _withheld(protocol: Protocol, gates: Sequence[Gate], history: Standing, result: Comparison) -> tuple[str, ...]:
     reasons = [] if protocol.phase is Phase.HOLDOUT else [wording.DEVELOPMENT]
     reasons += [wording.GATE_FAILED.format(name=gate.name) for gate in gates if not gate.passed]
-    reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for other in history.overlaps]
+    reasons += [wording.already_used(other, wording.NEWEST) for other in history.overlaps]
     if result.p_adjusted > history.threshold:
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=history.threshold))
     elif (result.p_if_answered or 0.0) > history.threshold:

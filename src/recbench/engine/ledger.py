@@ -88,6 +88,7 @@ class Ledger:
         return self._with_other_limits(protocol, self.entries_for(protocol)) is not None
 
     def complete(self, study: Study) -> None:
+        """Records a protocol's first complete run. A replication can change no claim, so it adds nothing."""
         claims = [(each.subject, each.other, study.comparisons[each.comparison].margin) for each in study.claim_data]
         fields = {
             "claimed": [(subject, other) for subject, other, margin in claims if margin is None],
@@ -95,7 +96,10 @@ class Ledger:
             "results": study.results(),
         }
         with self._lock():
-            self._append(self._lines(), study.protocol, "completed", {}, **fields)
+            lines = self._lines()
+            completed = {line.entry.protocol_sha256 for line in lines if line.entry.event == "completed"}
+            if study.protocol_sha256 not in completed:
+                self._append(lines, study.protocol, "completed", {}, **fields)
 
     def entries_for(self, protocol: Protocol) -> tuple[Entry, ...]:
         """What a holdout's claims rely on: holdouts that share a system, and its own first complete run."""

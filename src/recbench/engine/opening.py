@@ -64,7 +64,8 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
         if entry.event == "completed":
             note(f"This holdout first ran to its end on {entry.time[:10]}, so this run counts as a replication.")
         for other in entry.overlaps:
-            note(f"Warning: this study can make no claim: {wording.ALREADY_OPENED.format(protocol=other[:12])}.")
+            reason, advice = wording.already_used(other, wording.NEWEST), wording.new_items_advice(protocol)
+            note(f"Warning: this study can make no claim: {reason}. For one that can, {advice}.")
     return reader.planned
 
 

@@ -95,7 +95,9 @@ class Tracking(Settings):
     enabled: bool = True
     """Log the study to MLflow."""
     uri: str | None = None
-    """An MLflow server or database. Unset, the store is in `mlruns/`."""
+    """An MLflow server or database. Unset, `MLFLOW_TRACKING_URI`, or else the store in `mlruns/`."""
+    experiment: Annotated[str | None, Text.PHRASE] = Field(default=None, min_length=1, max_length=256)
+    """MLflow's experiment, which may be a path. Unset, a `name` that you set, or `MLFLOW_EXPERIMENT_NAME`."""
 
 
 class Run(Settings):

@@ -16,10 +16,7 @@ CUT_OFF = (
     "replies that ended at the token limit with no answer could have decided it; "
     "raise model.max_new_tokens, or set model.thinking=false"
 )
-ALREADY_OPENED = (
-    "items of this holdout were already used under protocol {protocol}; "
-    "pass a fresh seed, or for a file, rows that were never used"
-)
+_ALREADY_USED = "items of this holdout were already used under protocol "
 REPLICATION = "this is a replication, and the first complete run of the protocol made no such claim"
 
 WITHOUT_MCP = "Compressors and their stores are called as libraries, so MCP transport is left out."
@@ -144,6 +141,27 @@ class FifthWording(FourthWording):
         return found
 
 
+def already_used(protocol_sha256: str, version: str) -> str:
+    """From version 6 on, the reason leaves what to do to `new_items_advice`."""
+    reason = f"{_ALREADY_USED}{protocol_sha256[:12]}"
+    return reason if int(version) >= 6 else f"{reason}; pass a fresh seed, or for a file, rows that were never used"
+
+
+def is_about_used_items(reason: str) -> bool:
+    return reason.startswith(_ALREADY_USED)
+
+
+def new_items_advice(protocol: Protocol) -> str:
+    """How to get another holdout. No seed changes what a file holds. This text is printed, and never stored."""
+    from_files = [pin.source_sha256 is not None for pin in protocol.families.values()]
+    new_file = "give family.path a file whose rows or records no study has used, such as a newer log"
+    if all(from_files):
+        return new_file
+    if any(from_files):
+        return f"{new_file}, and give the generated families another seed"
+    return f"pass a fresh seed, such as seed={max(protocol.seeds) + 1}"
+
+
 def _points(share: float) -> str:
     return f"{share * 100:+z.1f}"
 
@@ -165,6 +183,7 @@ VERSIONS: dict[str, type[FirstWording]] = {
     "3": ThirdWording,
     "4": FourthWording,
     "5": FifthWording,
+    "6": FifthWording,  # it differs in `already_used` alone
 }
 NEWEST = max(VERSIONS, key=int)
 

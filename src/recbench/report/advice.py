@@ -8,6 +8,7 @@ from recbench.checkers.text import mentions
 from recbench.formats.reading import read_rows
 from recbench.formats.rows import Cause
 from recbench.formats.study import Study, Summary
+from recbench.report.arms import cell_names
 
 _WHOLE_REPLY_CHECKERS = ("exact", "squad", "f1")
 
@@ -72,7 +73,8 @@ def _are_many(count: int, entry: Summary) -> bool:
 
 
 def _where(study: Study, counts: dict[str, int]) -> str:
-    parts = [
-        f"{counts[entry.cell]} of {entry.n} items in {entry.cell}" for entry in study.summary if entry.cell in counts
-    ]
-    return ", ".join(parts[:3]) + (f" and others in {len(parts) - 3} more cells" if parts[3:] else "")
+    names = cell_names(study)
+    entries = [entry for entry in study.summary if entry.cell in counts]
+    distinct = [entry for entry in entries if entry.cell in names] or entries
+    parts = [f"{counts[entry.cell]} of {entry.n} items in {names.get(entry.cell, entry.cell)}" for entry in distinct]
+    return ", ".join(parts[:3]) + (f", and in {len(parts) - 3} more" if parts[3:] else "")

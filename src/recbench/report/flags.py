@@ -4,10 +4,12 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from recbench.formats.protocol import SystemPin
 from recbench.formats.reading import read_rows
 from recbench.formats.study import Study, Summary
+from recbench.report.arms import cell_names
 from recbench.report.tables import is_graded
 from recbench.tokens import count_tokens
 
@@ -16,9 +18,19 @@ _HEADROOMS_RATIO = (
 )
 
 
+class _Count(NamedTuple):
+    """Something that happened on some of a cell's items."""
+
+    entry: Summary
+    what: str
+    items: int | None
+    """None if it is said of the cell as a whole."""
+    advice: str = ""
+
+
 def flag_lines(study: Study, folder: Path) -> list[str]:
-    lines = [line for entry in study.summary for line in _of_cell(study, entry)]
-    lines += [*_about_retrievals(study, folder), *_same_under_budgets(study, folder)]
+    counts = [count for entry in study.summary for count in _of_cell(study, entry)]
+    lines = [*_merged(study, [*counts, *_about_retrievals(study, folder)]), *_same_under_budgets(study, folder)]
     if is_graded(study):
         counting = (
             "Accuracy, intervals and comparisons" if study.is_before_fourth_format else "Accuracy and its interval"
@@ -33,20 +45,38 @@ def flag_lines(study: Study, folder: Path) -> list[str]:
     return lines
 
 
-def _of_cell(study: Study, entry: Summary) -> Iterator[str]:
+def _merged(study: Study, counts: list[_Count]) -> Iterator[str]:
+    """One line for each system and each thing that happened, over all of the system's cells."""
+    alike: defaultdict[tuple[str, str], list[_Count]] = defaultdict(list)
+    names = cell_names(study)
+    for count in counts:
+        if count.entry.cell in names:
+            alike[count.entry.system, count.what].append(count)
+    for (system, what), own in alike.items():
+        entries = [count.entry for count in own]
+        line = f"{names[entries[0].cell] if len(own) == 1 else system} {what}"
+        if own[0].items is not None:
+            line += f" on {sum(count.items or 0 for count in own)} of {sum(entry.n for entry in entries)} items"
+        if len(own) > 1:
+            budgets = list(dict.fromkeys(entry.budget for entry in entries))
+            line += f", under the budgets {', '.join(budgets)}" if len(budgets) > 1 else f", in {len(own)} cells"
+        yield " ".join([f"{line}.", *dict.fromkeys(count.advice for count in own if count.advice)])
+
+
+def _of_cell(study: Study, entry: Summary) -> Iterator[_Count]:
     pin = study.protocol.systems[entry.system]
     if entry.unchanged:
         advice = _for_unchanged_input(pin, entry, study.protocol.budgets[entry.budget].active_tokens)
-        yield f"{entry.cell} returned its input unchanged on {entry.unchanged} of {entry.n} items. {advice}"
+        yield _Count(entry, "returned its input unchanged", entry.unchanged, advice)
     if (entry.active_tokens or 0) > (entry.input_tokens or 0):
-        yield f"{entry.cell} returned more tokens than it was given. Try longer documents."
+        yield _Count(entry, "returned more tokens than it was given", None, "Try longer documents.")
     if entry.over_budget and pin.gets_budget:  # earlier formats counted it for a system that gets none
-        yield f"{entry.cell} overran its budget on {entry.over_budget} of {entry.n} items."
+        yield _Count(entry, "overran its budget", entry.over_budget)
     if entry.malformed_tool_calls:
-        yield f"{entry.cell} got a malformed tool call on {entry.malformed_tool_calls} of {entry.n} items."
+        yield _Count(entry, "got a malformed tool call", entry.malformed_tool_calls)
 
 
-def _about_retrievals(study: Study, folder: Path) -> Iterator[str]:
+def _about_retrievals(study: Study, folder: Path) -> Iterator[_Count]:
     protocol = study.protocol
     by_tool = {
         entry.cell: entry
@@ -64,9 +94,9 @@ def _about_retrievals(study: Study, folder: Path) -> Iterator[str]:
         if not with_passages[cell] and not entry.unchanged:
             is_users = protocol.systems[entry.system].kind == "mcp"
             advice = "Check system.evidence, and what it keeps in {store}." if is_users else "See the model's queries."
-            yield f"{cell} found no passage for any of the {entry.retrievals} items that retrieved. {advice}"
+            yield _Count(entry, "found no passage for any item that retrieved", None, advice)
         if over_the_cap[cell]:
-            yield f"{cell} retrieved a passage over the cap on evidence on {over_the_cap[cell]} of {entry.n} items."
+            yield _Count(entry, "retrieved a passage over the cap on evidence", over_the_cap[cell])
 
 
 def _for_unchanged_input(pin: SystemPin, entry: Summary, budget: int) -> str:
@@ -98,10 +128,10 @@ def _same_under_budgets(study: Study, folder: Path) -> list[str]:
                 by_output[digests[entry.cell]].append(entry.budget)
         for labels in by_output.values():
             if len({(protocol.budgets[each].active_tokens, protocol.budgets[each].ratio) for each in labels}) > 1:
-                name = study.name_of(entries[0], "model", "family", "prompt", "seed")
+                name = study.name_of(entries[0], "family")
                 advice = _for_same_output(protocol.systems[entries[0].system])
                 lines.append(f"{name} gave the same compressed text under the budgets {', '.join(labels)}. {advice}")
-    return lines
+    return list(dict.fromkeys(lines))
 
 
 def _digests_of_output(folder: Path, rows_by_cell: dict[str, int]) -> dict[str, str]:

@@ -2,12 +2,10 @@
 
 import contextlib
 import json
-import math
 import os
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,16 +13,18 @@ from typing import Any
 from filelock import FileLock
 
 from recbench.cache import cache_folder
-from recbench.core import AXES
 from recbench.files import copy_atomically
-from recbench.formats.config import Paths, Tracking
-from recbench.formats.protocol import Cell
+from recbench.formats.config import Paths
 from recbench.formats.reading import read_rows, read_study
 from recbench.formats.rows import Row
-from recbench.formats.study import Study, Summary
-from recbench.report.tracking import is_server, local_database, sqlite_uri, store_uri
+from recbench.formats.study import Study
+from recbench.report import mlflow_fields as fields
+from recbench.report.answer import Answer
+from recbench.report.mlflow_store import Store, sqlite_uri
+from recbench.report.tracking import comparison_page
 from recbench.scratch import scratch_folder
 
+_PARENT = "mlflow.parentRunId"
 _COLUMNS = (
     "item_id",
     "question",
@@ -41,24 +41,24 @@ _TABLE = "rows.json"
 
 
 def main() -> None:
-    uri, root = json.loads(sys.stdin.readline())
-    tracking, paths = Tracking(uri=uri), Paths(root=root)
-    uri = store_uri(tracking, paths)
+    uri, experiment, root = json.loads(sys.stdin.readline())
+    store = Store(uri, experiment, Paths(root=root))
     import mlflow
 
     # Two processes that create one database together corrupt it, and two that log collide.
-    lock = FileLock(paths.mlruns / "mlflow.lock") if not is_server(uri) else contextlib.nullcontext()
+    lock = contextlib.nullcontext() if store.is_server else FileLock(store.paths.mlruns / "mlflow.lock")
     with lock:
-        if not tracking.uri and not local_database(paths).exists():
-            copy_atomically(_empty_database(mlflow), local_database(paths))
-        client = mlflow.MlflowClient(uri)
-        if not is_server(uri):
+        if not store.chosen_uri and not store.own_database.exists():
+            copy_atomically(_empty_database(mlflow), store.own_database)
+        client = mlflow.MlflowClient(store.uri)
+        if not store.is_server:
             client.search_experiments(max_results=1)  # does the store's slow first step while the study runs
     if not (line := sys.stdin.readline()):
         return
     folder = Path(json.loads(line))
     with lock:
-        logged = _log(client, read_study(folder), folder, None if is_server(uri) else paths.mlruns / "artifacts")
+        store.follow_a_move()
+        logged = _log(client, store, read_study(folder), folder)
     print(json.dumps(logged), flush=True)
     os._exit(0)  # unloading MLflow takes most of a second
 
@@ -78,85 +78,75 @@ def _empty_database(mlflow: Any) -> Path:
     return template
 
 
-def _log(client: Any, study: Study, folder: Path, artifacts: Path | None) -> tuple[str, list[str]]:
+def _log(client: Any, store: Store, study: Study, folder: Path) -> tuple[str, str, list[str]]:
+    """Returns the ids of the experiment, the parent run and the cells' runs. A study is logged once."""
     protocol = study.protocol
-    experiment = _experiment(client, protocol.name, artifacts)
+    experiment = _experiment(client, store, store.experiment or protocol.name)
     earlier = client.search_runs([experiment], f"tags.payload_sha256 = '{study.payload_sha256}'", max_results=10_000)
-    if any(run.info.status == "FINISHED" and "mlflow.parentRunId" not in run.data.tags for run in earlier):
-        return experiment, [run.info.run_id for run in reversed(earlier) if "mlflow.parentRunId" in run.data.tags]
+    for run in earlier:
+        if run.info.status == "FINISHED" and _PARENT not in run.data.tags:
+            return experiment, run.info.run_id, [each.info.run_id for each in earlier if _PARENT in each.data.tags]
     for run in earlier:  # an attempt that broke off
         client.delete_run(run.info.run_id)
     hashes = {key: getattr(study, key) for key in ("protocol_sha256", "rows_sha256", "payload_sha256")}
     tags = {**hashes, "phase": protocol.phase.value}
-    parent = client.create_run(
-        experiment, tags=tags, run_name=f"{protocol.name} {study.environment.started[:19]}"
-    ).info.run_id
+    start, end = fields.times(study)
+    parent = client.create_run(experiment, start, tags, fields.run_name(study)).info.run_id
     totals = {"cells": len(protocol.cells), "errors": study.errors, "claims": len(study.claims)}
     totals["gates_passed"] = all(gate.passed for gate in study.gates)
-    _batch(client, parent, {"experiment": protocol.name, "phase": protocol.phase.value, **hashes}, totals)
+    _batch(client, parent, {"experiment": protocol.name, "phase": protocol.phase.value, **hashes}, totals, end)
+    _log_data(client, parent, study, protocol.families)
     client.log_text(parent, protocol.to_yaml(), f"{protocol.stem}.yaml")
     client.log_artifacts(parent, str(folder))
     rows, children = read_rows(folder), []
+    child_tags = tags | {_PARENT: parent, "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}])}
     for cell, entry in zip(protocol.cells, study.summary, strict=True):
-        own = {
-            "mlflow.parentRunId": parent,
-            "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}]),
-        }
-        children.append(run := client.create_run(experiment, tags=tags | own, run_name=cell.name[:250]).info.run_id)
-        _batch(client, run, {**_params(study, cell), "protocol_sha256": study.protocol_sha256}, _metrics(entry))
-        _log_rows(client, run, islice(rows, entry.n))
-        client.set_terminated(run)
-    client.set_terminated(parent)
-    return experiment, children
+        # The cells run interleaved, so each has the times of the whole study.
+        child = client.create_run(experiment, start, child_tags, cell.name[:250]).info.run_id
+        params = {**fields.params(study, cell), "protocol_sha256": study.protocol_sha256}
+        _batch(client, child, params, fields.metrics(entry), end)
+        _log_data(client, child, study, [cell.family])
+        _log_rows(client, child, islice(rows, entry.n))
+        client.set_terminated(child, end_time=end)
+        children.append(child)
+    description = fields.description(Answer(study, folder), comparison_page(experiment, children))
+    client.set_tag(parent, "mlflow.note.content", description)
+    client.set_terminated(parent, end_time=end)
+    return experiment, parent, children
 
 
-def _experiment(client: Any, name: str, artifacts: Path | None) -> str:
+def _experiment(client: Any, store: Store, name: str) -> str:
     from mlflow.exceptions import MlflowException
 
     if client.get_experiment_by_name(name) is None:
-        with contextlib.suppress(MlflowException):  # another command may have made it just now
-            client.create_experiment(
-                name,
-                artifacts and (artifacts / name).as_uri(),
-                {"mlflow.experimentKind": "custom_model_development"},
-            )
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        try:
+            client.create_experiment(name, store.artifact_location(name), tags)
+        except MlflowException:
+            if client.get_experiment_by_name(name) is None:  # else another command has made it just now
+                raise
     found = client.get_experiment_by_name(name)
     if found.lifecycle_stage == "deleted":
         client.restore_experiment(found.experiment_id)
     return str(found.experiment_id)
 
 
-def _params(study: Study, cell: Cell) -> dict[str, object]:
-    """MLflow's plot starts with the first params that differ, so `with.` sorts the details after the axes."""
-    protocol = study.protocol
-    system, model = protocol.systems[cell.system], protocol.models[cell.candidates[0]]
-    parts = {
-        "model": {**model.settings, "digest": model.digest} if len(cell.candidates) == 1 else {},
-        "system": {**system.settings, "version": system.version},
-        "family": protocol.families[cell.family].settings,
-        "prompt": protocol.prompts[cell.prompt].hashed_fields() if cell.prompt in protocol.prompts else {},
-        "budget": protocol.budgets[cell.budget].hashed_fields(),
-    }
-    details = {f"with.{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
-    return {**{axis: getattr(cell, axis) for axis in AXES}, "phase": protocol.phase.value, **details}
-
-
-def _metrics(entry: Summary) -> dict[str, float]:
-    """The same names in every run, with accuracy first. A figure that is undefined there is NaN."""
-    values = {"accuracy": entry.accuracy, **entry.model_dump(exclude={"cell", "causes", *AXES})}
-    values |= {f"cause_{cause}": count for cause, count in entry.causes.items()}
-    return {name: math.nan if value is None else value for name, value in values.items()}
-
-
-def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any]) -> None:
+def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any], time_ms: int) -> None:
     from mlflow.entities import Metric, Param
 
-    now = int(time.time() * 1000)
     client.log_batch(
         run,
-        metrics=[Metric(name, float(value), now, 0) for name, value in metrics.items()],
+        metrics=[Metric(name, float(value), time_ms, 0) for name, value in metrics.items()],
         params=[Param(name, str(value)[:6000]) for name, value in params.items()],
     )
+
+
+def _log_data(client: Any, run: str, study: Study, families: Iterable[str]) -> None:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    context = InputTag("mlflow.data.context", study.protocol.phase.value)
+    datasets = [Dataset(**fields.dataset(study, family)) for family in families]
+    client.log_inputs(run, [DatasetInput(dataset, [context]) for dataset in datasets])
 
 
 def _log_rows(client: Any, run: str, rows: Iterator[Row]) -> None:

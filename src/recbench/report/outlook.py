@@ -4,16 +4,15 @@ from recbench.core.item import Phase
 from recbench.formats.study import Comparison, Study
 from recbench.stats.sizing import MAX_ITEMS, Rates, Test, round_size
 
-_MOST_LINES = 10
 _POWER = 0.8
 
 
-def outlook_lines(study: Study) -> list[str]:
+def outlook_lines(study: Study, at_most: int = 10) -> list[str]:
     """Those with a margin come first."""
     unsettled = [
         each for each in study.comparisons if each.mean_square is not None and each.p_adjusted > each.threshold
     ]
-    shown = sorted(unsettled, key=lambda each: each.margin is None)[:_MOST_LINES]
+    shown = sorted(unsettled, key=lambda each: each.margin is None)[:at_most]
     return [f"{_ruled_out(each)} {_what_would_settle_it(study, each)}" for each in shown]
 
 

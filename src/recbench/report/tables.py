@@ -7,6 +7,7 @@ from functools import partial
 from recbench.formats.rows import Cause
 from recbench.formats.study import Comparison, Study, Summary
 
+COMPARISONS = "Paired comparisons"
 CAUSES = {
     Cause.READER_MISSED_CONTEXT: "missed in context",
     Cause.DROPPED: "dropped",
@@ -26,7 +27,7 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     detail: bool = False
-    """Left out of the terminal."""
+    """Left out of the Markdown summary."""
 
 
 def study_tables(study: Study) -> list[Table]:
@@ -43,36 +44,24 @@ def study_tables(study: Study) -> list[Table]:
     return [table for table in (*found, _calls(study), _comparisons(study)) if table.rows]
 
 
-def arm_of(study: Study, entry: Summary) -> str:
+def _arm_of(study: Study, entry: Summary) -> str:
     """The cell's name without its family and seed."""
     return study.name_of(entry, "model", "prompt", "budget")
 
 
-def family_grid(study: Study) -> dict[str, dict[str, tuple[int, int]]]:
+def _family_grid(study: Study) -> dict[str, dict[str, tuple[int, int]]]:
     """Right answers and items, by family and arm."""
     grid: dict[str, dict[str, tuple[int, int]]] = {family: {} for family in (*study.protocol.families, "all")}
     for entry in study.summary:
         for family in (entry.family, "all"):
-            right, n = grid[family].get(arm := arm_of(study, entry), (0, 0))
+            right, n = grid[family].get(arm := _arm_of(study, entry), (0, 0))
             grid[family][arm] = (right + entry.correct, n + entry.n)
     return grid
 
 
-def verdict_lines(study: Study) -> list[str]:
-    lines = [f"Claim: {claim}" for claim in study.claims]
-    by_reasons: dict[tuple[str, ...], list[str]] = {}
-    for result in study.comparisons:
-        if result.withheld:
-            margin = f" at a margin of {result.margin:g}" if result.margin else ""
-            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}{margin}")
-    for reasons, names in by_reasons.items():
-        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
-        lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
-    return lines or ["No claim: the study has nothing to compare."]
-
-
-def gate_lines(study: Study) -> list[str]:
-    return [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
+def gates_line(study: Study) -> str:
+    results = [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
+    return f"Gates: {', '.join(results) or 'none declared'}."
 
 
 def is_graded(study: Study) -> bool:
@@ -157,6 +146,10 @@ def _context(study: Study) -> Table:
             "input tokens": lambda entry: _figure(entry.input_tokens, 0),
         }
     columns["billed tokens"] = lambda entry: f"{entry.billed_tokens:.0f}"
+    columns["unchanged"] = lambda entry: entry.unchanged
+    columns["over budget"] = lambda entry: (
+        entry.over_budget if study.protocol.systems[entry.system].gets_budget else "-"
+    )
     return _per_cell(title, _without_pipelines(study), columns)
 
 
@@ -180,7 +173,7 @@ def _calls(study: Study) -> Table:
 
 
 def _by_family(study: Study) -> Table:
-    grid = family_grid(study)
+    grid = _family_grid(study)
     arms = list(grid["all"])
     rows = [
         [family, *("{}/{}".format(*own[arm]) if arm in own else "-" for arm in arms)] for family, own in grid.items()
@@ -241,7 +234,7 @@ def _comparisons(study: Study) -> Table:
     if not any(each.method == "betting" for each in results):
         del columns["groups"]
     rows = [[str(value(each)) for value in columns.values()] for each in results]
-    return Table("Paired comparisons", list(columns), rows)
+    return Table(COMPARISONS, list(columns), rows)
 
 
 def _token_ratio(result: Comparison) -> str:

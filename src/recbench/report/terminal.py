@@ -1,29 +1,53 @@
 """Results on standard output."""
 
+import shutil
 import sys
-from pathlib import Path
+import textwrap
 
 from recbench.console import escape_controls, say
-from recbench.formats.study import Study
 from recbench.report.advice import warnings_of
+from recbench.report.answer import PROVISIONAL, Answer, NextStep, verdict_lines
 from recbench.report.flags import flag_lines
 from recbench.report.outlook import outlook_lines
-from recbench.report.tables import Table, study_tables
-from recbench.report.verdict import print_verdicts
+from recbench.report.overview import overview
+from recbench.report.tables import Table, gates_line, study_tables
+
+_MOST_FLAGS = 4
+_WIDEST_PROSE = 100
 
 
-def print_study(study: Study, folder: Path) -> None:
+def print_study(answer: Answer, next_step: NextStep | None, *, verbose: bool) -> None:
+    """The answer comes first. Without `verbose`, one table follows it."""
+    study, folder = answer.study, answer.folder
+    for line in answer.verdicts():
+        _prose(line)
+    if answer.pick:
+        _print_next_step(next_step)
+    for line in answer.what_to_do():
+        _prose(line)
     for warning in warnings_of(study, folder):
-        say(f"Warning: {warning}\n")
-    for table in study_tables(study):
-        if not table.detail:
-            print_table(table)
-    for line in flag_lines(study, folder):
-        say(f"Flag: {line}")
-    print_verdicts(study)
-    for line in outlook_lines(study):
-        say(line)
-    say("Limitations:\n" + "\n".join(f"  - {line}" for line in study.limitations))
+        _prose(f"Warning: {warning}")
+    say("")
+    for table in [overview(answer), *(study_tables(study) if verbose else ())]:
+        print_table(table)
+    flags = flag_lines(study, folder)
+    is_cut = not verbose and len(flags) > _MOST_FLAGS
+    for line in flags[: _MOST_FLAGS - 1] if is_cut else flags:
+        _prose(f"Flag: {line}")
+    if is_cut:
+        say(f"Flag: and {len(flags) - _MOST_FLAGS + 1} more.")
+    _prose(gates_line(study))
+    if verbose:
+        printed = {*answer.verdicts(), *answer.what_to_do()}
+        for line in [*verdict_lines(study), *outlook_lines(study)]:
+            if line not in printed:
+                _prose(line)
+    if verbose or study.claims:
+        say("Limitations:")
+        for line in study.limitations:
+            _prose(f"  - {line}", indent="    ")
+    if not verbose:
+        say("Every table and comparison is in the study's report.html, and --verbose prints them.")
 
 
 def print_table(table: Table) -> None:
@@ -39,3 +63,19 @@ def print_table(table: Table) -> None:
         drawn.add_row(*(Text(escape_controls(value)) for value in row))
     say(table.title)
     Console(width=None if sys.stdout.isatty() else 240).print(drawn, "", sep="")
+
+
+def _print_next_step(step: NextStep | None) -> None:
+    _prose(f"{PROVISIONAL} {step.advice}" if step else PROVISIONAL)
+    if step and step.command:
+        say(f"\n  {step.command}\n")  # on one line, so that any shell takes it
+    for line in step.remarks if step else ():
+        _prose(line)
+
+
+def _prose(text: str, indent: str = "") -> None:
+    """A terminal gets it broken between words. A pipe gets one line, which grep can find."""
+    if sys.stdout.isatty():
+        width = min(shutil.get_terminal_size().columns, _WIDEST_PROSE)
+        text = textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    say(text)

@@ -2,12 +2,13 @@
 
 from recbench.console import say
 from recbench.formats.study import Study
-from recbench.report.tables import gate_lines, verdict_lines
+from recbench.report.answer import verdict_lines
+from recbench.report.tables import gates_line
 from recbench.verify.findings import Findings
 
 
 def print_verdicts(study: Study) -> None:
-    say(f"Gates: {', '.join(gate_lines(study)) or 'none declared'}.")
+    say(gates_line(study))
     for line in verdict_lines(study):
         say(line)
 

@@ -159,7 +159,7 @@ def _reasons(study: Study, result: Comparison, failed_gates: list[str]) -> list[
     own = own_entries(study)
     reasons = [] if study.protocol.phase == Phase.HOLDOUT else [wording.DEVELOPMENT]
     reasons += [wording.GATE_FAILED.format(name=name) for name in failed_gates]
-    reasons += [wording.ALREADY_OPENED.format(protocol=other[:12]) for entry in own for other in entry.overlaps]
+    reasons += [wording.already_used(other, study.wording) for entry in own for other in entry.overlaps]
     if not result.p_adjusted <= result.threshold:
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=result.threshold))
     elif result.p_if_answered is not None and not result.p_if_answered <= result.threshold:

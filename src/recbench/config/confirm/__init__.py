@@ -1,0 +1,1 @@
+"""From the pick of a development sweep to the command that tests it on the holdout."""

@@ -1,0 +1,87 @@
+"""What every view of a study opens with: the claim, the provisional pick, or why there is neither."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recbench.core.item import Phase
+from recbench.formats import wording
+from recbench.formats.study import Study
+from recbench.report.arms import Arms
+from recbench.report.outlook import outlook_lines
+from recbench.report.pick import Ranking
+
+PROVISIONAL = "This pick is provisional, since development items make no claims."
+_NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
+_MOST_WITHHELD = 3
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """How to confirm a pick. Only the run itself can say, since a study does not record its command."""
+
+    advice: str
+    command: str | None = None
+    remarks: Sequence[str] = ()
+
+
+class Answer:
+    def __init__(self, study: Study, folder: Path) -> None:
+        self.study, self.folder = study, folder
+        self.arms = Arms(study, folder)
+        self.is_holdout = study.protocol.phase is Phase.HOLDOUT
+        self.ranking = None if self.is_holdout else Ranking(study, self.arms)
+        self.pick = self.ranking.pick if self.ranking else None
+
+    def verdicts(self) -> list[str]:
+        """The first is the headline."""
+        if self.pick:
+            return [str(self.pick)]
+        if self.ranking and self.ranking.matches:
+            return [f"No pick: {self.ranking.why_no_pick()}"]
+        if self.ranking and self.study.comparisons:
+            return [f"No claim: {wording.DEVELOPMENT}."]
+        lines = verdict_lines(self.study)
+        shown = len(self.study.claims) + _MOST_WITHHELD
+        if len(lines) > shown + 1:
+            return [*lines[:shown], "The report gives the reasons for the other comparisons that make no claim."]
+        return lines
+
+    def summary(self) -> str:
+        """The verdict where there is room for one paragraph."""
+        if self.pick:
+            return f"Provisional pick. {self.pick}"
+        if not self.study.comparisons and len(self.arms.all) == 1:
+            totals = self.arms.all[0].totals
+            return f"{totals.right}/{totals.n} right. {_NOTHING_TO_COMPARE}"
+        return " ".join(self.verdicts()[: max(len(self.study.claims), 1)])
+
+    def what_to_do(self) -> list[str]:
+        """After a holdout that withheld a claim."""
+        study = self.study
+        if not self.is_holdout or (study.comparisons and len(study.claims) == len(study.comparisons)):
+            return []
+        if study.errors:
+            return ["Next: run the same command again. It retries the rows that failed, and the holdout still counts."]
+        new_items = wording.new_items_advice(study.protocol)
+        if not study.comparisons:
+            return [f"Next: name two sides, as in system=raw,bm25. These items are now used, so {new_items}."]
+        if any(wording.is_about_used_items(reason) for each in study.comparisons for reason in each.withheld):
+            return [f"Next: {new_items}."]
+        if failed := [gate.name for gate in study.gates if not gate.passed]:
+            return [f"Next: find out on development items why {' and '.join(failed)} failed. Then {new_items}."]
+        return [*outlook_lines(study, _MOST_WITHHELD), f"Next: a holdout cannot be extended. For another, {new_items}."]
+
+
+def verdict_lines(study: Study) -> list[str]:
+    """Every claim, and every reason for withholding one."""
+    lines = [f"Claim: {claim}" for claim in study.claims]
+    by_reasons: dict[tuple[str, ...], list[str]] = {}
+    for result in study.comparisons:
+        if result.withheld:
+            margin = f" at a margin of {result.margin:g}" if result.margin else ""
+            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}{margin}")
+    for reasons, names in by_reasons.items():
+        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
+        lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
+    return lines or [_NOTHING_TO_COMPARE]

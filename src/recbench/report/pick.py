@@ -1,0 +1,135 @@
+"""Which arm of a development sweep to take to the holdout. It goes by observed scores, and makes no test."""
+
+from dataclasses import dataclass
+
+from recbench.formats.study import FIRST_FORMAT, Study
+from recbench.report.arms import Arm, Arms, Totals
+
+DEFAULT_MARGIN = 0.05
+_LEAST_SAVING = 0.02  # the length of the replies alone moves the tokens by about this much
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Match:
+    """An arm beside its rival, on the items that both ran."""
+
+    arm: Arm
+    rival: Arm
+    own: Totals
+    other: Totals
+
+    @property
+    def lead(self) -> float:
+        return self.own.mean_score - self.other.mean_score
+
+    @property
+    def token_ratio(self) -> float | None:
+        return self.own.tokens / self.other.tokens if self.other.tokens else None
+
+    @property
+    def saves_tokens(self) -> bool:
+        return self.token_ratio is not None and self.token_ratio <= 1 - _LEAST_SAVING
+
+    @property
+    def token_change(self) -> str:
+        """As in "50% fewer"."""
+        if self.token_ratio is None:
+            return "more" if self.own.tokens else "as many"
+        percent = round(abs(1 - self.token_ratio) * 100)
+        if self.own.tokens and self.token_ratio < 1:
+            percent = min(percent, 99)
+        return f"{percent}% {'fewer' if self.token_ratio < 1 else 'more'}" if percent else "as many"
+
+    def __str__(self) -> str:
+        own, other = self.own, self.other
+        if any(abs(each.score - each.right) > _ROUNDING for each in (own, other)):
+            scores = f"a mean score of {own.mean_score:.3f} against {other.mean_score:.3f}"
+        else:
+            scores = f"{own.right}/{own.n} against {other.right}/{other.n}"
+        return f"{self.arm.name}, {scores}, {self.token_change} tokens"
+
+
+@dataclass(frozen=True)
+class Pick:
+    match: Match
+    margin: float | None
+    """The loss that it stays within. None if it was picked for its higher score."""
+
+    def __str__(self) -> str:
+        if self.margin is None:
+            return f"Highest score, ahead of {self.match.rival.name}: {self.match}."
+        return f"Fewest tokens within {points(self.margin)} of {self.match.rival.name}: {self.match}."
+
+
+class Ranking:
+    """Each arm beside the reference, which is the best `raw` arm, or without one the best arm."""
+
+    def __init__(self, study: Study, arms: Arms) -> None:
+        self._study, self._arms = study, arms
+        self.margin = _margin_of(study)
+        raw = [arm for arm in arms.all if arms.is_raw(arm)]
+        self.reference = max(raw or arms.all, key=_merit)
+        self.matches = [
+            Match(arm, self.reference, *arms.on_shared_items(arm, self.reference))
+            for arm in arms.all
+            if arm is not self.reference and arms.have_the_same_items(arm, self.reference)
+        ]
+        # Otherwise the sweep is among equals, such as prompts, and the reference can be the pick itself.
+        self._is_against_raw = bool(raw) and len(raw) < len(arms.all)
+        self.pick = None if self._obstacle() else self._cheapest() or self._best()
+
+    def why_no_pick(self) -> str:
+        if obstacle := self._obstacle():
+            return obstacle
+        reference, totals = self.reference.name, self.reference.totals
+        if totals.mean_score <= self.margin:
+            return (
+                f"{reference} gets {totals.right}/{totals.n} right, so no loss against it could show. "
+                "Read its misses in the report, and try another prompt, checker or model."
+            )
+        closest = max(self.matches, key=lambda match: (match.saves_tokens, match.lead, -match.own.tokens))
+        if closest.saves_tokens:
+            return (
+                f"nothing that saves tokens is within {points(self.margin)} of {reference}. The closest is {closest}. "
+                "Try a larger budget, or accept a larger loss with policy.margin."
+            )
+        return f"nothing saves tokens against {reference}, or scores higher. The closest is {closest}."
+
+    def _obstacle(self) -> str | None:
+        if not self.matches:
+            return "no two cells differ in system, model, prompt or budget and have the same items."
+        if self._study.format == FIRST_FORMAT:
+            return "a study of the first format did not count all tokens."
+        if self._study.errors:
+            return "rows with execution errors lower scores and token counts. The same command retries them."
+        return None
+
+    def _cheapest(self) -> Pick | None:
+        """A loss of exactly the margin does not count, since no holdout could confirm it."""
+        if self.reference.totals.mean_score <= self.margin:
+            return None
+        close = [match for match in self.matches if match.saves_tokens and -match.lead < self.margin - _ROUNDING]
+        if not close:
+            return None
+        return Pick(min(close, key=lambda match: (match.token_ratio, -match.lead)), self.margin)
+
+    def _best(self) -> Pick | None:
+        match = max(self.matches, key=lambda match: (match.lead, -match.own.tokens))
+        if match.lead < 0 and not self._is_against_raw:
+            match = Match(match.rival, match.arm, match.other, match.own)
+        return Pick(match, None) if match.lead > _ROUNDING else None
+
+
+def points(share: float) -> str:
+    return "1 point" if share == 0.01 else f"{share * 100:g} points"
+
+
+def _merit(arm: Arm) -> tuple[float, float]:
+    """Of equal scores the dearest is the reference, so that a cheaper one can be picked against it."""
+    return round(arm.totals.mean_score, 9), arm.totals.tokens / arm.totals.n
+
+
+def _margin_of(study: Study) -> float:
+    declared = [each.margin for each in study.protocol.comparisons if each.margin]
+    return study.protocol.policy.margin or min(declared, default=DEFAULT_MARGIN)

@@ -1,0 +1,103 @@
+"""Accuracy against tokens, with a line for each system through its budgets."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from recbench.formats.study import FIRST_FORMAT
+from recbench.report.answer import Answer
+from recbench.report.arms import Arm
+from recbench.report.pick import points
+from recbench.report.plots import canvas
+from recbench.report.plots.canvas import COLOURS, INK, MARKERS, Plot
+from recbench.report.tables import is_graded
+
+_MOST_SERIES = 12
+_MOST_LABELS = 40
+_LABEL_PLACES = [
+    (0, 8, "center", "bottom"),
+    (0, -9, "center", "top"),
+    (9, 0, "left", "center"),
+    (-9, 0, "right", "center"),
+]
+
+
+def accuracy_against_tokens(answer: Answer) -> Plot | None:
+    study, arms = answer.study, answer.arms.all
+    if len(arms) < 2:
+        return None
+    by_series: dict[str, list[Arm]] = {}
+    for arm in sorted(arms, key=lambda arm: _budget_size(answer, arm)):
+        by_series.setdefault(arm.series, []).append(arm)
+    names = list(dict.fromkeys(arm.series for arm in arms))[:_MOST_SERIES]
+    axes = canvas.new_axes(2.75 + canvas.legend_height(names))
+    lines, colours = [], {}
+    for number, name in enumerate(names):
+        is_the_only_raw = sum(map(answer.arms.is_raw, arms)) == 1 and answer.arms.is_raw(by_series[name][0])
+        colours[name] = INK if is_the_only_raw else COLOURS[number % len(COLOURS)]
+        xs, ys = zip(*map(_point, by_series[name]), strict=True)
+        style = {"color": colours[name], "marker": MARKERS[number % len(MARKERS)], "gid": f"series-{number}"}
+        lines += axes.plot(xs, ys, linewidth=1.5, markersize=5.5, clip_on=False, **style)
+    caption = "Higher and further left is better."
+    if any(len(own) > 1 for own in by_series.values()):
+        caption += " A line joins a system's budgets, and a number names one where there is room."
+    caption += _mark_the_pick(axes, answer)
+    counted = "billed tokens" if study.format == FIRST_FORMAT else "tokens"
+    measure = "mean score" if is_graded(study) else "accuracy"
+    axes.set(xlabel=f"{counted} an item", ylabel=measure, ylim=(-0.04, 1.1), yticks=[0, 0.25, 0.5, 0.75, 1])
+    axes.set_xlim(0, 1.12 * max(1.0, *(_point(arm)[0] for arm in arms)))
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid()
+    canvas.add_legend(axes, lines, names)
+    _label_budgets(axes, [arm for name in names for arm in by_series[name]], colours)
+    caption += canvas.remark_if_cut(len(by_series), _MOST_SERIES)
+    return canvas.finish(axes, f"{measure.capitalize()} against {counted}", caption)
+
+
+def _budget_size(answer: Answer, arm: Arm) -> int:
+    return answer.study.protocol.budgets[arm.entries[0].budget].active_tokens
+
+
+def _point(arm: Arm) -> tuple[float, float]:
+    return arm.totals.tokens / arm.totals.n, arm.totals.mean_score
+
+
+def _mark_the_pick(axes: Any, answer: Answer) -> str:
+    """Returns what the caption says of the marks."""
+    if not answer.pick:
+        return ""
+    match, margin = answer.pick.match, answer.pick.margin
+    axes.plot(*_point(match.arm), "o", markersize=13, markerfacecolor="none", color=INK, clip_on=False)
+    if margin is None:
+        return " The ring is the pick."
+    axes.axhline(match.rival.totals.mean_score - margin, color=INK, linewidth=0.8, linestyle=":")
+    return f" The ring is the pick, and the dotted line is {points(margin)} below {match.rival.name}."
+
+
+def _label_budgets(axes: Any, arms: Sequence[Arm], colours: dict[str, str]) -> None:
+    """A label goes where it covers nothing and is nearest to its own point. Without such a place it is left out."""
+    from matplotlib.transforms import Bbox
+
+    labelled = [arm for arm in arms if arm.budget]
+    if not labelled or len(labelled) > _MOST_LABELS:
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a glyph missing from matplotlib's font
+        axes.figure.draw_without_rendering()
+        centres = [tuple(axes.transData.transform(_point(arm))) for arm in arms]
+        taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in centres]
+        for arm in labelled:
+            own = centres[arms.index(arm)]
+            for x, y, across, upright in _LABEL_PLACES:
+                place = {"xytext": (x, y), "textcoords": "offset points", "ha": across, "va": upright}
+                text = canvas.shorten(str(arm.budget), 12)
+                label = axes.annotate(text, _point(arm), color=colours[arm.series], in_layout=False, **place)
+                box = label.get_window_extent().padded(1.5)
+                middle = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2
+                is_nearest = math.dist(own, middle) <= min(math.dist(centre, middle) for centre in centres)
+                is_inside = box.x0 >= axes.bbox.x0 and box.y0 >= axes.bbox.y0 and box.x1 <= axes.figure.bbox.x1
+                if is_inside and is_nearest and not any(box.overlaps(other) for other in taken):
+                    taken.append(box)
+                    break
+                label.remove()

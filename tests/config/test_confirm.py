@@ -1,0 +1,129 @@
+"""The command that a development sweep prints. Each test runs it as it was printed."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import own_system, recbench, run
+from tests.sweep import reader, write_tickets
+
+FILE = ["family=records", "family.path=tickets.csv"]
+
+
+@pytest.fixture
+def model(server):
+    write_tickets(development=8, holdout=40)
+    server.reply = reader
+    return server.model()
+
+
+def confirmed(development, *, code=0):
+    """The holdout, which must make one comparison."""
+    holdout = run(*development.confirm_command, code=code)
+    assert holdout.study["protocol"]["phase"] == "holdout"
+    assert len(holdout.study["comparisons"]) == 1
+    return holdout
+
+
+def test_it_keeps_the_picks_swept_settings_and_drops_those_of_the_others(model):
+    sweep = ["system=raw,head,bm25", "budget=150,300", "system.bm25.chunk_tokens=20,60", "system.head.workers=2"]
+    development = run(*model, *FILE, *sweep, "family.n=8", "policy.margin=0.2", "regression.gates=true")
+    name = re.search(r"of raw: (bm25\(chunk_tokens=(\d+)\)) at 150", development.out)
+    holdout = confirmed(development)
+    protocol = holdout.study["protocol"]
+    assert [(cell["system"], cell["budget"]) for cell in protocol["cells"]] == [("raw", "150"), ("bm25", "150")]
+    assert protocol["systems"]["bm25"]["settings"] == development.study["protocol"]["systems"][name[1]]["settings"]
+    assert protocol["families"]["records"]["n"] == 40
+    assert "no worse than raw" in holdout.out.splitlines()[0]
+    assert "has no effect" not in holdout.err
+
+
+def test_it_replaces_an_experiments_sweep_size_and_comparisons(model):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/mine.yaml").write_text(
+        "budget: 150\nfamily: {sample: 8}\nsystem: {options: {level: 1}}\nregression: {gates: true}\n"
+        "hydra: {sweeper: {params: {system: 'raw,bm25,other'}}}\ncomparisons: [{a: other, b: bm25, margin: 0.2}]\n"
+    )
+    own_system("other", "compress = lambda text, question, budget: 'nothing'")
+    holdout = confirmed(run(*model, *FILE, "+experiment=mine", "--config-dir", "mine"))
+    assert [(each["a"], each["b"], each["margin"]) for each in holdout.study["comparisons"]] == [("bm25", "raw", 0.2)]
+    assert holdout.study["claims"]
+
+
+def test_it_keeps_a_token_limit_that_another_system_raised(model):
+    development = run(*model, *FILE, "system=raw,bm25,summary", "budget=150", "policy.margin=0.2")
+    models = [each.study["protocol"]["models"] for each in (development, confirmed(development))]
+    assert models[0] == models[1]
+
+
+def test_without_raw_it_tests_the_pick_against_the_best(model):
+    holdout = confirmed(run(*model, *FILE, "system=truncate,bm25", "budget=150,2000"))
+    [result] = holdout.study["comparisons"]
+    assert (result["a"], result["margin"]) == ("bm25 budget=150", 0.05)
+    assert result["b"].endswith("budget=2000")
+
+
+def test_two_prompts_are_tested_for_a_difference(model, server):
+    server.reply = lambda prompt: reader(prompt) if "Be brief, please" in prompt else "unknown"
+    texts = "family.prompt='{context} {question} Go on.','{context} {question} Be brief, please: $HOME'"
+    development = run(*model, *FILE, texts)
+    assert development.out.startswith("Highest score, ahead of raw prompt=go_on: raw prompt=be_brief")
+    assert "scored higher" in confirmed(development).study["claims"][0]
+
+
+def test_generated_families_get_enough_items_pooled_and_a_fresh_seed_once_theirs_is_used(server):
+    sweep = [*server.model(), "system=raw,bm25", "system.trigger=always", "budget=150", "policy.margin=0.3"]
+    sweep += ["family=recovery", "family.records=8,12", "family.n=2"]
+    first = confirmed(run(*sweep))
+    assert first.study["claims"] and first.study["comparisons"][0]["stopped_early"]
+    again = run(*sweep)
+    assert "seed=2" in again.confirm_command
+    assert confirmed(again).study["claims"]
+
+
+def test_a_holdout_too_small_for_betting_takes_the_exact_test(model):
+    holdout = confirmed(run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.1"))
+    assert holdout.study["comparisons"][0]["method"] == "unconditional"
+    assert holdout.study["claims"]
+
+
+def test_a_holdout_too_small_for_the_margin_is_named_before_the_command(model):
+    out = run(*model, *FILE, "system=raw,bm25", "budget=150").out
+    assert "too small to confirm it: it has 40 items, and a claim needs at least 75 items" in out.splitlines()[1]
+    assert "raise the margin to 0.2" in out
+
+
+def test_a_file_without_a_holdout_says_how_to_set_one_aside(model):
+    write_tickets(development=8, holdout=0, with_split=False)
+    development = run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2")
+    assert "No holdout was set aside in tickets.csv" in development.out
+    assert "family.holdout_share=0.5" in development.out and "seed" not in development.out
+    assert "NEW_FILE" in run(*development.confirm_command, code=2).err
+    write_tickets(development=8, holdout=40)
+    holdout = run(*(word.replace("NEW_FILE", "tickets.csv") for word in development.confirm_command))
+    assert holdout.study["claims"]
+
+
+def test_a_used_holdout_of_a_file_is_not_offered_again(model):
+    sweep = [*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2"]
+    stem = confirmed(run(*sweep)).folder.name.rsplit("-", 3)[0]
+    again = run(*sweep)
+    assert f"The holdout of tickets.csv was used by {stem}" in again.out
+    assert "family.path=NEW_FILE" in again.confirm_command
+
+
+def test_a_typed_credential_is_not_printed(model, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "from-the-environment")
+    own_system("half", "def compress(text, question, budget, **_): return '\\n'.join(text.splitlines()[2:])")
+    secrets = ["system.options={api_key:typed-in-clear}", "system.options.token=${oc.env:MY_TOKEN}"]
+    outcome = recbench(*model, *FILE, "system=raw,half", *secrets, "tracking.enabled=false").expect(0)
+    printed = outcome.out + (outcome.folder / "report.html").read_text()
+    assert "typed-in-clear" not in printed and "from-the-environment" not in printed
+    assert {"system.options=YOUR_VALUE", secrets[1]} <= set(outcome.confirm_command)
+
+
+def test_a_launcher_stays_and_the_run_does_not_stop_early(model):
+    development = run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2", "hydra/launcher=joblib")
+    assert "hydra/launcher=joblib" in development.confirm_command
+    assert "stop_early: true" not in recbench(*development.confirm_command, "--cfg", "job").expect(0).out
