@@ -17,7 +17,7 @@ from recbench.families.documents import Documents
 from recbench.families.lookups.asking import ask_about
 from recbench.families.lookups.documents import documents_of
 from recbench.families.lookups.fields import Fields
-from recbench.inputs.columns import split_names
+from recbench.inputs.columns import join_names, split_names
 from recbench.inputs.logs.entry import Log
 from recbench.inputs.logs.reading import read_log
 from recbench.inputs.text import Encoding
@@ -52,7 +52,7 @@ class Lookup(Documents):
     @field_validator("fields", mode="before")
     @classmethod
     def _join_a_list(cls, names: object) -> object:
-        return ",".join(map(str, names)) if isinstance(names, list) else names
+        return join_names(names)
 
     @field_validator("line_pattern")
     @classmethod

@@ -20,7 +20,7 @@ from recbench.families.questions.choices import AnswerForm
 from recbench.families.questions.file import Question, QuestionFile, Role
 from recbench.families.questions.record_maker import RecordMaker
 from recbench.families.questions.remarks import Remarks
-from recbench.inputs.columns import split_names
+from recbench.inputs.columns import join_names, split_names
 from recbench.inputs.reading import Reading
 from recbench.inputs.text import ENCODING_FIX, Encoding
 
@@ -138,8 +138,8 @@ class SecondRecords(FirstRecords):
     def _join_lists_of_names(cls, values: dict[str, Any]) -> dict[str, Any]:
         values = dict(values)
         if isinstance(values.get("columns"), dict):
-            values["columns"] = {role: _joined(names) for role, names in values["columns"].items()}
-        return {**values, "header": _joined(values["header"])} if "header" in values else values
+            values["columns"] = {role: join_names(names) for role, names in values["columns"].items()}
+        return {**values, "header": join_names(values["header"])} if "header" in values else values
 
     @field_validator("header", mode="before")
     @classmethod
@@ -222,7 +222,3 @@ class SecondRecords(FirstRecords):
 class Records(SecondRecords):
     VERSION: ClassVar[str] = "3"
     DIVIDES_BY_GROUP: ClassVar[bool] = True
-
-
-def _joined(names: object) -> object:
-    return ",".join(map(str, names)) if isinstance(names, list) else names

@@ -73,6 +73,11 @@ def split_names(text: str) -> list[str]:
     return [name.strip().strip("\"'") for name in text.strip().removeprefix("[").removesuffix("]").split(",")]
 
 
+def join_names(names: object) -> object:
+    """A list of names as the text `A,B`, which `split_names` reads. Any other value stays as it is."""
+    return ",".join(map(str, names)) if isinstance(names, list) else names
+
+
 def _with_numbers(value: Any) -> Any:
     """A path may compare numbers. One such as 1.10 stays text, since it would lose its spelling."""
     if isinstance(value, dict):
