@@ -14,7 +14,8 @@ from recbench.inputs.limits import MAX_FIELD_CHARACTERS, require_few_rows
 from recbench.inputs.reading import Reading, TableRow
 from recbench.process import undo_later
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
+DELIMITED_SUFFIXES = (".csv", ".tsv")
 _SNIFFED_CHARACTERS = 20_000
 
 
@@ -40,7 +41,7 @@ def read_delimited(path: Path, file: TextIO, header: Header, reading: Reading) -
 def _find_header(lines: Sequence[str], header: Header) -> tuple[str, int, Sequence[str]]:
     """Its separator, its line number and its names."""
     # A header is one line, so a stray quote in a title cannot swallow it.
-    readings = {each: [_first_row([line], each) for line in lines] for each in _SEPARATORS}
+    readings = {each: [_first_row([line], each) for line in lines] for each in SEPARATORS}
     found = {each: at for each, rows in readings.items() if (at := header.find(rows)) is not None}
     if not found:
         raise header.missing([(f"line {at}", row) for rows in readings.values() for at, row in enumerate(rows, 1)])
@@ -49,7 +50,7 @@ def _find_header(lines: Sequence[str], header: Header) -> tuple[str, int, Sequen
 
 
 def _separator_without_header(path: Path, lines: Sequence[str], names: Sequence[str]) -> str:
-    widths = {each: len(_first_row(lines, each)) for each in _SEPARATORS}
+    widths = {each: len(_first_row(lines, each)) for each in SEPARATORS}
     fitting = [each for each, width in widths.items() if width == len(names)]
     if not fitting:
         raise UsageError(

@@ -1,6 +1,7 @@
 """JSON and JSON Lines, whose rows carry their own names."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,12 @@ class InvalidJson(UsageError):
 
 
 DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number, strict=False)
+
+
+def starts_like_json(text: str, *, allow_empty_object: bool) -> bool:
+    """Whether it opens an object or a list of objects. A bracket is not enough: `[12:00:01] INFO` has one too."""
+    opening = re.match(r'\s*(?:\[\s*)?\{\s*(?P<first>["}])', text)
+    return opening is not None and (opening["first"] == '"' or allow_empty_object)
 
 
 def read_objects(path: Path, file: TextIO, header: Header, reading: Reading) -> Iterator[TableRow]:

@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -10,10 +9,10 @@ from typing import TextIO
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.hashing import well_formed
-from recbench.inputs.delimited import read_delimited
+from recbench.inputs.delimited import DELIMITED_SUFFIXES, read_delimited
 from recbench.inputs.header import Header
 from recbench.inputs.limits import MAX_FIELD_CHARACTERS, MAX_FILE_MB, require_few_rows
-from recbench.inputs.objects import Number, read_objects
+from recbench.inputs.objects import Number, read_objects, starts_like_json
 from recbench.inputs.parquet import read_parquet
 from recbench.inputs.reading import Reading, TableRow
 from recbench.inputs.text import open_text, require_size
@@ -86,9 +85,8 @@ def _json(value: object) -> str:
 
 
 def _is_json(path: Path, text: TextIO) -> bool:
-    """A log's first line may start with a bracket too, as in `[12:00:01] INFO`."""
     suffix, start = path.suffix.lower(), text.read(4096)
     text.seek(0)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return True
-    return suffix not in (".csv", ".tsv") and bool(re.match(r'\s*(?:\[\s*)?\{\s*["}]', start))
+    return suffix not in DELIMITED_SUFFIXES and starts_like_json(start, allow_empty_object=True)

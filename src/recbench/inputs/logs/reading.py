@@ -9,11 +9,12 @@ from itertools import islice
 from pathlib import Path
 
 from recbench.core.errors import UsageError
-from recbench.inputs.delimited import read_delimited
+from recbench.inputs.delimited import DELIMITED_SUFFIXES, SEPARATORS, read_delimited
 from recbench.inputs.header import Header
 from recbench.inputs.limits import require_few_rows
 from recbench.inputs.logs import json_records, lines
 from recbench.inputs.logs.entry import PLAIN_TEXT, Entry, Log
+from recbench.inputs.objects import starts_like_json
 from recbench.inputs.reading import Reading
 from recbench.inputs.text import ENCODING_FIX, open_text, require_size
 
@@ -61,9 +62,9 @@ def _by_pattern(path: Path, text: str, pattern: re.Pattern[str]) -> Log:
 
 def _read(path: Path, text: str, records: str | None) -> Log:
     suffix, json_error = path.suffix.lower(), None
-    if suffix in (".csv", ".tsv"):
+    if suffix in DELIMITED_SUFFIXES:
         return _table(path, text)
-    if suffix == ".json" or re.match(r'\s*(?:\[\s*)?\{\s*"', text):
+    if suffix == ".json" or starts_like_json(text, allow_empty_object=False):
         try:
             return json_records.read_document(path, text, records)
         except json.JSONDecodeError as error:
@@ -96,7 +97,7 @@ def _by_line(path: Path, text: str, name: str, parse: _LineParser) -> Log:
 
 
 def _looks_like_a_table(sample: Sequence[str]) -> bool:
-    for separator in ",;\t|":
+    for separator in SEPARATORS:
         rows = list(csv.reader((line[:10_000] for line in sample), delimiter=separator))
         for names in rows[:3]:  # a title may come first
             are_names = len(names) > 1 and all(re.fullmatch(r"\s*[^\W\d][^:=]{0,40}", name) for name in names)
