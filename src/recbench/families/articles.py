@@ -42,7 +42,7 @@ class Articles(Documents):
                 f"{path} has no article with two answered questions in the {phase} phase.",
                 "Give a file with more articles, or change family.holdout_share.",
             )
-        return self.first_questions(own)
+        return self.up_to_n_questions(own)
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
         for article in source if split in (Split.DEVELOPMENT, Split.HOLDOUT) else ():

@@ -21,8 +21,8 @@ class Documents(Listed):
     holdout_share: float = Field(default=0.75, gt=0, lt=1)
     """The share of the file that a stable hash sets aside as the holdout."""
 
-    def first_questions(self, documents: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        """The documents, as far as `n` reaches."""
+    def up_to_n_questions(self, documents: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        """The first documents, cut so that they have at most `n` questions in all. Without `n`, every document."""
         left = self.n
         for document in documents:
             kept = document["questions"][:left]

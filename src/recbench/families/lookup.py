@@ -18,12 +18,13 @@ from recbench.families.lookups.asking import ask_about
 from recbench.families.lookups.documents import documents_of
 from recbench.families.lookups.fields import Fields
 from recbench.inputs.columns import join_names, split_names
-from recbench.inputs.logs.entry import Log
+from recbench.inputs.logs.entry import Entry, Log
 from recbench.inputs.logs.reading import read_log
 from recbench.inputs.text import Encoding
 from recbench.recovery.trigger import NOT_FOUND
 
-_USUAL_DOCUMENTS = {Phase.DEVELOPMENT: 8, Phase.HOLDOUT: 120}
+_DEFAULT_DOCUMENTS = {Phase.DEVELOPMENT: 8, Phase.HOLDOUT: 120}
+_SAMPLE_QUESTIONS = 3
 _NOT_THERE = (NOT_FOUND, "not found")
 
 
@@ -71,8 +72,11 @@ class Lookup(Documents):
         return self
 
     def source(self, phase: Phase) -> Source:
-        documents = self._asked(phase)
-        chosen = list(documents if self.n else islice(documents, _USUAL_DOCUMENTS[phase]))
+        documents = self._with_questions(phase)
+        if self.n:
+            chosen = list(self.up_to_n_questions(documents))
+        else:
+            chosen = list(islice(documents, _DEFAULT_DOCUMENTS[phase]))
         if not chosen:
             raise UsageError(
                 f"{self.required_path()} has nothing to ask in the {phase} phase, which gets a share of its "
@@ -80,14 +84,16 @@ class Lookup(Documents):
                 "with values other than the commonest.",
                 "Give a longer file, or change family.id_field, family.fields or family.tokens.",
             )
-        return self.first_questions(chosen)
+        return chosen
 
     def describe_items(self) -> list[str]:
-        samples = [document["questions"][0] for document in islice(self._asked(Phase.DEVELOPMENT), 3)]
-        if len(samples) < 3:
-            samples = [each for document in self._asked(Phase.DEVELOPMENT) for each in document["questions"]][:3]
+        documents = list(islice(self._with_questions(Phase.DEVELOPMENT), _SAMPLE_QUESTIONS))
+        if len(documents) == _SAMPLE_QUESTIONS:
+            samples = [document["questions"][0] for document in documents]
+        else:
+            samples = [each for document in documents for each in document["questions"]][:_SAMPLE_QUESTIONS]
         return [
-            self._choice(),
+            self._describe_fields(),
             "Sample questions, from development records:",
             *(f"  {each['question']}  Answer: {each['answer']}" for each in samples),
         ]
@@ -128,11 +134,20 @@ class Lookup(Documents):
     def _fields(self) -> Fields:
         return Fields(self.required_path(), self._log, self.id_field, split_names(self.fields) if self.fields else ())
 
-    def _asked(self, phase: Phase) -> Iterator[dict[str, Any]]:
-        documents = documents_of(self._log, phase, self.holdout_share, self.tokens)
+    @cached_property
+    def _development_documents(self) -> list[list[Entry]]:
+        """Cached, since both `source` and `describe_items` need them, and cutting counts every record's tokens."""
+        return documents_of(self._log, Phase.DEVELOPMENT, self.holdout_share, self.tokens)
+
+    def _with_questions(self, phase: Phase) -> Iterator[dict[str, Any]]:
+        """The phase's documents. The questions of each are made only when the caller takes it."""
+        if phase is Phase.DEVELOPMENT:
+            documents = self._development_documents
+        else:
+            documents = documents_of(self._log, phase, self.holdout_share, self.tokens)
         return ask_about(self._log, self._fields, documents, self.questions)
 
-    def _choice(self) -> str:
+    def _describe_fields(self) -> str:
         key, asked = self._fields.key, ", ".join(self._fields.asked)
         return (
             f"{self.required_path().name} is {self._log.format}, with {len(self._log.entries)} records. "
