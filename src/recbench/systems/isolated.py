@@ -11,27 +11,24 @@ from pydantic import Field
 
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.hashing import sha256_json, well_formed
-from recbench.core.messages import Tool, ToolCall
-from recbench.core.secrets.redaction import redact, redact_foreign
+from recbench.core.messages import Tool
+from recbench.core.secrets.redaction import redact_foreign
 from recbench.core.settings import Local
 from recbench.formats.config import Budget
 from recbench.formats.protocol import Behaviour
-from recbench.formats.rows import Excerpt, ToolResult
-from recbench.recovery.markers import SPAN_HEADER
 from recbench.scratch import scratch_folder
 from recbench.systems.base import Trace
 from recbench.systems.compressing import Compressed, Compressing, Step, result_of
 from recbench.systems.conversation import Conversation
 from recbench.systems.in_worker import InWorker
-from recbench.systems.mcp_server import SECONDS_TO_END, Listing, McpServer
+from recbench.systems.mcp_server import Listing, McpServer
 from recbench.systems.recording import Recording, Result, has_own_compression
 from recbench.systems.shared import SharedCompressions
+from recbench.systems.transports import DirectTransport, McpTransport, Query
 from recbench.systems.worker import ReportedFailure, Worker
 from recbench.tokens import count_tokens
 
 MAX_WORKERS = 64
-_Question = str | dict[str, Any]
-"""A query, or for an MCP server a tool's name and arguments."""
 
 
 class Isolated(InWorker, Compressing):
@@ -76,7 +73,7 @@ class Isolated(InWorker, Compressing):
 
     @property
     def time_limit_s(self) -> float:
-        return self.timeout_s + (SECONDS_TO_END if self.mcp_server() else 0)
+        return self.timeout_s + self._transport().extra_time_s
 
     def compress(
         self, text: str, question: str | None, budget: Budget, trace: Trace, cleanup: ExitStack
@@ -92,7 +89,12 @@ class Isolated(InWorker, Compressing):
         """Whether `retrieve` may rest on what `compress` left in the memory of another process."""
         return False
 
+    def _transport(self) -> DirectTransport | McpTransport:
+        server = self.mcp_server()
+        return McpTransport(server) if server else DirectTransport()
+
     def _shared(self, message: Result, budget: Budget, trace: Trace, shared: SharedCompressions) -> Step[Compressed]:
+        """Compresses once for all items that have this input, in the background."""
         input_sha256 = sha256_json(message)
 
         def compress_now(worker: Worker, store: Path) -> Result:
@@ -100,89 +102,73 @@ class Isolated(InWorker, Compressing):
             worker.has_compressed.add(input_sha256)
             return result
 
-        def retrieve_now(question: _Question, worker: Worker, store: Path) -> Result:
+        def retrieve_now(query: Query, worker: Worker, store: Path) -> Result:
             conversation, usage = Conversation(worker, self.time_limit_s, trace), trace.reported_usage
             if not self.may_have_forgotten(worker, input_sha256, store):
-                return result_of(self._retrieve(conversation, store, question, budget))
+                return result_of(self._retrieve(conversation, store, query, budget))
             with suppress(ReportedFailure):
-                found = result_of(self._retrieve(conversation, store, question, budget))
+                found = result_of(self._retrieve(conversation, store, query, budget))
                 if found["excerpts"]:
                     return found
+            # It failed or found nothing, perhaps because another process compressed. So this one compresses too.
             is_repeatable = compress_now(worker, store)["active"] == stored.result["active"]
             trace.reported_usage = usage  # a row costs the same, whichever process serves it
-            found = result_of(self._retrieve(conversation, store, question, budget))
+            found = result_of(self._retrieve(conversation, store, query, budget))
             if found["excerpts"] and not is_repeatable:
                 worker.stop()  # it now remembers a compression that no row has
                 raise ItemError("retrieve needs what compress kept in another process's memory; keep it in store")
             return found
 
-        def retrieve(step: str, question: _Question) -> Step[Result]:
-            return shared.retrieve(stored, trace, step, partial(retrieve_now, question))
+        def retrieve(step: str, query: Query) -> Step[Result]:
+            return shared.retrieve(stored, trace, step, partial(retrieve_now, query))
 
         stored = yield from shared.compress(input_sha256, trace, compress_now)
         return self._compressed(stored.result, retrieve if shared.retrieves else None)
 
     def _for_this_item(self, message: Result, budget: Budget, trace: Trace, folder: Path) -> Step[Compressed]:
+        """Compresses for this item alone, and records each step in `folder`."""
         conversation = self.conversation(trace)
         recording = Recording(folder, trace, conversation.count_recorded)
 
-        def retrieve_now(later: _Question) -> Step[Result]:
+        def retrieve_now(query: Query) -> Step[Result]:
             if not recording.store.exists():
                 recording.forget("the store of the recorded compression is gone")
-            return (yield from self._retrieve(conversation, recording.store, later, budget))
+            return (yield from self._retrieve(conversation, recording.store, query, budget))
 
-        def retrieve(step: str, later: _Question) -> Step[Result]:
-            return recording.step(step, retrieve_now(later))
+        def retrieve(step: str, query: Query) -> Step[Result]:
+            return recording.step(step, retrieve_now(query))
 
         compressed = yield from recording.step("compress", self._compress(conversation, recording.store, message))
-        retrieves = self.mcp_server() or self.worker().hello().get("retrieves")
+        retrieves = self._transport().can_retrieve(self.worker())
         if not retrieves:
             recording.drop_store()
         return self._compressed(compressed, retrieve if retrieves else None)
 
-    def _compressed(self, result: Result, retrieve: Callable[[str, _Question], Step[Result]] | None) -> Compressed:
+    def _compressed(self, result: Result, retrieve: Callable[[str, Query], Step[Result]] | None) -> Compressed:
         """`retrieve` records its result under the name that it is given."""
-        active, stored_sha256 = result["active"], result["stored_sha256"]
         if retrieve is None:
-            return Compressed(active, stored_sha256=stored_sha256)
+            return Compressed(result["active"], stored_sha256=result["stored_sha256"])
         numbers = count(1)
 
-        def step_name(question: _Question) -> str:
-            return f"retrieve-{next(numbers)}-{sha256_json(question)[:12]}" if self.trigger == "tool" else "retrieve"
+        def run(query: Query) -> Step[Result]:
+            if self.trigger == "tool":  # an item may then retrieve several times
+                return retrieve(f"retrieve-{next(numbers)}-{sha256_json(query.key)[:12]}", query)
+            return retrieve("retrieve", query)
 
-        def search(question: str) -> Step[list[Excerpt]]:
-            found = yield from retrieve(step_name(question), question)
-            return [Excerpt(**fields) for fields in found["excerpts"]]
-
-        def run_tool(server: McpServer, call: ToolCall) -> Step[ToolResult]:
-            allowed = server.allowed(call)
-            return server.result(call, (yield from retrieve(step_name(call.plain()), allowed)))
-
-        if server := self.mcp_server():
-            return Compressed(active, run_own_tool=partial(run_tool, server))
-        return Compressed(active, search, stored_sha256)
+        return self._transport().with_retrieval(result, run)
 
     def _compress(self, conversation: Conversation, store: Path, message: Result) -> Step[Result]:
         result = yield from conversation.ask({**message, "store": str(store), "options": self._options()})
         stored = str(result.get("stored_sha256")) if self.STORES_SOURCE else None
-        active = redact(_active_text(result)) if self.mcp_server() else _active_text(result)
-        return {"active": active, "stored_sha256": stored}
+        return {"active": self._transport().without_credentials(_active_text(result)), "stored_sha256": stored}
 
-    def _retrieve(self, conversation: Conversation, store: Path, question: _Question, budget: Budget) -> Step[Result]:
-        message = {"question": question, "budget": budget.evidence_tokens, "store": str(store)}
-        if self.mcp_server():
-            found = yield from conversation.ask({"op": "call_tool", **message, "options": self._options()})
-            without_keys = redact_foreign if found["is_error"] else redact  # the server was given them in its env
-            return {
-                "texts": [without_keys(well_formed(text)) for text in found["texts"]],
-                "is_error": found["is_error"],
-            }
-        found = yield from conversation.ask({"op": "retrieve", **message, "options": self._options()})
-        return {"excerpts": [excerpt.plain() for excerpt in _excerpts(found.get("excerpts"))]}
+    def _retrieve(self, conversation: Conversation, store: Path, query: Query, budget: Budget) -> Step[Result]:
+        message = {**query.message, "budget": budget.evidence_tokens, "store": str(store), "options": self._options()}
+        reply = yield from conversation.ask(message)
+        return query.read_reply(reply)
 
     def _options(self) -> dict[str, Any]:
-        server = self.mcp_server()
-        return self.worker_options() | ({"server": server.for_worker()} if server else {})
+        return self.worker_options() | self._transport().options()
 
 
 def _active_text(result: Result) -> str:
@@ -192,17 +178,3 @@ def _active_text(result: Result) -> str:
         returned = type(active).__name__ if "text" in keys else f"an object with the keys {keys}"
         raise ItemError(f"the compressor returned {returned} instead of text")
     return well_formed(active)
-
-
-def _excerpts(found: object) -> list[Excerpt]:
-    if not isinstance(found, list):
-        raise ItemError(f"retrieval returned {type(found).__name__} instead of a list of excerpts")
-    excerpts = []
-    for part in found:
-        header, text = (part.get("header"), part.get("text")) if isinstance(part, dict) else (None, part)
-        # A header is exempt from the check against the source, so it cannot be free text.
-        if not isinstance(text, str) or not (header is None or SPAN_HEADER.fullmatch(str(header))):
-            raise ItemError(f"retrieval returned an excerpt that is not text: {redact_foreign(repr(part)):.80}")
-        if text:
-            excerpts.append(Excerpt(header=header, text=well_formed(text)))
-    return excerpts
