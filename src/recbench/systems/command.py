@@ -35,7 +35,7 @@ class RunsCommand(Isolated):
         return self.command
 
     def identity(self, version: object, behaviour: Behaviour, *more: object) -> Identity:
-        """Pins the version that it reports, and its arguments, with each file among them by its digest; and `more`."""
+        """Pins the reported version, the arguments and `more`. An argument that is a file counts by its digest."""
         parts = self._pinned_parts()
         files = {part: code_sha256(Path(part)) for part in parts if _is_file(part)}
         if not files and not version:
@@ -57,7 +57,7 @@ class Command(RunsCommand):
     """Sent with every request. Unlike the arguments, they are part of the protocol."""
 
     def worker(self) -> Worker:
-        return warm_worker(self.required_command(), False)
+        return warm_worker(self.required_command(), packaged=False)
 
     def worker_options(self) -> dict[str, Any]:
         return self.options

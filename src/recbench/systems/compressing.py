@@ -39,10 +39,11 @@ SEARCH = Tool(
         }
     ),
 )
-_TOKENS_OF_A_CALL = 96
+_TOKENS_FOR_A_TOOL_CALL = 96
 
 
 def without_calls(result: T) -> Step[T]:
+    """A step that asks no model, and returns `result` at once."""
     yield from ()
     return result
 
@@ -90,7 +91,7 @@ class Compressing(System):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_an_idle_trigger(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _drop_an_unused_trigger(cls, values: dict[str, Any]) -> dict[str, Any]:
         """So that a sweep over the trigger gives one cell, not several alike."""
         if cls.lacks_retrieval(values) and values.get("trigger", "model") in get_args(Trigger):
             return {key: value for key, value in values.items() if key not in ("trigger", "rounds")}
@@ -107,7 +108,7 @@ class Compressing(System):
         return (SEARCH,)
 
     def reply_tokens_needed(self, budget: Budget) -> int:
-        return _TOKENS_OF_A_CALL if self.trigger == "tool" else 0
+        return _TOKENS_FOR_A_TOOL_CALL if self.trigger == "tool" else 0
 
     def behaviour(self, *, retrieves: bool, writes_requests: bool = False) -> Behaviour:
         if self.trigger in ("always", "tool") and not retrieves:

@@ -52,7 +52,7 @@ class CompressionFolder:
         record = read_step(file)
         return Stored(record.result, record.reported_usage, self.path / str(record.result["folder"]) / "store", file)
 
-    def find_whole(self, input_sha256: str) -> Stored | None:
+    def find_intact(self, input_sha256: str) -> Stored | None:
         """For a cache. A compression that is damaged, or has lost its store, is removed."""
         try:
             stored = self.find(input_sha256)

@@ -36,7 +36,7 @@ class Entroly(Vendor):
         return values.get("entry") == "compress" and values.get("transport") != "mcp"
 
     @model_validator(mode="after")
-    def _has_no_idle_key(self) -> Self:
+    def _keys_fit_together(self) -> Self:
         if self.entry == "compress" and (self.transport, self.strategy, self.hits) != ("library", "object", _HITS):
             raise ValueError("system.entry=compress stores nothing, so it takes no transport, strategy or hits")
         if self.transport == "mcp" and self.strategy != "object":

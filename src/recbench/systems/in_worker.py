@@ -14,7 +14,7 @@ from recbench.systems.worker import Worker
 WORKERS = Path(__file__).with_name("workers")
 
 
-def serving(python: Path | str, file: Path, function: str = "compress") -> tuple[str, ...]:
+def serve_command(python: Path | str, file: Path, function: str = "compress") -> tuple[str, ...]:
     """The command that serves `file`, which must define `function`, under that interpreter."""
     return (str(python), str(WORKERS / "serve.py"), str(file), function)
 

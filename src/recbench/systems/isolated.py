@@ -132,7 +132,7 @@ class Isolated(InWorker, Compressing):
 
         def retrieve_now(query: Query) -> Step[Result]:
             if not recording.store.exists():
-                recording.forget("the store of the recorded compression is gone")
+                recording.discard_and_fail("the store of the recorded compression is gone")
             return (yield from self._retrieve(conversation, recording.store, query, budget))
 
         def retrieve(step: str, query: Query) -> Step[Result]:

@@ -14,7 +14,7 @@ from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Identity
 from recbench.systems.command import RunsCommand
 from recbench.systems.compressing import Trigger
-from recbench.systems.in_worker import WORKERS, serving
+from recbench.systems.in_worker import WORKERS, serve_command
 from recbench.systems.mcp_server import McpServer
 from recbench.systems.worker import Worker, warm_worker
 
@@ -50,7 +50,7 @@ class Mcp(RunsCommand):
         return expression
 
     @model_validator(mode="after")
-    def _has_no_idle_key(self) -> Self:
+    def _keys_fit_together(self) -> Self:
         if self.trigger != "tool":
             raise ValueError("With kind: mcp the model calls tools, so set another trigger only as system.NAME.trigger")
         if self.compress_arguments and not self.compress_tool:
@@ -71,7 +71,7 @@ class Mcp(RunsCommand):
         return self
 
     def worker(self) -> Worker:
-        return warm_worker(serving(sys.executable, WORKERS / "mcp_adapter.py"), False)
+        return warm_worker(serve_command(sys.executable, WORKERS / "mcp_adapter.py"), packaged=False)
 
     def worker_options(self) -> dict[str, Any]:
         """Asked before each step, whose new server process loads what is on disk by then."""
@@ -110,7 +110,11 @@ class Mcp(RunsCommand):
 
     def behaviour(self, *, retrieves: bool, writes_requests: bool = False) -> Behaviour:
         given = repr(self.compress_arguments)
-        takes = "tokens" if "{budget}" in given else "ratio" if "{ratio}" in given else "nothing"
-        return (
-            super().behaviour(retrieves=retrieves, writes_requests=writes_requests).model_copy(update={"takes": takes})
-        )
+        if "{budget}" in given:
+            takes = "tokens"
+        elif "{ratio}" in given:
+            takes = "ratio"
+        else:
+            takes = "nothing"
+        declared = super().behaviour(retrieves=retrieves, writes_requests=writes_requests)
+        return declared.model_copy(update={"takes": takes})

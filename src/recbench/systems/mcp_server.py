@@ -71,7 +71,9 @@ class McpServer:
             found = jmespath.search(self.evidence, json.loads(text))
         except (ValueError, RecursionError):
             raise ItemError(f"the tool's result is not the JSON that system.evidence needs: {text[:80]!r}") from None
-        passages = found if isinstance(found, list) else [] if found is None else [found]
+        if found is None:
+            return []
+        passages = found if isinstance(found, list) else [found]
         if not all(isinstance(each, str) for each in passages):
             raise ItemError("system.evidence finds something other than text in the tool's result")
         return passages

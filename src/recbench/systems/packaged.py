@@ -19,7 +19,7 @@ from recbench.core.settings import Local, UserPath
 from recbench.formats.config import Budget
 from recbench.systems.base import Identity, Trace
 from recbench.systems.compressing import Compressed, result_of
-from recbench.systems.in_worker import WORKERS, serving
+from recbench.systems.in_worker import WORKERS, serve_command
 from recbench.systems.isolated import Isolated
 from recbench.systems.worker import Worker, warm_worker
 
@@ -57,7 +57,7 @@ class Packaged(Isolated):
         result_of(compressed.retrieve(KNOWN_QUERY))
 
     def worker(self) -> Worker:
-        return warm_worker(serving(self.interpreter(), self.adapter()), True)
+        return warm_worker(serve_command(self.interpreter(), self.adapter()), packaged=True)
 
     def identify(self) -> Identity:
         wanted = " ".join(self._requirements())
@@ -98,22 +98,27 @@ class Packaged(Isolated):
         with FileLock(f"{folder}.lock"):
             if self.is_installed() and python.exists():
                 return python
-            is_made = (folder / "ready").is_file() and python.exists()
-            if is_made:
+            pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile", *self._requirements()]
+            if (folder / "ready").is_file() and python.exists():
                 note(f"Adding {' and '.join(self.extras())} to the environment of {self.PACKAGE} {self.version}.")
+                self._run_installer(pip)
             else:
                 note(f"Installing {self.PACKAGE} {self.version} in its own environment (about {self.SIZE_MB} MB).")
-            pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile", *self._requirements()]
-            for command in [pip] if is_made else [[sys.executable, "-m", "venv", "--clear", str(folder)], pip]:
-                done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-                if done.returncode:
-                    if not is_made:
-                        shutil.rmtree(folder, ignore_errors=True)
-                    reason = (done.stderr or done.stdout or "no message").strip().splitlines()[-1][:300]
-                    raise UsageError(
-                        f"{self.PACKAGE} {self.version} could not be installed: {reason}",
-                        "Check system.version and your access to PyPI, or set system.python.",
-                    )
+                try:
+                    self._run_installer([sys.executable, "-m", "venv", "--clear", str(folder)])
+                    self._run_installer(pip)
+                except UsageError:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise
             (folder / "ready").touch()
             self._marker().touch()
         return python
+
+    def _run_installer(self, command: list[str]) -> None:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode:
+            reason = (done.stderr or done.stdout or "no message").strip().splitlines()[-1][:300]
+            raise UsageError(
+                f"{self.PACKAGE} {self.version} could not be installed: {reason}",
+                "Check system.version and your access to PyPI, or set system.python.",
+            )

@@ -14,7 +14,7 @@ from recbench.core.settings import Local, UserPath
 from recbench.formats.protocol import Behaviour
 from recbench.systems.base import Identity, Trace
 from recbench.systems.conversation import AllowedCalls, Conversation
-from recbench.systems.in_worker import InWorker, serving
+from recbench.systems.in_worker import InWorker, serve_command
 from recbench.systems.worker import Worker, warm_worker
 
 
@@ -46,7 +46,8 @@ class PythonFile(InWorker):
             raise UsageError(
                 f"This system is a user's {self.kind}, and its file was not given.", "Pass system.file=FILE.py."
             )
-        return warm_worker(serving(self.python or sys.executable, self.file, self.FUNCTION), False, self._cell)
+        command = serve_command(self.python or sys.executable, self.file, self.FUNCTION)
+        return warm_worker(command, packaged=False, cell=self._cell)
 
     def alone_in(self, cell: str) -> "PythonFile":
         own = self.model_copy()
@@ -76,7 +77,9 @@ class PythonFile(InWorker):
             )
         found = hello["offers_tools_to"] if behaviour.writes_requests else []
         offers_tools_to: list[str | None] = [name for name in found if name in self.models]
-        needs_tools = None in found if self.needs_tools is None else self.needs_tools
+        needs_tools = self.needs_tools
+        if needs_tools is None:
+            needs_tools = None in found  # None stands for the cell's model
         if needs_tools:
             offers_tools_to.append(None)
         return Identity(str(hello.get("version") or str(digest)[:12]), behaviour, digest, tuple(offers_tools_to))

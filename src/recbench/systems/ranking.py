@@ -42,7 +42,7 @@ class Ranking(Compressing):
         def retrieve(later: str) -> Step[list[Excerpt]]:
             found = self.scores(dropped, later)
             best = sorted((at for at, score in enumerate(found) if score > 0), key=lambda at: -found[at])
-            chosen = _within(best[: self.hits], dropped, budget.evidence_tokens)
+            chosen = _while_they_fit(best[: self.hits], dropped, budget.evidence_tokens)
             return without_calls([Excerpt(header=None, text=dropped[at]) for at in chosen])
 
         return without_calls(Compressed(active, retrieve))
@@ -58,7 +58,7 @@ def _kept_and_dropped(scorer: _Scorer, text: str, question: str, size: int, cap:
     chunks = chunks_of(text, size)
     scores = scorer(chunks, question)
     order = sorted(range(len(chunks)), key=lambda at: -scores[at])
-    kept = set(order if count_tokens(text) <= cap else _within(order, chunks, cap))
+    kept = set(order if count_tokens(text) <= cap else _while_they_fit(order, chunks, cap))
     dropped = tuple(chunk for at, chunk in enumerate(chunks) if at not in kept)
     return "".join(chunks[at] for at in sorted(kept)), dropped
 
@@ -69,12 +69,15 @@ def chunks_of(text: str, size: int) -> tuple[str, ...]:
     return tuple(_chunks(text, size))
 
 
-def _within(order: Sequence[int], chunks: Sequence[str], cap: int) -> Iterator[int]:
+def _while_they_fit(order: Sequence[int], chunks: Sequence[str], cap: int) -> Iterator[int]:
+    """The indexes in `order`, until a chunk would take the total over `cap` tokens."""
+    used = 0
     for at in order:
-        if (cap := cap - count_tokens(chunks[at])) < 0:
+        used += count_tokens(chunks[at])
+        if used > cap:
             return
         yield at
-        cap -= 1  # for the seam
+        used += 1  # joining two chunks can cost a token
 
 
 # After a JSON record, after a line, after a sentence, after a word, anywhere.

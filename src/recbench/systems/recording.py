@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from recbench.core.errors import ItemError
 from recbench.core.messages import Request
@@ -49,12 +49,12 @@ class Recording:
             self._on_recorded_request(request)
             reply = yield request
             if reply.sha256 != call.reply_sha256:
-                self.forget(f"the recorded {name} step rests on a reply that is no longer in the journal")
+                self.discard_and_fail(f"the recorded {name} step rests on a reply that is no longer in the journal")
         self._trace.reported_usage = record.reported_usage
         return record.result
 
-    def forget(self, reason: str) -> None:
-        """Costs the item in this run. The next one compresses it anew."""
+    def discard_and_fail(self, reason: str) -> NoReturn:
+        """The item fails in this run. The next run compresses it again."""
         shutil.rmtree(self._folder, ignore_errors=True)
         raise ItemError(reason)
 
@@ -93,7 +93,9 @@ def _with_its_calls(run: Step[Result]) -> Step[tuple[Result, tuple[StepCall, ...
 
 def sync_files(folder: Path) -> None:
     """A record must not outlast its store in a power cut."""
-    for path in folder.rglob("*") if os.name == "posix" else ():
+    if os.name != "posix":
+        return
+    for path in folder.rglob("*"):
         with contextlib.suppress(OSError):  # the compressor may still be tidying up
             if path.is_file():
                 with path.open("rb") as file:

@@ -31,10 +31,10 @@ class SharedCompressions:
         """A failure costs only the item whose try it was. The next one that waits tries again."""
         while input_sha256 in self._under_way:
             yield self._under_way[input_sha256]
-        is_free = input_sha256 in self._used
+        is_paid_for = input_sha256 in self._used
         stored = self._own.find(input_sha256)
-        if stored is None and self._cache and (stored := self._cache.find_whole(input_sha256)):
-            is_free = True
+        if stored is None and self._cache and (stored := self._cache.find_intact(input_sha256)):
+            is_paid_for = True
             self._note_reuse()
         if stored is None:
             future = self._pool.start(lambda worker: self._make(input_sha256, trace, operation, worker))
@@ -46,7 +46,7 @@ class SharedCompressions:
             stored = future.result()
         self._used.add(input_sha256)
         trace.reported_usage = stored.usage
-        trace.borrowed_usage = stored.usage if is_free else None
+        trace.borrowed_usage = stored.usage if is_paid_for else None
         return stored
 
     def retrieve(self, compression: Stored, trace: Trace, step: str, operation: Operation) -> Step[Result]:

@@ -113,9 +113,11 @@ def _names(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, relation
     if isinstance(node, ast.ClassDef):
         return {getattr(each, "name", None) for each in node.body} if relation == "method" else set()
     if relation == "parameter":
-        return {getattr(each, "arg", None) for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        return {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+    if relation != "calls":
+        return set()
     inside = (each for statement in node.body for each in ast.walk(statement))
-    called = [each.func for each in inside if isinstance(each, ast.Call) and relation == "calls"]
+    called = [each.func for each in inside if isinstance(each, ast.Call)]
     return {each.id if isinstance(each, ast.Name) else getattr(each, "attr", None) for each in called}
 
 

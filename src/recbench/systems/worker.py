@@ -63,7 +63,7 @@ class Worker:
         self._command, self._packaged = command, packaged
         self._process: subprocess.Popen[bytes] | None = None
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._complaints: deque[bytes | None] = deque(maxlen=5)
+        self._last_stderr_lines: deque[bytes | None] = deque(maxlen=5)
         self._hello: dict[str, Any] = {}
         self._files: list[object] = []
         self._serial = 0
@@ -117,7 +117,8 @@ class Worker:
             for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use
                 environment.pop(name, None)
         self._files = _files_of(self._command)
-        pipe, self._guard = subprocess.PIPE, Guard()
+        self._guard = Guard()
+        pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
                 self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, process_group=self._guard.group
@@ -126,9 +127,9 @@ class Worker:
             self._guard.dismiss()
             raise ItemError(f"{self._command[0]} could not be started: {error.strerror}") from None
         undo_later(self.stop)  # the next run may have edited its file
-        self._lines, self._complaints = queue.SimpleQueue(), deque(maxlen=5)
+        self._lines, self._last_stderr_lines = queue.SimpleQueue(), deque(maxlen=5)
         _in_background(_drain, self._process.stdout, self._lines.put)
-        self._stderr_reader = _in_background(_drain, self._process.stderr, self._complaints.append)
+        self._stderr_reader = _in_background(_drain, self._process.stderr, self._last_stderr_lines.append)
 
     def _exchange(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
         assert self._process is not None
@@ -144,7 +145,9 @@ class Worker:
             if line is None:
                 self.stop()
                 self._stderr_reader.join(1)
-                last = [redact_foreign(text.decode(errors="replace").strip()) for text in self._complaints if text]
+                last = [
+                    redact_foreign(text.decode(errors="replace").strip()) for text in self._last_stderr_lines if text
+                ]
                 raise ItemError(f"the system exited during {operation}: {last[-1][:300] if last else 'no message'}")
             with contextlib.suppress(ValueError, RecursionError):  # anything else that it prints is not for us
                 reply = json.loads(line)
@@ -159,8 +162,8 @@ class Worker:
 _warm: dict[tuple[tuple[str, ...], bool, str | None], Worker] = {}
 
 
-def warm_worker(command: tuple[str, ...], packaged: bool, cell: str | None = None) -> Worker:
-    """One process a command, for all cells or for the one that is named."""
+def warm_worker(command: tuple[str, ...], *, packaged: bool, cell: str | None = None) -> Worker:
+    """The one worker for `command`, shared by all cells unless `cell` is given. `packaged` is for one from PyPI."""
     if (command, packaged, cell) not in _warm:
         _warm[command, packaged, cell] = Worker(command, packaged)
     return _warm[command, packaged, cell]
