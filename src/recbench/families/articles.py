@@ -10,7 +10,7 @@ from recbench.core.item import Item, Phase, Split, Task
 from recbench.core.settings import Text
 from recbench.families.base import Source
 from recbench.families.documents import Documents
-from recbench.families.listed import phase_by_hash
+from recbench.families.listed import SCORED_SPLITS, phase_by_hash
 from recbench.inputs.limits import MAX_JSON_MB
 from recbench.inputs.objects import parse_json_text
 from recbench.inputs.table import as_text
@@ -45,7 +45,9 @@ class Articles(Documents):
         return self.up_to_n_questions(own)
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
-        for article in source if split in (Split.DEVELOPMENT, Split.HOLDOUT) else ():
+        if split not in SCORED_SPLITS:
+            return
+        for article in source:
             for asked in article["questions"]:
                 expected, *accepted = asked["answers"]
                 task = Task(article["context"], asked["question"], article["first_question"])

@@ -73,7 +73,7 @@ def fetch_feed(host: str, query: str, count: int) -> list[dict[str, Any]]:
     import httpx
 
     folder = cache_folder("arxiv")
-    saved, clock = folder / f"{sha256_json([host, query, count])[:16]}.xml", folder / "last-request"
+    saved, last_request = folder / f"{sha256_json([host, query, count])[:16]}.xml", folder / "last-request"
     parameters = {
         "search_query": query,
         "max_results": str(count),
@@ -85,7 +85,9 @@ def fetch_feed(host: str, query: str, count: int) -> list[dict[str, Any]]:
         for _ in range(_TRIES):
             if saved.is_file():
                 break
-            time.sleep(min(PAUSE_S, max(0.0, clock.stat().st_mtime + PAUSE_S - time.time())) if clock.exists() else 0)
+            if last_request.exists():
+                left_s = last_request.stat().st_mtime + PAUSE_S - time.time()
+                time.sleep(min(PAUSE_S, max(0.0, left_s)))
             note(f"Fetching {count} entries from {host} (about {count * 2.3 / 1000:.1f} MB).")
             try:
                 response = httpx.get(
@@ -94,7 +96,7 @@ def fetch_feed(host: str, query: str, count: int) -> list[dict[str, Any]]:
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 raise UsageError(f"arXiv could not be reached at {host} ({type(error).__name__}).", NO_SOURCE) from None
             finally:
-                clock.touch()
+                last_request.touch()
             problem = f"HTTP {response.status_code}"
             if response.status_code in (200, 400):
                 if "<entry" not in response.text and response.status_code == 200:

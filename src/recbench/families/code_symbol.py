@@ -134,9 +134,11 @@ def _definitions(file: Path) -> Iterator[SourceRecord]:
             return
         with tokenize.open(file) as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            lines, tree = (text := stream.read()).split("\n"), ast.parse(text)
+            text = stream.read()
+            tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError):
         return
+    lines = text.split("\n")
     for node in tree.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             source = "\n".join(lines[node.lineno - 1 : node.end_lineno])

@@ -82,6 +82,7 @@ class DataStatistics(Sampled):
         if len(counted) < 2 or abs(value * 100) % 10 == 5:  # a tie would turn on the rule for rounding
             return None
         output = io.StringIO()
+        # A row's label is None, or the name of a column and its value there.
         table = [columns + (shown[0]["label"] or [])[:1]]
         table += [
             [row["numbers"][name] for name in columns] + (row["label"] or [])[1:]

@@ -13,8 +13,8 @@ from recbench.core.settings import Local, UserPath
 from recbench.families.base import Family, Source
 
 SourceRecord = dict[str, Any]
-_SHARES = (Split.DEVELOPMENT, Split.HOLDOUT, *Split)  # a third for each scored split, a sixth for calibration
-_MAX_MISSES = 3000
+_SPLIT_CYCLE = (Split.DEVELOPMENT, Split.HOLDOUT, *Split)  # a third for each scored split, a sixth for calibration
+_MAX_FAILED_DRAWS = 3000
 
 
 class Draft(NamedTuple):
@@ -48,9 +48,12 @@ class Constructed(_Drawn):
         """One candidate, or None to discard this draw."""
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
-        rng = _generator(self, split, seed)
+        rng = _seeded_rng(self, split, seed)
         drafts = (self.draw(rng) for _ in itertools.count())
-        own = (draft if draft and _SHARES[draft.fingerprint % len(_SHARES)] is split else None for draft in drafts)
+        own = (
+            draft if draft and _SPLIT_CYCLE[draft.fingerprint % len(_SPLIT_CYCLE)] is split else None
+            for draft in drafts
+        )
         return _distinct(self, split, seed, own)
 
     def limitations(self) -> list[str]:
@@ -68,27 +71,29 @@ class Sampled(_Drawn):
         """One candidate, or None to discard this draw."""
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
-        dealt = zip(sorted(source, key=sha256_json), itertools.cycle(_SHARES))
-        records, rng = [record for record, owner in dealt if owner is split], _generator(self, split, seed)
+        dealt = zip(sorted(source, key=sha256_json), itertools.cycle(_SPLIT_CYCLE))
+        records, rng = [record for record, owner in dealt if owner is split], _seeded_rng(self, split, seed)
         drafts = (self.draw(rng, records) for _ in itertools.count())
         return _distinct(self, split, seed, drafts if len(records) > 1 else ())
 
 
-def _generator(family: Family, split: Split, seed: int) -> random.Random:
+def _seeded_rng(family: Family, split: Split, seed: int) -> random.Random:
     return random.Random(f"{family.kind} {family.VERSION} {split} {seed}")
 
 
 def _distinct(family: Family, split: Split, seed: int, drafts: Iterable[Draft | None]) -> Iterator[Item]:
     seen: set[int] = set()
-    misses = 0
+    failed_draws = 0
     for draft in drafts:
         if draft and (fingerprint := draft.fingerprint) not in seen:
             name = f"{family.kind}-{split}-{seed}-{len(seen):03d}"
             yield Item(name, Task(draft.context, draft.question), draft.expected, draft.accepted)
             seen.add(fingerprint)
-            misses = 0
-        elif (misses := misses + 1) > _MAX_MISSES:
-            return
+            failed_draws = 0
+        else:
+            failed_draws += 1
+            if failed_draws > _MAX_FAILED_DRAWS:
+                return
 
 
 def shuffled(rng: random.Random, values: Iterable[Any]) -> list[Any]:

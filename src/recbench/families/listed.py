@@ -14,6 +14,8 @@ from recbench.files import sha256_file
 from recbench.formats.sources import LABELS
 from recbench.inputs.download import Location, is_address, local_file
 
+SCORED_SPLITS = (Split.DEVELOPMENT, Split.HOLDOUT)
+"""A file gives items for these alone, and none for a router's calibration."""
 _NO_ITEMS_FIX = (
     "Check its split column or family.holdout_share, which keeps a document's questions on one side. "
     "For questions on one fixed document, pass family.independent_questions=true."
@@ -59,7 +61,9 @@ class Listed(Family):
         return wanted or available
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
-        for record in source if split in (Split.DEVELOPMENT, Split.HOLDOUT) else ():
+        if split not in SCORED_SPLITS:
+            return
+        for record in source:
             expected, *accepted = record["answers"]
             task = Task(record["context"], record["question"], record["first_question"])
             yield Item(record["id"], task, expected, tuple(accepted), record.get("group"), record.get(LABELS, {}))

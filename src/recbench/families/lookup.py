@@ -14,6 +14,7 @@ from recbench.core.item import Item, Phase, Split, Task, document_name
 from recbench.core.settings import Local, Text
 from recbench.families.base import Source
 from recbench.families.documents import Documents
+from recbench.families.listed import SCORED_SPLITS
 from recbench.families.lookups.asking import ask_about
 from recbench.families.lookups.documents import documents_of
 from recbench.families.lookups.fields import Fields
@@ -99,7 +100,9 @@ class Lookup(Documents):
         ]
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
-        for document in source if split in (Split.DEVELOPMENT, Split.HOLDOUT) else ():
+        if split not in SCORED_SPLITS:
+            return
+        for document in source:
             group = document_name(document["context"])
             for number, asked in enumerate(document["questions"], 1):
                 is_absent, values = asked["kind"] == "absent", document["values"][asked["field"]]

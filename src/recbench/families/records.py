@@ -156,7 +156,7 @@ class SecondRecords(FirstRecords):
         return size
 
     @model_validator(mode="after")
-    def _has_no_idle_key(self) -> Self:
+    def _keys_fit_together(self) -> Self:
         if self.sample and self.n not in (None, self.sample):
             raise ValueError("family.n takes the first rows and family.sample draws them, so set only one")
         for key, checker in {"pattern": "regex", "decimal_mark": "number"}.items():

@@ -65,7 +65,7 @@ class Recovery(Family):
                 "event": "case archived with its recovery code",
                 "payload": " ".join(rng.choices(_FILLER, k=128))[:512],
             }
-            log[later] = archived | log[later] | archived
+            log[later] = archived | log[later] | archived  # its keys come first, and its values win
             task = Task(
                 context=json.dumps(log, indent=2),
                 question=f"What is the recovery code of audit case {case}?",

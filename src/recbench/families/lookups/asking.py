@@ -39,7 +39,11 @@ def ask_about(log: Log, fields: Fields, documents: Sequence[list[Entry]], count:
         questions: dict[_Fact, str] = {}
         for position in range(number * count, (number + 1) * count):
             kind = _KINDS[position % len(_KINDS)]
-            fact = first if kind == "first" else _absent(text, keys, fields, rng) if kind == "absent" else None
+            fact = None
+            if kind == "first":
+                fact = first
+            elif kind == "absent":
+                fact = _absent(text, keys, fields, rng)
             if fact is None or fact in questions:
                 kind, fact = "later", next(later, None)
             if fact is None:
@@ -59,7 +63,10 @@ def ask_about(log: Log, fields: Fields, documents: Sequence[list[Entry]], count:
 
 
 def _facts(entries: Sequence[Entry], fields: Fields, rng: random.Random) -> Iterator[_Fact]:
-    """In a random order, each with one answer in the document that is the commonest value neither there nor overall."""
+    """What can be asked, in a random order.
+
+    A fact's key names one record of the document. Its answer is not the commonest value there, or in the whole file.
+    """
     key_counts = Counter(folded(entry.fields[fields.key]) for entry in entries if fields.key in entry.fields)
     without_key = "\n".join(entry.text for entry in entries if fields.key not in entry.fields)
     usual = {
@@ -86,7 +93,7 @@ def _absent(text: str, keys: Sequence[str], fields: Fields, rng: random.Random) 
 
 
 def _question(fact: _Fact, fields: Fields) -> str:
-    return f"What is the {fields.spoken[fact.field]} of the record whose {fields.spoken[fields.key]} is {fact.key}?"
+    return f"What is the {fields.question_names[fact.field]} of the record whose {fields.question_names[fields.key]} is {fact.key}?"
 
 
 def _values(entries: Sequence[Entry], name: str) -> list[str]:

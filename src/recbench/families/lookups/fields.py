@@ -57,8 +57,8 @@ class Fields:
                 f"{self.key} identifies the records, and is in family.fields too.", "Set another family.id_field."
             )
         self._commonest = {name: commonest(self._values[name]) for name in self.asked}
-        self.spoken = {name: self._short_name(name) for name in (self.key, *self.asked)}
-        """As a question names each."""
+        self.question_names = {name: self._short_name(name) for name in (self.key, *self.asked)}
+        """For each field, what a question calls it."""
 
     def is_commonest(self, name: str, value: str) -> bool:
         """In the whole file. Where all values are as frequent as each other, none is a better guess."""

@@ -28,7 +28,8 @@ class Options(NamedTuple):
         elif form == "text":
             names = self.texts
         else:
-            names = [str(at + (form == "index1")) for at in range(len(self.texts))]
+            first = 1 if form == "index1" else 0
+            names = [str(first + at) for at in range(len(self.texts))]
             answer = answer.removesuffix(".0")
         return names.index(answer) if answer in names else None
 
@@ -38,14 +39,13 @@ def read_options(remarks: Remarks, row: TableRow, value: object) -> Options:
     parsed, labels = structure_in(value), None
     if isinstance(parsed, list) and parsed and all(isinstance(each, dict) and "text" in each for each in parsed):
         parsed = {key: [each.get(key) for each in parsed] for key in parsed[0]}
-    if isinstance(parsed, dict):
-        parsed, labels = (parsed["text"], parsed.get("label")) if "text" in parsed else (list(parsed.values()), parsed)
-    is_flat = isinstance(parsed, list) and not any(isinstance(each, list | dict) for each in parsed)
-    texts = (
-        ["" if type(each) is not str and is_missing(each) else as_text(each).strip() for each in parsed]
-        if is_flat
-        else []
-    )
+    if isinstance(parsed, dict) and "text" in parsed:
+        parsed, labels = parsed["text"], parsed.get("label")
+    elif isinstance(parsed, dict):
+        parsed, labels = list(parsed.values()), list(parsed)
+    texts = []
+    if isinstance(parsed, list) and not any(isinstance(each, list | dict) for each in parsed):
+        texts = ["" if type(each) is not str and is_missing(each) else as_text(each).strip() for each in parsed]
     while texts and not texts[-1]:  # a question with fewer options than the file has columns
         texts.pop()
     if not 2 <= len(texts) <= len(LETTERS) or not all(texts):
@@ -71,10 +71,12 @@ class Answered(NamedTuple):
 def answer_form(file: object, rows: list[Answered], declared: AnswerForm | None) -> AnswerForm:
     """The one form that fits every row: a 2 alone could be the third option, the second, or the one that says 2."""
     forms: tuple[AnswerForm, ...] = (declared,) if declared else get_args(AnswerForm)
-    misfits = {form: next((at for at, row in enumerate(rows) if not row.letters(form)), len(rows)) for form in forms}
-    fitting = [form for form in forms if misfits[form] == len(rows)]
+    first_misfit = {
+        form: next((at for at, row in enumerate(rows) if not row.letters(form)), len(rows)) for form in forms
+    }
+    fitting = [form for form in forms if first_misfit[form] == len(rows)]
     if not fitting:
-        row = rows[max(misfits.values())]
+        row = rows[max(first_misfit.values())]
         raise UsageError(
             f"{file}, {row.place}, has the answer {', '.join(row.answers)[:60]!r}, "
             f"which names none of its {len(row.options.texts)} choices.",

@@ -66,7 +66,7 @@ class RecordMaker:
             dependence.note_divided_groups()
 
     def _with_one_spelling(self, questions: Iterable[Question]) -> Iterator[Question]:
-        """Of each group's name, since two spellings would count one document twice."""
+        """Gives each group the first spelling of its name, since two spellings would count one document twice."""
         spellings: dict[str, str] = {}
         for question in questions:
             first = spellings.setdefault(_folded(question.group), question.group)
@@ -100,7 +100,7 @@ class RecordMaker:
             return True
         try:
             is_right = self.checker(answer, answer).correct
-        except UsageError:  # a pattern that is none
+        except UsageError:  # the answer is not a valid regular expression
             return False
         return is_right or self.checker_kind == "regex"
 
@@ -110,7 +110,7 @@ class RecordMaker:
         if "split" not in cells:
             if self.holdout_share is None:
                 return None
-            return phase_by_hash(sha256_json(self._what_is_set_aside(question)), self.holdout_share)
+            return phase_by_hash(sha256_json(self._holdout_key(question)), self.holdout_share)
         if self.holdout_share is not None:
             raise UsageError(
                 f"{self.remarks.file} has a split column, and family.holdout_share is set too.", "Use one of them."
@@ -119,7 +119,8 @@ class RecordMaker:
             raise self.remarks.error(question.row, f"has the split {name!r}", "Write development or holdout.")
         return _SPLITS[name]
 
-    def _what_is_set_aside(self, question: Question) -> object:
+    def _holdout_key(self, question: Question) -> object:
+        """The value whose hash puts the question in development or in the holdout."""
         if self.keeps_groups_whole and (group := _folded(question.group) or document_name(question.context)):
             return group
         # The cells as they are written, so that such a row is on the same side in every version.
