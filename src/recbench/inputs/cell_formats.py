@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import Any
 
-_UP_TO_THE_READER = ("", "general", "@", "mm-dd-yy", "m/d/yy h:mm")
+_DISPLAY_DEPENDENT = ("", "general", "@", "mm-dd-yy", "m/d/yy h:mm")
 """Excel shows these by the column's width or the reader's country, so they give all digits and ISO dates."""
 _DOT_IN_A_DATE = re.compile(r"(?<=[dmyhDMYH])\.")  # unless it is escaped, ssf takes it for a decimal point
 _LAST_BITS = 1 + 2**-51  # Excel rounds 1.005 as the decimal that it shows, not as the float just below it
@@ -22,7 +22,7 @@ def cell_text(value: object, pattern: str, *, as_shown: bool) -> str:
 
 
 def _shown(value: object, pattern: str) -> str | None:
-    if pattern.lower() in _UP_TO_THE_READER:
+    if pattern.lower() in _DISPLAY_DEPENDENT:
         return None
     if not isinstance(value, int | float):
         return _formatted(value, _DOT_IN_A_DATE.sub(r"\\.", pattern))
@@ -46,7 +46,7 @@ def _as_pinned(value: object, pattern: str) -> str | None:
     if plain is None or not isinstance(value, int | float):
         return None
     decimals = len(plain[2] or "")
-    width = len(plain[1]) + decimals + bool(decimals)
+    width = len(plain[0].removesuffix("%"))
     return f"{value * (100 if plain[3] else 1):0{width}.{decimals}f}{plain[3]}"
 
 

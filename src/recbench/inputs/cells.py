@@ -67,7 +67,7 @@ def is_list_of_texts(value: object) -> bool:
 
 
 def _python_literal(text: str) -> Any:
-    """None where it is none. Nothing is run."""
+    """None if `text` is not a Python literal. Nothing is run."""
     with (
         warnings.catch_warnings(),
         contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),

@@ -36,7 +36,11 @@ class MappedColumn(Column):
         self._key, self._text = key, text
         self._path = _compiled(text)
         self._several = split_names(text) if "," in text and not self._is_nested else []
-        first = self._several[0] if self._several else _first_field(self._path.parsed) if self._path else None
+        first = None
+        if self._several:
+            first = self._several[0]
+        elif self._path:
+            first = _first_field(self._path.parsed)
         super().__init__(*dict.fromkeys([text, first or text]))
 
     @property

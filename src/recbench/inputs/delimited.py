@@ -20,14 +20,15 @@ _SNIFFED_CHARACTERS = 20_000
 
 
 def read_delimited(path: Path, file: TextIO, header: Header, reading: Reading) -> Iterator[TableRow]:
-    undo_later(partial(csv.field_size_limit, csv.field_size_limit(MAX_FIELD_CHARACTERS)))
+    earlier_limit = csv.field_size_limit(MAX_FIELD_CHARACTERS)
+    undo_later(partial(csv.field_size_limit, earlier_limit))
     lines = list(islice(file, SEARCHED_ROWS))
     if reading.column_names:
         names, skipped = reading.column_names, 0
         separator, spaced = _separator_without_header(path, lines, names), False
     else:
         separator, skipped, names = _find_header(lines, header)
-        spaced = lines[skipped - 1].count(f"{separator} ") == lines[skipped - 1].count(separator) > 0
+        spaced = _has_a_space_after_each(separator, lines[skipped - 1])
     dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
     if reading.is_whole:
         file.seek(0)
@@ -35,7 +36,11 @@ def read_delimited(path: Path, file: TextIO, header: Header, reading: Reading) -
             require_few_rows(path, sum(map(any, csv.reader(islice(file, skipped, None), **dialect))))
     file.seek(0)
     rows = _rows(path, islice(file, skipped, None), skipped, dialect)
-    return header.under(f"line {skipped}" if skipped else "with family.header", names, rows, separator)
+    return header.rows_under(f"line {skipped}" if skipped else "with family.header", names, rows, separator)
+
+
+def _has_a_space_after_each(separator: str, line: str) -> bool:
+    return separator in line and line.count(f"{separator} ") == line.count(separator)
 
 
 def _find_header(lines: Sequence[str], header: Header) -> tuple[str, int, Sequence[str]]:
@@ -61,7 +66,7 @@ def _separator_without_header(path: Path, lines: Sequence[str], names: Sequence[
 
 
 def _sniff(lines: Sequence[str], fitting: list[str]) -> str:
-    """Of the separators that give the wanted columns. A context may be full of any other."""
+    """Chooses among the separators that give the wanted columns. A context may be full of any other."""
     if len(fitting) == 1:
         return fitting[0]
     from clevercsv import Sniffer

@@ -24,7 +24,7 @@ class MissingColumns(UsageError):
         super().__init__(f"{where} has no column {' or '.join(each[0] for each in lacking)}; it has {self.found}.")
 
 
-class Spelling(NamedTuple):
+class ColumnIndexes(NamedTuple):
     """The index of each column, by name."""
 
     known: dict[str, int]
@@ -60,7 +60,7 @@ class Header:
         place, names = min(rows, key=lambda each: (len(self.lacks(each[1])), -min(len(each[1]), 3)))
         return MissingColumns(f"{self._path}, {place},", self.lacks(names), names)
 
-    def spelling(self, place: str, names: Sequence[str]) -> Spelling:
+    def column_indexes(self, place: str, names: Sequence[str]) -> ColumnIndexes:
         if not self._known:
             spelt = [name.strip() or None for name in names]
         else:
@@ -81,14 +81,14 @@ class Header:
                     f"or column {at + 1} ({names[at]!r}).",
                     "Rename one of them.",
                 )
-        return Spelling(known, others)
+        return ColumnIndexes(known, others)
 
-    def under(
+    def rows_under(
         self, place: str, names: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]], separator: str | None = None
     ) -> Iterator[TableRow]:
         if self.lacks(names):
             raise self.missing([(place, names)])
-        spelling = self.spelling(place, names)
+        indexes = self.column_indexes(place, names)
         width = max(at for at, name in enumerate(names, 1) if name.strip())
         for here, row in rows:
             if not any(field.strip() for field in row) or list(row) == list(names):  # files that were joined
@@ -98,4 +98,4 @@ class Header:
                     f"{self._path}, {here}, has {len(row)} fields, but the header has {width}.",
                     "Put double quotes around a value that holds the separator or a line break.",
                 )
-            yield TableRow(here, *spelling.split([*row, *[""] * (len(names) - len(row))]), separator=separator)
+            yield TableRow(here, *indexes.split([*row, *[""] * (len(names) - len(row))]), separator=separator)

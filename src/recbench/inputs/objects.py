@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from recbench.core.errors import UsageError
 from recbench.files import require_shallow
-from recbench.inputs.header import Header, Spelling
+from recbench.inputs.header import ColumnIndexes, Header
 from recbench.inputs.layouts import questions_in, rows_of
 from recbench.inputs.limits import MAX_JSON_MB, require_few_rows
 from recbench.inputs.reading import Reading, TableRow
@@ -68,14 +68,14 @@ def parse_json_text(path: Path, text: str, first_line: int) -> Any:
 
 
 def named_rows(path: Path, header: Header, rows: Iterable[tuple[str, Any]]) -> Iterator[TableRow]:
-    spellings: dict[tuple[str, ...], Spelling] = {}
+    indexes: dict[tuple[str, ...], ColumnIndexes] = {}
     for place, row in rows:
         if not isinstance(row, dict | None):
             raise UsageError(f"{path}, {place}, is not an object.", 'Write each row as {"name": value, ...}.')
         if not row or all(value in (None, "") for value in row.values()):
             continue
-        if (names := tuple(row)) not in spellings:
+        if (names := tuple(row)) not in indexes:
             if header.lacks(names):
                 raise header.missing([(place, names)])
-            spellings[names] = header.spelling(place, names)
-        yield TableRow(place, *spellings[names].split(list(row.values())), is_typed=True)
+            indexes[names] = header.column_indexes(place, names)
+        yield TableRow(place, *indexes[names].split(list(row.values())), is_typed=True)

@@ -26,7 +26,7 @@ def read_workbook(path: Path, header: Header, reading: Reading) -> Iterator[Tabl
             sheet, place, names, skipped = _find_table(path, book, header, reading)
             if reading.is_whole:
                 require_few_rows(path, _filled_rows(sheet) - skipped)
-            yield from header.under(place, names, islice(_rows(sheet, reading), skipped, None))
+            yield from header.rows_under(place, names, islice(_rows(sheet, reading), skipped, None))
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise UsageError(f"{path} is not a readable workbook: {error}.", "Save it again as XLSX.") from None
 
@@ -42,7 +42,9 @@ def _find_table(path: Path, book: Any, header: Header, reading: Reading) -> tupl
     for sheet, top in tops:
         if not reading.column_names:
             at = header.find([row for _, row in top])
-            fitting += [] if at is None else [(sheet, *top[at], at + 1)]
+            if at is not None:
+                place, names = top[at]
+                fitting.append((sheet, place, names, at + 1))
         elif any(any(row) for _, row in top):
             fitting.append((sheet, "with family.header", list(reading.column_names), 0))
     if not fitting:

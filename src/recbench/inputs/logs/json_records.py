@@ -88,7 +88,9 @@ def _fields(record: object) -> dict[str, str]:
 
 def _scalars(value: object, prefix: str) -> Iterator[tuple[str, str]]:
     """Under dotted names. A list has no single value to ask for, and null has none at all."""
-    for key, inner in value if isinstance(value, _Pairs) else ():
+    if not isinstance(value, _Pairs):
+        return
+    for key, inner in value:
         if isinstance(inner, str):
             yield prefix + key, inner
         elif isinstance(inner, bool):

@@ -20,7 +20,8 @@ from recbench.inputs.text import ENCODING_FIX, open_text, require_size
 
 MAX_LOG_MB = 64
 _SAMPLED_LINES = 200
-_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+# The first bytes of gzip, ZIP and XLSX, Parquet, XLS, bzip2, xz and Zstandard files.
+_BINARY_STARTS = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 _LineParser = Callable[[str], dict[str, str]]
 _LINE_FORMATS: dict[str, _LineParser] = {
@@ -34,7 +35,7 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
     """`records` names the list in a JSON document. `line_pattern` reads any file line by line."""
     require_size(path, MAX_LOG_MB)
     with path.open("rb") as file:
-        if file.read(8).startswith(_PACKED):
+        if file.read(8).startswith(_BINARY_STARTS):
             raise UsageError(f"{path} is an archive or a workbook, not text.", "Unpack it, or save it as CSV.")
     text = open_text(path, encoding, ENCODING_FIX).read()
     if not text.strip():
