@@ -22,7 +22,7 @@ def sign_test(wins: int, losses: int) -> float:
     for k in range(min(wins, losses)):
         term = term * (wins + losses - k) // (k + 1)
         tail += term
-    return min(1.0, 2 * tail / (1 << wins + losses))
+    return min(1.0, 2 * tail / 2 ** (wins + losses))
 
 
 def score_variance(wins: int, losses: int, n: int, difference: float) -> float:
@@ -93,6 +93,7 @@ def percentile(values: Sequence[float], share: float) -> float | None:
 
 
 def boundary(rejects: Callable[[float], bool], inside: float, outside: float) -> float:
+    """By bisection, the point nearest to `outside` that `rejects` still accepts."""
     for _ in range(60):
         middle = (inside + outside) / 2
         inside, outside = (inside, middle) if rejects(middle) else (middle, outside)

@@ -10,15 +10,15 @@ from recbench.formats.rows import Call
 from recbench.tokens import count_tokens
 from recbench.verify.findings import Findings
 
-_NOT_SHAPING = ("price_input", "price_cached_input", "price_output", "timeout_s")
+_UNHASHED_SETTINGS = ("price_input", "price_cached_input", "price_output", "timeout_s")
 
 
 def check_call(where: str, prefix: str, raw: dict[str, Any], call: Call, pin: ModelPin, findings: Findings) -> None:
-    shaping = {key: value for key, value in pin.settings.items() if key not in _NOT_SHAPING}
+    hashed = {key: value for key, value in pin.settings.items() if key not in _UNHASHED_SETTINGS}
     request = call.as_request()
     computed: dict[str, Any] = {
         "model_digest": pin.digest,
-        "settings_sha256": sha256_json([shaping, pin.code_sha256]),
+        "settings_sha256": sha256_json([hashed, pin.code_sha256]),
         "context_sha256": sha256_text(call.context),
         "context_tokens": count_tokens(call.context),
         "prompt": request.text,

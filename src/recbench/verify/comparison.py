@@ -60,6 +60,7 @@ class Recomputed:
         )
         least_ratio, most_ratio = fieller_interval(a_tokens, b_tokens, confidence) or (None, None)
         documents = {(each.document, each.group) for each in a if each.document}
+        has_a_document_in_two_groups = len(documents) > len({document for document, _ in documents})
         is_declared = any(self._protocol.family_setting(pairing, "independent_questions"))
         return {
             "a": pairing.a,
@@ -70,7 +71,7 @@ class Recomputed:
             "n": len(a),
             "groups": len({each.group for each in a}),
             "planned_groups": len(groups) + self._groups_left,
-            "documents_only": is_declared or len(documents) > len(dict(documents)),
+            "documents_only": is_declared or has_a_document_in_two_groups,
             "a_only": sum(one.score > other.score for one, other in zip(a, b, strict=True)),
             "b_only": sum(one.score < other.score for one, other in zip(a, b, strict=True)),
             "p_exact": p,
@@ -91,12 +92,12 @@ class Recomputed:
         }
 
     def _paired_groups(self) -> list[_Group]:
-        is_older = self._study.is_before_fourth_format
+        is_before_fourth = self._study.is_before_fourth_format
         by_rank: dict[int, list[tuple[Outcome, Outcome]]] = {}
         for a_cell, b_cell in zip(self._pairing.a_cells, self._pairing.b_cells, strict=True):
             for a, b in zip(self._totals[a_cell].outcomes(), self._totals[b_cell].outcomes(), strict=False):
                 if a.item == b.item:
-                    by_rank.setdefault(a.item if is_older else a.group, []).append((a, b))
+                    by_rank.setdefault(a.item if is_before_fourth else a.group, []).append((a, b))
         groups, seen = [], set()
         for rank in sorted(by_rank):
             group = _Group(rank, [], [])

@@ -31,10 +31,11 @@ class RecoveryCheck:
         protocol = study.protocol
         self._behaviour, self._findings = behaviour, findings
         self._prompt, self._budget = protocol.prompt(cell), protocol.budgets[cell.budget]
-        self._is_older = study.is_before_fifth_format
-        self._can_overrun = self._is_older or protocol.systems[cell.system].gets_budget
+        self._is_before_fifth = study.is_before_fifth_format
+        self._can_overrun = self._is_before_fifth or protocol.systems[cell.system].gets_budget
 
     def alone(self, where: str, raw: dict[str, Any], row: Row) -> None:
+        """Checks what needs no item."""
         findings, evidence = self._findings, _evidence(row)
         results = row.retrieval.tool_results if row.retrieval else ()
         shown = sum(count_tokens(result.text) for result in results) if results else count_tokens(evidence)
@@ -72,17 +73,17 @@ class RecoveryCheck:
             computed["cause"] = None if row.correct else self._cause(row, item, in_sight)
         findings.expect(where, raw, computed)
         if row.compression:
-            by_ratio = self._behaviour.takes == "ratio" and self._budget.ratio
-            cap = by_ratio * row.input_tokens if by_ratio else self._budget.active_tokens
+            ratio = self._budget.ratio if self._behaviour.takes == "ratio" else None
+            cap = ratio * row.input_tokens if ratio else self._budget.active_tokens
             flags = {"unchanged": source in shown, "over_budget": self._can_overrun and row.active_tokens > cap}
             findings.expect(where, raw["compression"], flags, "compression.")
         if row.retrieval:
             texts = [each.text.replace(FIELD_GAP, WINDOW_GAP) for each in row.retrieval.excerpts]
             exact = all(segment in source for text in texts for segment in text.split(WINDOW_GAP))
             findings.expect(where, raw["retrieval"], {"source_exact": exact}, "retrieval.")
-        self._course(where, raw, row, active, answered=answered)
+        self._check_calls(where, raw, row, active, answered=answered)
 
-    def _course(self, where: str, raw: dict[str, Any], row: Row, active: str, *, answered: bool) -> None:
+    def _check_calls(self, where: str, raw: dict[str, Any], row: Row, active: str, *, answered: bool) -> None:
         """The calls with the cell's prompt must be those that the declared behaviour makes, and no others."""
         findings, behaviour = self._findings, self._behaviour
         prompted = [index for index, call in enumerate(row.calls) if not call.written_by_system]
@@ -143,7 +144,7 @@ class RecoveryCheck:
                 return "reader_missed_evidence"
         if in_sight:
             return "reader_missed_context"
-        if self._behaviour.trigger == "never" and not self._is_older:
+        if self._behaviour.trigger == "never" and not self._is_before_fifth:
             return "dropped"
         return "retrieval_missed" if row.retrieval or still_asks else "did_not_ask"
 

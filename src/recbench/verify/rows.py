@@ -26,7 +26,7 @@ class RowCheck:
     def __init__(
         self, study: Study, cell: Cell, model: str, routing: str | None, findings: Findings, *, calibration: bool
     ) -> None:
-        protocol, self._has_newer_causes = study.protocol, not study.is_before_third_format
+        protocol, self._has_limit_and_refusal_causes = study.protocol, not study.is_before_third_format
         self._protocol, self._cell, self._model, self._routing = protocol, cell, model, routing
         self._system, self._prompt, self._findings = protocol.systems[cell.system], protocol.prompt(cell), findings
         self._behaviour = _DIRECT if calibration else self._system.behaviour
@@ -54,8 +54,8 @@ class RowCheck:
             computed["total_tokens"] += reported.prompt_tokens + reported.output_tokens
         if self._system.code_sha256 is None:
             computed["reported_usage"] = None
-        computed |= _ending(row)
-        if cause := self._newer_cause(row):
+        computed |= _fields_if_unanswered(row)
+        if cause := self._limit_or_refusal(row):
             computed["cause"] = cause
         self._findings.expect(where, raw, computed)
         self._recovery.alone(where, raw, row)
@@ -75,7 +75,7 @@ class RowCheck:
             "input_tokens": count_tokens(task.context),
             "group": item.group_name,
         }
-        if self._has_newer_causes and _is_refused(row):
+        if self._has_limit_and_refusal_causes and _is_refused(row):
             computed |= _MISS
         elif answered and judge:
             verdict = family.judge_reply(item, row.reply, self._prompt)
@@ -85,16 +85,16 @@ class RowCheck:
                 "format_exact": verdict.format_exact,
             }
         self._findings.expect(where, raw, computed)
-        self._recovery.against(where, raw, row, item, answered=answered, has_cause=bool(self._newer_cause(row)))
+        self._recovery.against(where, raw, row, item, answered=answered, has_cause=bool(self._limit_or_refusal(row)))
         for index, call in enumerate(row.calls):
-            if not call.written_by_system and self._behaviour.trigger != "tool":  # its course has the messages
+            if not call.written_by_system and self._behaviour.trigger != "tool":  # check_tool_use checks those
                 request = self._prompt.request(call.context, task.question).in_repeat(row.repeat)
                 expected = {"prompt": request.text, "prompt_sha256": request.sha256}
                 self._findings.expect(where, raw["calls"][index], expected, f"calls.{index}.")
 
-    def _newer_cause(self, row: Row) -> str | None:
-        """Of a miss that needs no look at the item."""
-        if not self._has_newer_causes or row.correct or row.error is not None:
+    def _limit_or_refusal(self, row: Row) -> str | None:
+        """The cause of a miss, if it is one of these two. Neither needs the item."""
+        if not self._has_limit_and_refusal_causes or row.correct or row.error is not None:
             return None
         if any(_ran_out(call, self._prompt) for call in row.calls):
             return "token_limit"
@@ -130,7 +130,7 @@ def _ran_out(call: Call, prompt: Prompt) -> bool:
     return not has_answer or call.tool_error is not None or bool(call.reasoning) or call.usage.reasoning_tokens > 0
 
 
-def _ending(row: Row) -> dict[str, Any]:
+def _fields_if_unanswered(row: Row) -> dict[str, Any]:
     """What a row must say if it ended without an answer. Empty for any other."""
     last = row.calls[-1] if row.calls else None
     if last and last.tool_error is not None:

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 class Totals:
     def __init__(self, study: Study, cell: Cell) -> None:
         self._protocol, self.cell, self._prompt = study.protocol, cell, study.protocol.prompt(cell)
-        self._is_older = study.is_before_fourth_format
+        self._is_before_fourth = study.is_before_fourth_format
         self._behaviour, self._is_before_fifth = study.protocol.behaviour(cell), study.is_before_fifth_format
         self.n = 0
         self.sums: defaultdict[Any, Any] = defaultdict(int)
@@ -62,7 +62,7 @@ class Totals:
         missed_at_limit = not row.correct and "length" in [call.stop.value for call in row.calls]
         sums["misses_at_limit"] += missed_at_limit
         # A score outside its range fails the row's check, and must not break the arithmetic before that is reported.
-        score = float(row.correct) if self._is_older else min(max(row.score, 0.0), 1.0)
+        score = float(row.correct) if self._is_before_fourth else min(max(row.score, 0.0), 1.0)
         outcome = Outcome(
             item=hash(row.item_sha256),
             group=self._protocol.group_rank(row.group),
@@ -91,10 +91,14 @@ class Totals:
         sums[f"cause {row.cause}"] += 1
         if row.expected == NOT_FOUND and not row.correct:
             sums["inventions"] += any(character.isdigit() for character in row.reply)
-        token = model_asked(row, self._behaviour, self._prompt)
+        asked_by_model = model_asked(row, self._behaviour, self._prompt)
         if row.error is None or self._is_before_fifth:
-            sums[f"asked {token or row.retrieval is not None}, needed {row.retrieval_needed}"] += 1
-        sums["oracle"] += bool(row.retrieval) and not token and self._behaviour.trigger != "always"
+            asked = asked_by_model or row.retrieval is not None
+            if row.retrieval_needed:
+                sums["needed_retrievals" if asked else "missed_retrievals"] += 1
+            elif asked and row.retrieval_needed is not None:
+                sums["needless_retrievals"] += 1
+        sums["oracle"] += bool(row.retrieval) and not asked_by_model and self._behaviour.trigger != "always"
         altered = False
         if row.compression:
             sums["unchanged"] += row.compression.unchanged
@@ -118,15 +122,15 @@ class Totals:
         sums, cell, n = self.sums, self.cell, max(self.n, 1)
         rows_by_group = Counter(self._columns[Outcome._fields.index("group")])
         pairs_within_groups = sum(rows * rows for rows in rows_by_group.values())
-        worth = 1 if self._is_older else n / max(pairs_within_groups, 1)  # of one row, in independent items
-        low, high = wilson_interval(sums["correct"] * worth, n * worth)
-        hits = sums["asked True, needed True"]
-        asked, needed = hits + sums["asked True, needed False"], hits + sums["asked False, needed True"]
+        row_weight = 1 if self._is_before_fourth else n / max(pairs_within_groups, 1)  # in independent items
+        low, high = wilson_interval(sums["correct"] * row_weight, n * row_weight)
+        hits = sums["needed_retrievals"]
+        asked, needed = hits + sums["needless_retrievals"], hits + sums["missed_retrievals"]
         retrieval = {
             "retrieval_precision": hits / asked if asked else None,
             "retrieval_recall": hits / needed if needed else None,
-            "needless_retrievals": sums["asked True, needed False"],
-            "missed_retrievals": sums["asked False, needed True"],
+            "needless_retrievals": sums["needless_retrievals"],
+            "missed_retrievals": sums["missed_retrievals"],
         }
         if self._behaviour.trigger == "never" and not self._is_before_fifth:
             retrieval = dict.fromkeys(retrieval)
@@ -138,7 +142,7 @@ class Totals:
             **{name: sums[name] / n for name in _AVERAGED},
             "items": self.n // self._protocol.repeats,
             "groups": len(rows_by_group),
-            "effective_n": float(n * worth),
+            "effective_n": float(n * row_weight),
             "mean_score": sums["score"] / n,
             "accuracy": sums["correct"] / n,
             "wilson_low": low,
