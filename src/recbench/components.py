@@ -65,8 +65,8 @@ def from_protocol(base: type[C], pin: Pin, local: Mapping[str, Any]) -> C:
     found = component_class(base, {**local, "kind": pin.kind})
     component = found.parse({**pin.settings, **local}, base.GROUP)
     hashed = component.hashed_fields()
-    if odd := sorted(key for key, value in pin.settings.items() if key not in hashed or hashed[key] != value):
-        raise UsageError(f"The protocol sets {base.GROUP}.{odd[0]} in a way that recbench never writes.")
+    if unexpected := sorted(key for key, value in pin.settings.items() if key not in hashed or hashed[key] != value):
+        raise UsageError(f"The protocol sets {base.GROUP}.{unexpected[0]} in a way that recbench never writes.")
     return component
 
 

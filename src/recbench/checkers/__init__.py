@@ -36,7 +36,7 @@ _TAKE_A_MARKER = (number.number, choice.choice, names.cve, names.arxiv_id, names
 
 
 def takes_a_marker(kind: str, version: str) -> bool:
-    """Whether it reads the text after "Answer:" otherwise than the same text alone."""
+    """Whether "Answer:" in front of a text can change this checker's verdict on it."""
     return VERSIONS[kind][version] in _TAKE_A_MARKER
 
 

@@ -29,5 +29,5 @@ def grouped(pairs: Sequence[Pair]) -> list[list[Pair]]:
 
 
 def count_groups(items: Sequence[Item]) -> int:
-    """As one side alone has them."""
+    """The number of groups on one side. An item without a group is one of its own."""
     return len({item.group or item for item in items})

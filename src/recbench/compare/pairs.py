@@ -57,14 +57,14 @@ def pair_items(a: list[Item], b: list[Item], options: Options) -> Pairing:
     if not by_id.ids or by_id.has_conflicts:
         if options.id_offset is None:
             candidates += filter(None, [_shifted_by_one(each) for each in candidates])
-        if proven := _proven(candidates):
-            if proven.offset and options.id_offset is None:
-                return proven.with_note(
-                    f"B's ids are A's {'plus' if proven.offset > 0 else 'minus'} 1, as the items' questions or "
+        if confirmed := _confirmed_by_content(candidates):
+            if confirmed.offset and options.id_offset is None:
+                return confirmed.with_note(
+                    f"B's ids are A's {'plus' if confirmed.offset > 0 else 'minus'} 1, as the items' questions or "
                     "targets show, and are paired so."
                 )
-            return proven
-        by_id = _excused(by_id, options)
+            return confirmed
+        by_id = _accept_or_refuse(by_id, options)
     return _checked_for_shift(by_id) if options.id_offset is None else by_id
 
 
@@ -84,29 +84,29 @@ def _shifted_by_one(pairing: Pairing) -> Pairing | None:
     return Pairing(pairing.a, pairing.b, offset) if abs(offset) == 1 else None
 
 
-def _proven(candidates: list[Pairing]) -> Pairing | None:
+def _confirmed_by_content(candidates: list[Pairing]) -> Pairing | None:
     """The pairing that the content bears out, if there is just one."""
-    proven = [
-        each for each in candidates if not each.has_conflicts and (_questions_vouch(each) or _targets_vouch(each))
+    confirmed = [
+        each for each in candidates if not each.has_conflicts and (_questions_agree(each) or _targets_agree(each))
     ]
-    largest = max(proven, key=lambda each: len(each.ids), default=None)
-    if largest and all(set(each.pairs) <= set(largest.pairs) for each in proven):
+    largest = max(confirmed, key=lambda each: len(each.ids), default=None)
+    if largest and all(set(each.pairs) <= set(largest.pairs) for each in confirmed):
         return largest
     return None
 
 
-def _questions_vouch(pairing: Pairing) -> bool:
+def _questions_agree(pairing: Pairing) -> bool:
     questions = {shared_question(a.content, b.content) for a, b in pairing.pairs}
     return None not in questions and len(questions) > 1
 
 
-def _targets_vouch(pairing: Pairing) -> bool:
+def _targets_agree(pairing: Pairing) -> bool:
     """Every pair has the same target. A few of yes and no could agree by chance."""
     targets = {a.content.targets & b.content.targets for a, b in pairing.pairs}
     return all(targets) and len(targets) >= (2 if len(pairing.pairs) >= 20 else 3)
 
 
-def _excused(pairing: Pairing, options: Options) -> Pairing:
+def _accept_or_refuse(pairing: Pairing, options: Options) -> Pairing:
     """Refuses a pairing that is empty or has conflicts, unless there is a reason to trust it."""
     if not pairing.ids:
         offset = f" at --id-offset {pairing.offset}, which needs whole numbers" if pairing.offset else ""
@@ -116,7 +116,7 @@ def _excused(pairing: Pairing, options: Options) -> Pairing:
             f"Run both on the same items. {_OFFSET_FIX}",
         )
     conflicts = list(pairing.conflicts())
-    if conflicts == [(key, WORDING) for key in pairing.ids] and _targets_vouch(pairing):
+    if conflicts == [(key, WORDING) for key in pairing.ids] and _targets_agree(pairing):
         return pairing.with_note("The two sides word every question differently. Their ids and targets agree.")
     cause = f"These ids match, but their content differs: {named(f'{key} ({part})' for key, part in conflicts)}."
     if not options.trust_ids:
@@ -143,7 +143,10 @@ def _checked_for_shift(pairing: Pairing) -> Pairing:
 
 
 def _may_be_a_selection(part: set[int], whole: set[int]) -> bool:
-    """Of the ids from 0, with some missing. A run from 1 that ends sooner is more likely counted from 1."""
+    """Whether `part` may be some of the ids of `whole`, which start at 0.
+
+    If `part` is 1, 2, 3 and so on without a gap, and ends before `whole` does, it is more likely counted from 1.
+    """
     is_shorter_run = len(part) == max(part) < max(whole)
     return max(part) <= max(whole) and not is_shorter_run
 

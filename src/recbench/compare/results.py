@@ -44,6 +44,7 @@ def group_values(fields: Mapping[str, object], names: Sequence[str]) -> dict[str
 
 
 def named(ids: Iterable[str]) -> str:
+    """The first 50, for a message."""
     listed = list(ids)
     shown = ", ".join(listed[:50])
     return f"{shown} and {len(listed) - 50} more" if len(listed) > 50 else shown

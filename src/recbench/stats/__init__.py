@@ -41,7 +41,8 @@ def holm(ps: Sequence[float]) -> list[float]:
         raise ValueError("every p must be between 0 and 1")
     adjusted, floor = [0.0] * len(ps), 0.0
     for rank, index in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):
-        floor = adjusted[index] = min(1.0, max(floor, (len(ps) - rank) * ps[index]))
+        floor = min(1.0, max(floor, (len(ps) - rank) * ps[index]))
+        adjusted[index] = floor
     return adjusted
 
 

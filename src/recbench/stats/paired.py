@@ -1,7 +1,7 @@
 """The test and the interval of one comparison, from each group's mean difference of a minus b."""
 
 import math
-from itertools import count, takewhile
+from itertools import count
 
 from recbench.formats.study import Method
 from recbench.stats import betting, mcnemar, tango, unconditional
@@ -44,8 +44,13 @@ def interval(differences: Differences, method: Method, margin: float | None, con
         return max(low, -margin), high
     if low < -margin:
         return low, high
-    wider = takewhile(lambda each: each < 1, (margin + step / 1000 for step in count(1)))
-    return -next((each for each in wider if p_value(differences, method, each) <= alpha), 1.0), high
+    for step in count(1):
+        wider = margin + step / 1000
+        if wider >= 1:
+            break
+        if p_value(differences, method, wider) <= alpha:
+            return -wider, high
+    return -1.0, high
 
 
 def mean(differences: Differences, power: int = 1) -> float:

@@ -43,7 +43,7 @@ def as_text(size: int | None) -> str:
 
 
 def is_exact(n: int, test: Test) -> bool:
-    """Whether `power_of` is."""
+    """Whether `power_of` gives the exact power, and not an approximation."""
     return test.method == "mcnemar" or (test.method == "unconditional" and n <= _MOST_FOR_EXACT_MARGIN)
 
 

@@ -13,7 +13,7 @@ from recbench.core.errors import UsageError
 _QUOTES = {'"': '"', "'": "'", "`": "`", "“": "”", "‘": "'", "«": "»", "„": "“", "「": "」"}
 _SEARCH_TIMEOUT_S = 5
 _IPV4 = re.compile(r"(?:\d{1,3}\.){3}\d{1,3}")
-# In these scripts no space parts a word from the next, or from its ending.
+# In these scripts no space separates a word from the next, or from its ending.
 _WORD_CHARACTER = r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{scx=Hira}\p{scx=Kana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 _IS_WORD_CHARACTER = regex.compile(_WORD_CHARACTER, regex.VERSION1).match
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from itertools import count
 from typing import Any
 
 from recbench.core.errors import UsageError
@@ -20,13 +19,16 @@ def placeholder(variable: str) -> str:
 
 
 def placeholder_for_typed(name: str, credential: str) -> str:
-    """For one that came without a variable. It gets one named after its key, which lasts until the run ends."""
+    """For a credential that was typed into the config. It is put in a variable named after its key, for this run."""
     for variable in credential_variables():
         if os.environ[variable] == credential:
             return placeholder(variable)
     stem = _OWN_PREFIX + re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")
-    candidates = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-    variable = next(each for each in candidates if os.environ.setdefault(each, credential) == credential)
+    variable, number = stem, 1
+    while os.environ.get(variable, credential) != credential:  # that name holds another credential
+        number += 1
+        variable = f"{stem}_{number}"
+    os.environ[variable] = credential
     return placeholder(variable)
 
 
@@ -35,7 +37,10 @@ def variables_in(value: object) -> list[str]:
 
 
 def possible_settings_in(value: object) -> list[str]:
-    """The credentials that may really be settings: all but those that look like a key and are in a variable for one."""
+    """The concealed values that may be ordinary settings.
+
+    A value is surely a credential only if it looks like a key, and the user's variable for it is named like one.
+    """
     found = {name: os.environ.get(name, "") for name in variables_in(value)}
     return [
         text
