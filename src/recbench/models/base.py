@@ -12,6 +12,7 @@ from recbench.core.messages import Reply, Request, Stop
 from recbench.core.record import added_later
 from recbench.core.settings import Component
 from recbench.core.tool_calls import with_checked_calls
+from recbench.models.failures import TimedOut
 from recbench.models.reasoning import with_reasoning_apart
 
 
@@ -121,6 +122,10 @@ def says_the_same(again: Reply, recorded: Reply) -> bool:
 
 def failed(error: str, latency_s: float = 0.0) -> Reply:
     return Reply(stop=Stop.ERROR, error=error, latency_s=round(latency_s, 6))
+
+
+def timed_out(timeout_s: float, latency_s: float) -> Reply:
+    return failed(str(TimedOut(timeout_s)), latency_s)
 
 
 def over_context(prompt_tokens: int, new_tokens: int, limit: int) -> str | None:

@@ -17,7 +17,7 @@ from recbench.core.errors import UsageError
 from recbench.core.messages import Reply, Request, Stop
 from recbench.core.settings import Local
 from recbench.guard import Guard
-from recbench.models.base import Backend, Compute, Weights, failed
+from recbench.models.base import Backend, Compute, Weights, failed, timed_out
 from recbench.models.hosted import without_unset
 from recbench.models.local.hub_model import HubModel
 from recbench.models.openai import VLLM, OpenAI
@@ -153,7 +153,7 @@ class _InProcess:
 
     def _reply(self, request: Request, output: Any, spent: float) -> Reply:
         if spent > self._model.timeout_s:
-            return failed(f"no reply within {self._model.timeout_s:g} s", spent)
+            return timed_out(self._model.timeout_s, spent)
         [generated], template = output.outputs, self._model.template
         if generated.finish_reason not in ("stop", "length"):
             return failed(f"vLLM ended the reply with the reason {generated.finish_reason}", spent)

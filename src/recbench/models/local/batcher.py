@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from recbench.core.messages import Reply, Request
-from recbench.models.base import failed
+from recbench.models.base import timed_out
 from recbench.models.local.attention import Attention, Piece
 from recbench.models.local.checkpoint import Checkpoint
 from recbench.models.local.hub_model import HubModel
@@ -129,7 +129,7 @@ class Batcher:
 
     def _extend(self, sequence: Sequence, tokens: list[int]) -> Reply | None:
         if sequence.spent_s > self._model.timeout_s:
-            return failed(f"no reply within {self._model.timeout_s:g} s", sequence.spent_s)
+            return timed_out(self._model.timeout_s, sequence.spent_s)
         for token, guessed in zip(tokens, [*sequence.guess, None], strict=True):
             sequence.stored = len(sequence.tokens)
             sequence.tokens.append(token)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from recbench.core.messages import Reply, Request
-from recbench.models.base import Backend, failed
+from recbench.models.base import Backend, timed_out
 from recbench.models.chat_template import quiet_transformers
 from recbench.models.local.checkpoint import Checkpoint
 from recbench.models.local.hub_model import HubModel
@@ -74,7 +74,7 @@ class PlainGenerate:
 
     def _reply(self, request: Request, length: int, tokens: list[int], spent: float) -> Reply:
         if spent > self._model.timeout_s:
-            return failed(f"no reply within {self._model.timeout_s:g} s", spent)
+            return timed_out(self._model.timeout_s, spent)
         return self._checkpoint.reply(request, length, self._checkpoint.until_the_end(tokens), spent)
 
     def _have_ended(self, replies: torch.Tensor) -> torch.Tensor:
