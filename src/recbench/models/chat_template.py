@@ -97,7 +97,7 @@ class ChatTemplate:
         return any(each in text for each in self._stop)
 
     def ignores_thinking(self) -> bool:
-        """Off is no demand on a template that does not start any reasoning."""
+        """Whether the template cannot follow `model.thinking`. One that never starts reasoning follows false."""
         if self._thinking is None or self._preamble(True) != self._preamble(False):
             return False
         return self._thinking != self._opens_reasoning

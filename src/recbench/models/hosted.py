@@ -34,7 +34,7 @@ from recbench.tokens import count_tokens
 if TYPE_CHECKING:
     from recbench.models.wire.transport import Response
 
-NEUTRAL = Request.of("Say hello.")
+HARMLESS_REQUEST = Request.of("Say hello.")
 _PROBE_TIMEOUT_S = 5
 
 
@@ -146,7 +146,7 @@ class Hosted(Retrying, ShippedModel):
         digest_check = DigestCheck(confirm)
 
         async def refuses_any_prompt() -> bool:
-            return isinstance((await caller.call(NEUTRAL)).failure, NoAccess)
+            return isinstance((await caller.call(HARMLESS_REQUEST)).failure, NoAccess)
 
         async def call(request: Request) -> Reply:
             reply, failure = await caller.call(request)

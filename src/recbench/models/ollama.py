@@ -16,7 +16,7 @@ from recbench.models.address import Address, parse_address
 from recbench.models.base import Backend, Weights
 from recbench.models.caller import within
 from recbench.models.event_loop import wait_for
-from recbench.models.hosted import NEUTRAL, Hosted, without_unset
+from recbench.models.hosted import HARMLESS_REQUEST, Hosted, without_unset
 from recbench.models.wire.errors import http_failure
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Ollama(Hosted):
         if _last_trial.pop(self.address.origin, None) is not self:
             note(f"Warming {self.name}.")  # the first reply after loading can differ from later ones
             with contextlib.suppress(ItemError):
-                wait_for(within(self.timeout_s, self.chat(NEUTRAL)))
+                wait_for(within(self.timeout_s, self.chat(HARMLESS_REQUEST)))
         return super().open(weights)
 
     def payload(self, request: Request) -> dict[str, Any]:

@@ -80,9 +80,9 @@ class OpenAI(Hosted):
     @cached_property
     def _models(self) -> list[dict[str, Any]]:
         entries = self.probe_json(f"{self.address.path}/models").get("data")
-        return (
-            [each for each in entries if isinstance(each, dict) and "id" in each] if isinstance(entries, list) else []
-        )
+        if not isinstance(entries, list):
+            return []
+        return [each for each in entries if isinstance(each, dict) and "id" in each]
 
     @cached_property
     def software(self) -> str | None:
@@ -129,7 +129,7 @@ class OpenAI(Hosted):
         return without_unset(fields) | self._thinking_field() | _NO_PENALTY.get(self.software or "", {})
 
     def prepare(self) -> None:
-        _ = self._client, self.software
+        _ = self._client, self.software  # reading them fills their caches
 
     async def send(self, payload: dict[str, Any]) -> Reply:
         return await self._client.chat(payload)

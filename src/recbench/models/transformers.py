@@ -145,7 +145,9 @@ def _kind_of(device: str) -> str:
 def best_device() -> str:
     import torch
 
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def best_dtype(device: str) -> str:

@@ -93,7 +93,8 @@ class _InProcess:
     """Each `collect` is one `LLM.generate` for all that was submitted since the last."""
 
     def __init__(self, model: Vllm) -> None:
-        self._model, self._waiting = model, dict[str, Request]()
+        self._model = model
+        self._waiting: dict[str, Request] = {}
         note(f"Loading {model.name} in vLLM.")
         others = multiprocessing.active_children()
         with _quiet():

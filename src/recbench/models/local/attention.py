@@ -1,5 +1,6 @@
 """Causal attention for the new tokens of several sequences, which lie one after the other without padding."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -152,7 +153,8 @@ class _PaddedSpans:
         first_row, rows, first_slot, keys = torch.tensor(spans, device=like.device).T[:, :, None]
         row_numbers = torch.arange(max(span.rows for span in spans), device=like.device)
         most_keys = max(span.keys for span in spans)
-        key_numbers = torch.arange(most_keys + -most_keys % 16, device=like.device)  # or the kernel pads the mask
+        padded_keys = 16 * math.ceil(most_keys / 16)  # for any other number, the kernel pads the mask
+        key_numbers = torch.arange(padded_keys, device=like.device)
         own_rows = row_numbers.minimum(rows - 1)
         self._rows = first_row + own_rows
         self._slots = first_slot + key_numbers.minimum(keys - 1)
