@@ -24,7 +24,9 @@ class Timings:
 
     def __str__(self) -> str:
         digits = 2 if self.median < 2 else 1
-        spread = f" ({min(self.seconds):.{digits}f} to {max(self.seconds):.{digits}f})" * (len(self.seconds) > 1)
+        spread = ""
+        if len(self.seconds) > 1:
+            spread = f" ({min(self.seconds):.{digits}f} to {max(self.seconds):.{digits}f})"
         return f"{self.median:.{digits}f} s{spread}, {self.peak_mb:.0f} MB"
 
     def run(self, command: Sequence[object], folder: Path) -> None:
@@ -44,7 +46,8 @@ class Timings:
 
 def verdict(what: str, ratio: float, target: float, *, at_most: bool = False) -> bool:
     met = ratio <= target if at_most else ratio >= target
-    print(f"  => {what}: {ratio:.2f}x; the target is {'at most ' * at_most}{target:g}x: {'met' if met else 'MISSED'}")
+    bound = "at most " if at_most else ""
+    print(f"  => {what}: {ratio:.2f}x; the target is {bound}{target:g}x: {'met' if met else 'MISSED'}")
     return met
 
 

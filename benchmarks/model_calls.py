@@ -139,9 +139,9 @@ def _race(
     """`others` names further kinds of `reader.py`."""
     work, own = json.loads(path.read_text()), Path(sys.executable)
     contenders = {"recbench": (own, "recbench")}
-    contenders |= {
-        f"lm-eval, batch {size}{' (default)' * (size == 1)}": (peer("python"), str(size)) for size in batch_sizes
-    }
+    for size in batch_sizes:
+        name = "lm-eval, batch 1 (default)" if size == 1 else f"lm-eval, batch {size}"
+        contenders[name] = (peer("python"), str(size))
     contenders |= {name: (own, kind) for name, kind in (others or {}).items()}
     timings, replies = {name: Timings() for name in contenders}, {}
     # Not in this process: a child's peak memory starts at its parent's, and torch would raise that floor.

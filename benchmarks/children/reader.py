@@ -18,20 +18,23 @@ def with_recbench(work: dict[str, Any]) -> Answerer:
 
     settings = {key: work[key] for key in ("dtype", "device", "max_new_tokens")}
     model = Transformers(kind="transformers", name=work["folder"], **settings)
-    reader, in_flight = model.open(model.weights()), model.compute().in_flight
+    backend, in_flight = model.open(model.weights()), model.compute().in_flight
 
     def answer(episodes: list[list[str]]) -> list[str]:
         """As the engine does it: the default number in flight, and a retry only after its first call."""
-        reader.close()  # no prefix survives from the run before
+        backend.close()  # no prefix survives from the run before
         following = {first: retry for prompts in episodes for first, retry in pairwise(prompts)}
-        waiting, replies, flying = [prompts[0] for prompts in episodes], {}, 0
-        while waiting or flying:
-            while waiting and flying < in_flight:
-                reader.submit(waiting[0], Request.of(waiting.pop(0)))
-                flying += 1
-            for prompt, result in reader.collect():
-                replies[prompt], flying = result.text, flying - 1
-                waiting[:0] = [following[prompt]] if prompt in following else []
+        waiting, replies, under_way = [prompts[0] for prompts in episodes], {}, 0
+        while waiting or under_way:
+            while waiting and under_way < in_flight:
+                prompt = waiting.pop(0)
+                backend.submit(prompt, Request.of(prompt))
+                under_way += 1
+            for prompt, result in backend.collect():
+                replies[prompt] = result.text
+                under_way -= 1
+                if prompt in following:
+                    waiting.insert(0, following[prompt])
         return [replies[prompt] for prompts in episodes for prompt in prompts]
 
     return answer
@@ -59,9 +62,8 @@ def with_continuous_batching(work: dict[str, Any]) -> Answerer:
     model = transformers.AutoModelForCausalLM.from_pretrained(work["folder"], dtype=work["dtype"]).to(work["device"])
     ends = model.generation_config.eos_token_id
     greedy = transformers.GenerationConfig(do_sample=False, max_new_tokens=work["max_new_tokens"], eos_token_id=ends)
-    sizes = (
-        {"max_batch_tokens": 512, "num_blocks": 64} if work["device"] == "cpu" else {}
-    )  # or it takes 60% of the memory
+    # Without these, it takes 60% of the memory.
+    sizes = {"max_batch_tokens": 512, "num_blocks": 64} if work["device"] == "cpu" else {}
 
     def answer(episodes: list[list[str]]) -> list[str]:
         chats = [[{"role": "user", "content": prompt}] for prompts in episodes for prompt in prompts]
