@@ -66,7 +66,10 @@ def from_protocol(base: type[C], pin: Pin, local: Mapping[str, Any]) -> C:
     component = found.parse({**pin.settings, **local}, base.GROUP)
     hashed = component.hashed_fields()
     if unexpected := sorted(key for key, value in pin.settings.items() if key not in hashed or hashed[key] != value):
-        raise UsageError(f"The protocol sets {base.GROUP}.{unexpected[0]} in a way that recbench never writes.")
+        raise UsageError(
+            f"The protocol sets {base.GROUP}.{unexpected[0]} in a way that recbench never writes.",
+            "It may have been edited. Use the protocol file as recbench wrote it.",
+        )
     return component
 
 

@@ -62,14 +62,19 @@ class MappedColumn(Column):
             by_folded = {fold(name): value for name, value in cells.items()}
             for name in self._several:
                 if fold(name) not in by_folded:
-                    raise UsageError(f"{self._key} names the column {name}, which {row.place} lacks.", "Correct it.")
+                    raise UsageError(
+                        f"{self._key} names the column {name}, which {row.place} lacks.",
+                        f"Correct that name in {self._key}, or add the column to the file.",
+                    )
             return [by_folded[fold(name)] for name in self._several]
         if not row.is_typed:
             cells = {name: structure_in(value) if name in self._text else value for name, value in cells.items()}
         try:
             return self._path.search(_with_numbers(cells))
         except (ValueError, TypeError) as error:
-            raise UsageError(f"{self._key}={self._text} fails on {row.place}: {error}.", "Correct the path.") from None
+            raise UsageError(
+                f"{self._key}={self._text} fails on {row.place}: {error}.", f"Correct the JMESPath in {self._key}."
+            ) from None
 
 
 def split_names(text: str) -> list[str]:

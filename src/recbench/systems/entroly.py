@@ -48,7 +48,10 @@ class Entroly(Vendor):
 
     def check_budget(self, budget: Budget) -> None:
         if budget.evidence_tokens < 32 and self.entry == "proxy":
-            raise UsageError("Entroly cannot retrieve under a cap of fewer than 32 tokens.", "Raise the budget.")
+            raise UsageError(
+                "Entroly cannot retrieve under a cap of fewer than 32 tokens.",
+                "Set budget.evidence_tokens to 32 or more.",
+            )
 
     def own_server(self, command: tuple[str, ...]) -> McpServer:
         return McpServer(

@@ -52,12 +52,17 @@ class Mcp(RunsCommand):
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         if self.trigger != "tool":
-            raise ValueError("With kind: mcp the model calls tools, so set another trigger only as system.NAME.trigger")
+            raise ValueError(
+                "An MCP system takes only trigger=tool. To set another system's trigger, pass system.NAME.trigger"
+            )
         if self.compress_arguments and not self.compress_tool:
             raise ValueError("system.compress_arguments needs system.compress_tool")
         for name, fixed in self.fixed_arguments.items():
             if name not in self.tools or fixed.keys() & self.tools[name]:
-                raise ValueError(f"system.fixed_arguments.{name} must be for a tool in system.tools, and not repeat it")
+                raise ValueError(
+                    f"system.fixed_arguments.{name} must name a tool in system.tools, "
+                    "and fix none of the arguments that are listed there"
+                )
         return self
 
     @model_validator(mode="after")

@@ -113,7 +113,8 @@ class RecordMaker:
             return phase_by_hash(sha256_json(self._holdout_key(question)), self.holdout_share)
         if self.holdout_share is not None:
             raise UsageError(
-                f"{self.remarks.file} has a split column, and family.holdout_share is set too.", "Use one of them."
+                f"{self.remarks.file} has a split column, and family.holdout_share is set too.",
+                "Leave out family.holdout_share, or remove the column.",
             )
         if (name := as_text(cells["split"]).strip().lower()) not in _SPLITS:
             raise self.remarks.error(question.row, f"has the split {name!r}", "Write development or holdout.")
