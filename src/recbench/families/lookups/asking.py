@@ -93,7 +93,8 @@ def _absent(text: str, keys: Sequence[str], fields: Fields, rng: random.Random) 
 
 
 def _question(fact: _Fact, fields: Fields) -> str:
-    return f"What is the {fields.question_names[fact.field]} of the record whose {fields.question_names[fields.key]} is {fact.key}?"
+    names = fields.question_names
+    return f"What is the {names[fact.field]} of the record whose {names[fields.key]} is {fact.key}?"
 
 
 def _values(entries: Sequence[Entry], name: str) -> list[str]:
