@@ -37,9 +37,7 @@ class Holdout:
         self._plan, self._protocol, self._pick = plan, protocol, pick
         self._ledger = Ledger(plan.config.paths.protocols)
         self._threshold = self._next_threshold()
-        lead = 0.0 if pick.margin else pick.match.lead
-        against = min(USUAL_AGAINST, (1 - lead) / 2)
-        self._rates = Rates(against + lead, against)
+        self._rates = _rates(0.0 if pick.margin else pick.match.lead)
         self.fresh_seed: int | None = None
         """Set where the holdout of the sweep's own seed is used, and another seed makes new items."""
         self.items = self._unused_items()
@@ -52,22 +50,25 @@ class Holdout:
         items = self.items
         return f"{items.count} items" + (f" in {items.groups} groups" if items.groups < items.count else "")
 
+    @property
+    def unit(self) -> str:
+        return "groups" if self.items.groups < self.items.count else "items"
+
     def shortfall(self) -> str | None:
         """Why no result on these items could be a claim."""
         fewest = sizing.fewest_groups(self._test(self._pick.margin))
         if fewest is not None and self.items.groups >= fewest:
             return None
-        unit = "groups" if self.items.groups < self.items.count else "items"
-        return f"it has {self.size}, and a claim needs at least {sizing.as_text(fewest)} {unit}"
+        return f"it has {self.size}, and a claim needs at least {sizing.as_text(fewest)} {self.unit}"
 
-    def chance(self) -> float:
-        """Of a claim: with a margin if the two sides are equally good, and otherwise if the lead is real."""
-        return sizing.power_of(self.items.groups, self._rates, self._test(self._pick.margin))
+    def chance(self, lead: float) -> float:
+        """Of a claim, if the pick truly leads by this much. It is an estimate, so it is never certain."""
+        return min(sizing.power_of(self.items.groups, _rates(lead), self._test(self._pick.margin)), 0.99)
 
     def wider_margin(self) -> float | None:
         """The narrowest with a fair chance, if the pick's own has none."""
         margin = self._pick.margin
-        if margin is None or (not self.shortfall() and self.chance() >= _POWER):
+        if margin is None or (not self.shortfall() and self.chance(lead=0.0) >= _POWER):
             return None
         for wider in _WIDER_MARGINS:
             if wider > margin and sizing.power_of(self.items.groups, self._rates, self._test(wider)) >= _POWER:
@@ -122,3 +123,9 @@ class Holdout:
             groups=sum(len(stock.groups) for _, stock in stocks),
             used_by=self._ledger.overlapping(self._protocol, by_model, older={}),
         )
+
+
+def _rates(lead: float) -> Rates:
+    """The side that is behind still wins a few groups."""
+    against = min(USUAL_AGAINST, (1 - abs(lead)) / 2)
+    return Rates(against + max(lead, 0.0), against + max(-lead, 0.0))

@@ -17,9 +17,11 @@ from recbench.formats.study import Study
 from recbench.report.answer import NextStep
 from recbench.report.pick import Pick
 from recbench.report.subject import data_of
+from recbench.stats.sizing import USUAL_AGAINST
 
 _NEW_FILE = "NEW_FILE"
 _SECRET = "YOUR_VALUE"
+_LOW_CHANCE = 0.75
 
 
 def next_step(sweep: Sweep, plan: Plan, program: Sequence[str], study: Study, pick: Pick) -> NextStep:
@@ -39,7 +41,12 @@ def next_step(sweep: Sweep, plan: Plan, program: Sequence[str], study: Study, pi
     shown = [each._replace(text=_SECRET) if _has_a_credential(each, sweep) else each for each in arguments]
     if shown != arguments:
         remarks.append(f"{_SECRET} stands for a value with a credential, which is never printed.")
-    return NextStep(advice, redact(shlex.join([*program, *map(str, shown)])), remarks)
+    return NextStep(advice, redact(" ".join(_for_the_shell(str(word)) for word in (*program, *shown))), remarks)
+
+
+def _for_the_shell(word: str) -> str:
+    """Hydra's own quotes are easier to read inside double ones, where the shell then finds nothing to expand."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
 def _with_a_holdout(pick: Pick, holdout: Holdout) -> tuple[str, list[str]]:
@@ -51,11 +58,16 @@ def _with_a_holdout(pick: Pick, holdout: Holdout) -> tuple[str, list[str]]:
         remarks = [f"That runs up to {holdout.size}, and stops as soon as the answer is known."]
     else:
         remarks = [f"That runs {holdout.size}."]
-    if (chance := holdout.chance()) < 0.75:
-        condition = "the two are equally good" if pick.margin else "this lead is real"
-        remarks.append(f"If {condition}, the chance of a claim on so few is only about {chance:.0%}.")
+    chance, chance_with_lead = holdout.chance(lead=0.0), holdout.chance(pick.match.lead)
+    if pick.margin and chance < _LOW_CHANCE:
+        equal = f"Equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {holdout.unit}"
+        remarks.append(f"{equal} get a claim with a chance of about {chance:.0%}.")
+        if pick.match.lead > 0:
+            remarks.append(f"If the pick's lead is real, that chance is about {chance_with_lead:.0%}.")
         if wider:
-            remarks.append(f"With a margin of {wider:g} it is 80% or more. Choose now: a holdout is used only once.")
+            remarks.append(f"A margin of {wider:g} gives equal systems 80%. Choose now, since a holdout is used once.")
+    elif not pick.margin and chance_with_lead < _LOW_CHANCE:
+        remarks.append(f"Even if this lead is real, the chance of a claim is only about {chance_with_lead:.0%}.")
     return "Confirm it on the holdout:", remarks
 
 
