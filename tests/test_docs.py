@@ -1,7 +1,6 @@
 """Runs the manual. A block with a title is written to that file, and each line of an `sh` block is run."""
 
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +10,11 @@ import pytest
 from recbench.cli.parser import COMMANDS
 from scripts.reference import TARGET, reference
 from tests.logs import access_log
+from tests.manual import BLOCK, commands_of, write_the_tutorials_log
 from tests.support import REPOSITORY, program, recbench, shared
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-BLOCK = re.compile(r'```(\w+)(?: title="(.+?)")?\n(.*?)```', re.S)
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+WITH_COMMANDS = [page for page in PAGES if "```sh" in page.read_text("utf-8") and page.stem != "tutorial"]
 
 
 def follow(page, smaller):
@@ -24,15 +24,14 @@ def follow(page, smaller):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
             Path(title).write_text(body, "utf-8")
-        for line in body.replace("\\\n", "").splitlines() if language == "sh" else ():
-            line = line.replace("STUDY", str(latest and latest.folder))
-            name, *arguments = shlex.split(line, comments=True)
+        for name, *arguments in commands_of(body) if language == "sh" else ():
+            arguments = [word.replace("STUDY", str(latest and latest.folder)) for word in arguments]
             is_study = arguments[:1] and arguments[0] not in COMMANDS
             if name.startswith("scripts/"):
                 extra = smaller(arguments) if is_study else ["--version"]
                 subprocess.run([REPOSITORY / name, *arguments, *extra], check=True)
             elif name != "recbench" or arguments[0] == "ui":
-                assert line.startswith(("pip install .", "recbench ui")), "test_package and test_report run only these"
+                assert [name, *arguments] == ["recbench", "ui"], "test_mlflow runs this one"
             elif "hydra/launcher=submitit_slurm" in arguments:  # test_launchers has the cluster
                 program("sbatch")
                 recbench(*arguments, "--cfg", "job").expect(0)
@@ -51,7 +50,7 @@ def follow_the_opening(name):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text("utf-8")], ids=lambda p: p.stem)
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda p: p.stem)
 def test_the_commands_of_a_page_run(page, server):
     def smaller(arguments):
         if any(each.startswith("model=constant") for each in arguments):
@@ -62,6 +61,7 @@ def test_the_commands_of_a_page_run(page, server):
         return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed, *data]
 
     Path("access.log").write_text(access_log())
+    write_the_tutorials_log()
     follow(page, smaller)
 
 
@@ -104,5 +104,19 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    broken = []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{file}#{anchor}")
+    assert broken == []
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if page.name not in readme] == []

@@ -67,7 +67,7 @@ def test_a_claim_names_both_prompts_and_is_data(two_prompts):
 def test_the_ledger_knows_a_prompt_by_its_content(two_prompts):
     def history(*overrides):
         [result] = run(*two_prompts, *overrides).study["comparisons"]
-        return result["holdout_number"], "fresh seed" in " ".join(result["withheld"])
+        return result["holdout_number"], "already used" in " ".join(result["withheld"])
 
     shutil.copy("conf/prompt/good.yaml", "conf/prompt/renamed.yaml")
     assert history() == (1, False)

@@ -43,7 +43,8 @@ def test_a_failed_gate_is_a_result_without_a_claim(server, holdout):
 @pytest.mark.parametrize("change", ["family.prompt={context} Question: {question}", "family.n=9", "budget=120"])
 def test_a_changed_protocol_on_opened_items_gets_no_claim(holdout, change):
     run(*holdout)
-    assert "pass a fresh seed" in withheld(run(*holdout, change))
+    assert "already used" in withheld(outcome := run(*holdout, change))
+    assert "Next: pass a fresh seed" in outcome.out
 
 
 def test_each_fresh_seed_halves_the_threshold_and_an_abandoned_holdout_counts(server, holdout):

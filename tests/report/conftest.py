@@ -27,7 +27,7 @@ def open_report(browser):
     assert problems == []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def sweep(tmp_path_factory):
     """Four systems and three budgets, with its report and its MLflow runs."""
     server = ScriptedServer()

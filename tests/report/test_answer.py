@@ -99,6 +99,7 @@ def test_after_an_early_stop_the_pick_is_made_on_the_items_that_both_ran(scored)
 def test_a_holdout_opens_with_its_claim(scored):
     out = scored(20, {"a": (20, 100)}, "phase=holdout", "policy.margin=0.3")
     assert out.startswith("Claim: On 20 held-out items of records, a ")
+    assert re.search(r"Claim: a is no worse than raw within 30 points, with 4\d% fewer tokens", recbench("history").out)
     assert "Next:" not in out and "Limitations:" in out
 
 

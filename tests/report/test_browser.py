@@ -78,7 +78,7 @@ def test_the_plot_has_a_named_coloured_line_for_each_system(sweep, open_report, 
 def test_a_click_on_a_comparison_opens_its_two_cells_with_the_counts_of_the_table(sweep, open_report):
     page = open_report(sweep.folder)
     click_each_comparison(page, sweep.study)
-    page.get_by_role("link", name="raw budget=600 against bm25 budget=600").click()
+    page.get_by_role("link", name="raw budget=150 against bm25 budget=150").click()
     expect(page.locator("#filters")).to_be_in_viewport()
     _, wins, losses = counts(page)
     assert wins > 0 and losses > 0
@@ -89,7 +89,7 @@ def test_a_click_on_a_comparison_opens_its_two_cells_with_the_counts_of_the_tabl
     page.focus("#find")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator("#rows section h3")).to_have_text([re.compile("raw budget=600"), re.compile("bm25 budget=600")])
+    expect(page.locator("#rows section h3")).to_have_text([re.compile("raw budget=150"), re.compile("bm25 budget=150")])
 
 
 @pytest.mark.parametrize(

@@ -29,25 +29,26 @@ def parents(client, experiment="adhoc"):
 
 def experiments(database):
     with sqlite3.connect(database) as connection:
-        return {name for (name,) in connection.execute("SELECT name FROM experiments JOIN runs USING (experiment_id)")}
+        query = "SELECT experiments.name FROM experiments JOIN runs USING (experiment_id)"
+        return {name for (name,) in connection.execute(query)}
 
 
 def test_runs_name_their_data_model_verdict_and_times(sweep, client_of):
     client, study = client_of(sweep.folder.parents[1]), sweep.study
     [parent] = parents(client)
     [model] = study["protocol"]["models"].values()
-    assert parent.info.run_name.startswith(f"raw, head, truncate, bm25 on tickets.csv, {model['settings']['name']}")
+    assert f"raw, head, truncate, bm25 on tickets.csv with {model['settings']['name']}" in parent.info.run_name
     for fact in (model["settings"]["name"], "tickets.csv", sweep.out.splitlines()[0]):
         assert fact in parent.data.tags["mlflow.note.content"]
     started = datetime.fromisoformat(study["environment"]["started"]).timestamp()
-    runs = client.search_runs([parent.info.experiment_id])
-    assert len(runs) == 13
-    for each in runs:
+    runs = client.search_runs([parent.info.experiment_id], order_by=["start_time"])
+    assert [each.info.run_name for each in runs[1:]] == list(sweep.summary)
+    for number, each in enumerate(runs):
         [data] = each.inputs.dataset_inputs
         digest = study["protocol"]["families"]["records"]["source_sha256"][:32]
         assert (data.dataset.name, data.dataset.digest) == ("tickets.csv", digest)
-        assert each.info.start_time == started * 1000
-        assert each.info.end_time - each.info.start_time == round(study["environment"]["wall_s"] * 1000)
+        assert each.info.start_time == started * 1000 + number
+        assert each.info.end_time - started * 1000 == round(study["environment"]["wall_s"] * 1000)
 
 
 def test_a_moved_project_keeps_its_artifacts_and_leaves_the_old_folder_alone(server, client_of, monkeypatch):
@@ -132,9 +133,7 @@ def test_a_real_tracking_server_gets_params_metrics_and_artifacts(server, monkey
         client.search_experiments()
         outcome = recbench(*server.model(), "system=raw,bm25", "family.n=2", f"tracking.uri={host}").expect(0)
         experiment = client.get_experiment_by_name("adhoc").experiment_id
-        [parent] = parents(client)
-        children = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
-        bm25, raw = sorted(children, key=lambda each: each.info.run_name)
+        parent, raw, bm25 = client.search_runs([experiment], order_by=["start_time"])
         assert (raw.info.run_name, bm25.data.tags["mlflow.parentRunId"]) == ("raw", parent.info.run_id)
         assert {"model", "system", "family", "budget", "seed"} <= raw.data.params.keys()
         assert raw.data.metrics.keys() == bm25.data.metrics.keys()

@@ -9,7 +9,7 @@ from recbench.formats import wording
 from recbench.formats.study import Study
 from recbench.report.arms import Arms
 from recbench.report.outlook import outlook_lines
-from recbench.report.pick import Ranking
+from recbench.report.pick import Ranking, points, token_change
 
 PROVISIONAL = "This pick is provisional, since development items make no claims."
 _NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
@@ -47,6 +47,18 @@ class Answer:
             return [*lines[:shown], "The report gives the reasons for the other comparisons that make no claim."]
         return lines
 
+    def claims_in_short(self) -> list[str]:
+        """As headings. The stored sentence has each claim's scope and figures."""
+        lines = []
+        for claim in self.study.claim_data:
+            result = self.study.comparisons[claim.comparison]
+            if result.margin is None:
+                lines.append(f"{claim.subject} is better than {claim.other}, by {claim.difference * 100:.1f} points.")
+            else:
+                tokens = f", with {token_change(result.token_ratio)} tokens" if result.token_ratio is not None else ""
+                lines.append(f"{claim.subject} is no worse than {claim.other} within {points(result.margin)}{tokens}.")
+        return lines
+
     def summary(self) -> str:
         """The verdict where there is room for one paragraph."""
         if self.pick:
@@ -54,7 +66,7 @@ class Answer:
         if not self.study.comparisons and len(self.arms.all) == 1:
             totals = self.arms.all[0].totals
             return f"{totals.right}/{totals.n} right. {_NOTHING_TO_COMPARE}"
-        return " ".join(self.verdicts()[: max(len(self.study.claims), 1)])
+        return f"Claim: {' '.join(self.claims_in_short())}" if self.study.claims else self.verdicts()[0]
 
     def what_to_do(self) -> list[str]:
         """After a holdout that withheld a claim."""

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from recbench.console import escape_controls
-from recbench.core.messages import Message, Stop
+from recbench.core.messages import Message, Reply, Stop
 from recbench.formats.reading import read_rows
 from recbench.formats.rows import Call, Row
 from recbench.report.answer import Answer
@@ -13,7 +13,7 @@ from recbench.report.misses import checker_note, label_of_miss, why_wrong
 
 MAX_ROWS = 10_000
 MAX_CHARACTERS = 20_000_000
-_SENDERS = {"system": "System message", "user": "User", "assistant": "Assistant (scripted)", "tool": "Tool result"}
+_SENDERS = {"system": "System message", "user": "User", "assistant": "Assistant, as sent", "tool": "Tool result"}
 
 Turn = tuple[str, list[int]]
 """A title, and a text as the numbers of its parts."""
@@ -98,26 +98,17 @@ class Explorer:
 
     def _turns(self, row: Row) -> Iterator[Turn]:
         """A call that goes on with the conversation of the one before shows only what it adds."""
-        before: Sequence[Message] = ()
-        for call in row.calls:
+        for before, call in zip((None, *row.calls), row.calls, strict=False):
             messages = call.as_request().messages
-            goes_on = bool(before) and messages[: len(before)] == before and len(messages) > len(before)
-            if goes_on:
-                new = [message for message in messages[len(before) :] if message.role != "assistant"]
-            else:
-                new = list(messages)
-                if call.tools:
-                    offered = "\n".join(f"{tool.name}: {tool.description}\n{tool.parameters}" for tool in call.tools)
-                    yield "Tools offered", [self._hold(offered)]
+            new = messages[_already_shown(messages, before) :]
+            if call.tools and len(new) == len(messages):
+                offered = "\n".join(f"{tool.name}: {tool.description}\n{tool.parameters}" for tool in call.tools)
+                yield "Tools offered", [self._hold(offered)]
+            context = row.compression.active if row.compression else call.context
             for message in new:
-                calls = (f"{each.name}({each.arguments})" for each in message.tool_calls)
-                text = "\n".join(filter(None, [message.content, *calls]))
-                yield (
-                    _SENDERS[message.role],
-                    self._parts(text, row.compression.active if row.compression else call.context),
-                )
+                text = Reply(text=message.content, tool_calls=message.tool_calls).text_with_calls
+                yield _SENDERS[message.role], self._parts(text, context)
             yield from self._reply(call)
-            before = messages
         if row.retrieval and not row.retrieval.excerpts and not row.retrieval.tool_results:
             yield "Retrieval", [self._hold("(nothing found)")]
         if not row.calls and row.compression:
@@ -146,3 +137,13 @@ class Explorer:
             self._room -= len(text) if fits else 0
             self.texts.append(escape_controls(text) if fits else None)
         return self._numbers[key]
+
+
+def _already_shown(messages: Sequence[Message], before: Call | None) -> int:
+    """How many of them repeat the call before, with its reply."""
+    earlier = before.as_request().messages if before else ()
+    if not before or len(messages) <= len(earlier) or messages[: len(earlier)] != earlier:
+        return 0
+    following = messages[len(earlier)]
+    is_the_reply = following.role == "assistant" and following.content == before.reply
+    return len(earlier) + 1 if is_the_reply else len(earlier)

@@ -18,7 +18,7 @@ from recbench.report.flags import flag_lines
 from recbench.report.outlook import outlook_lines
 from recbench.report.overview import overview
 from recbench.report.plots import draw_plots
-from recbench.report.subject import data_file
+from recbench.report.subject import data_file, data_of
 from recbench.report.tables import CAUSES, COMPARISONS, Table, study_tables
 
 _WITHOUT_A_COMMAND = NextStep("The run printed the command that confirms it on the holdout.")
@@ -38,8 +38,10 @@ def write_html(study: Study, folder: Path, target: Path, next_step: NextStep | N
     others = [line for line in (*verdict_lines(study), *outlook_lines(study)) if line not in (*verdicts, *what_to_do)]
     page = templates.get_template("report.html").render(
         study=study,
+        title=f"{study.protocol.name} on {data_of(study)}",
         facts=_facts(study),
-        verdicts=verdicts,
+        verdicts=[*answer.claims_in_short(), *verdicts],
+        headlines=max(len(study.claims), 1),
         what_to_do=what_to_do,
         provisional=PROVISIONAL,
         next_step=(next_step or _WITHOUT_A_COMMAND) if answer.pick else None,
@@ -78,7 +80,8 @@ def _facts(study: Study) -> dict[str, str]:
     data = []
     for label, family in protocol.families.items():
         file = data_file(study, label)
-        data.append(f"{file} ({family.n} items of {label})" if file else f"{label} ({family.n} items)")
+        size = f"up to {family.n} items" if protocol.stops_early else f"{family.n} items"
+        data.append(f"{file} ({size} of {label})" if file else f"{label} ({size})")
     versions = {f"{pin.name} {pin.version}": None for pin in protocol.systems.values()}
     recbench_version = study.environment.libraries.get("recbench")
     return {

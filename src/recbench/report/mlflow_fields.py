@@ -14,10 +14,10 @@ from recbench.report.subject import data_name, data_of, models_of, systems_of
 
 
 def run_name(study: Study) -> str:
-    """MLflow's list cuts a name short, so what differs most often comes first."""
-    protocol = study.protocol
-    what = f"{systems_of(protocol)} on {data_of(study)}, {models_of(protocol)}"
-    return f"{what[:190]}, {protocol.phase} {protocol.sha256[:6]}"
+    """MLflow's list shows only a name's start, so that has the start of the protocol's hash."""
+    protocol, started = study.protocol, study.environment.started[:19].replace("T", " ")
+    what = f"{systems_of(protocol)} on {data_of(study)} with {models_of(protocol)}"
+    return f"{protocol.sha256[:4]} {what[:190]}, {protocol.phase}, {started}"
 
 
 def description(answer: Answer, comparison_page: str) -> str:
@@ -25,6 +25,8 @@ def description(answer: Answer, comparison_page: str) -> str:
     study = answer.study
     models = ", ".join(dict.fromkeys(pin.name for pin in study.protocol.models.values()))
     facts = {"Verdict": answer.summary(), "Model": models, "Data": data_of(study)}
+    if study.claims:
+        facts["In full"] = " ".join(study.claims)
     paragraphs = [f"**{title}:** {as_text(text[:1500])}" for title, text in facts.items()]
     text = "\n\n".join([*paragraphs, f"[Compare the cells]({comparison_page})"])
     return text if len(text) <= 5000 else "\n\n".join(paragraphs)[:5000]  # the most that every store takes

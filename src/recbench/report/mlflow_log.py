@@ -85,7 +85,11 @@ def _log(client: Any, store: Store, study: Study, folder: Path) -> tuple[str, st
     earlier = client.search_runs([experiment], f"tags.payload_sha256 = '{study.payload_sha256}'", max_results=10_000)
     for run in earlier:
         if run.info.status == "FINISHED" and _PARENT not in run.data.tags:
-            return experiment, run.info.run_id, [each.info.run_id for each in earlier if _PARENT in each.data.tags]
+            return (
+                experiment,
+                run.info.run_id,
+                [each.info.run_id for each in earlier[::-1] if _PARENT in each.data.tags],
+            )
     for run in earlier:  # an attempt that broke off
         client.delete_run(run.info.run_id)
     hashes = {key: getattr(study, key) for key in ("protocol_sha256", "rows_sha256", "payload_sha256")}
@@ -101,8 +105,9 @@ def _log(client: Any, store: Store, study: Study, folder: Path) -> tuple[str, st
     rows, children = read_rows(folder), []
     child_tags = tags | {_PARENT: parent, "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}])}
     for cell, entry in zip(protocol.cells, study.summary, strict=True):
-        # The cells run interleaved, so each has the times of the whole study.
-        child = client.create_run(experiment, start, child_tags, cell.name[:250]).info.run_id
+        # The cells run interleaved, so each has the study's times. A millisecond between them keeps their order.
+        child_start = min(start + len(children) + 1, end)
+        child = client.create_run(experiment, child_start, child_tags, cell.name[:250]).info.run_id
         params = {**fields.params(study, cell), "protocol_sha256": study.protocol_sha256}
         _batch(client, child, params, fields.metrics(entry), end)
         _log_data(client, child, study, [cell.family])

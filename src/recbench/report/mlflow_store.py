@@ -82,7 +82,7 @@ class Store:
         )
         with closing(sqlite3.connect(database, timeout=30)) as connection:
             latest = connection.execute(query, (self.experiment or "",)).fetchone()
-        return f"#/experiments/{latest[0]}/runs" if latest else "#/experiments"
+        return f"#/experiments/{latest[0]}/runs?workflowType=machine_learning" if latest else "#/experiments"
 
     @property
     def _artifacts(self) -> Path:

@@ -22,16 +22,15 @@ def overview(answer: Answer) -> Table:
     columns: dict[str, Callable[[Arm], str]] = {
         "system": name,
         "right": lambda arm: f"{arm.totals.right}/{arm.totals.n}",
-        "accuracy": _accuracy,
     }
     if is_graded(study):
         columns["mean score"] = lambda arm: f"{arm.totals.mean_score:.3f}"
-    if matches:
-        columns["points"] = against_the_reference(lambda match: f"{match.lead * 100:+z.1f}")
     tokens = "billed tokens" if study.format == FIRST_FORMAT else "tokens an item"
     columns[tokens] = lambda arm: f"{arm.totals.tokens / arm.totals.n:.0f}"
     if matches:
         columns["change"] = against_the_reference(lambda match: match.token_change)
+        columns["points"] = against_the_reference(lambda match: f"{match.lead * 100:+z.1f}")
+    columns["accuracy"] = _accuracy
     if any(entry.cost for entry in study.summary):
         columns["cost"] = lambda arm: f"{sum(entry.cost for entry in arm.entries):.4g}"
     if study.errors:

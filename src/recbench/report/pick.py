@@ -33,13 +33,9 @@ class Match:
 
     @property
     def token_change(self) -> str:
-        """As in "50% fewer"."""
         if self.token_ratio is None:
             return "more" if self.own.tokens else "as many"
-        percent = round(abs(1 - self.token_ratio) * 100)
-        if self.own.tokens and self.token_ratio < 1:
-            percent = min(percent, 99)
-        return f"{percent}% {'fewer' if self.token_ratio < 1 else 'more'}" if percent else "as many"
+        return token_change(self.token_ratio)
 
     def __str__(self) -> str:
         own, other = self.own, self.other
@@ -92,7 +88,7 @@ class Ranking:
         if closest.saves_tokens:
             return (
                 f"nothing that saves tokens is within {points(self.margin)} of {reference}. The closest is {closest}. "
-                "Try a larger budget, or accept a larger loss with policy.margin."
+                "Try other budgets, or accept a larger loss with policy.margin."
             )
         return f"nothing saves tokens against {reference}, or scores higher. The closest is {closest}."
 
@@ -119,6 +115,14 @@ class Ranking:
         if match.lead < 0 and not self._is_against_raw:
             match = Match(match.rival, match.arm, match.other, match.own)
         return Pick(match, None) if match.lead > _ROUNDING else None
+
+
+def token_change(ratio: float) -> str:
+    """As in "50% fewer". Only a system that sends nothing saves 100%."""
+    percent = round(abs(1 - ratio) * 100)
+    if not percent:
+        return "as many"
+    return f"{percent}% more" if ratio > 1 else f"{min(percent, 99) if ratio else 100}% fewer"
 
 
 def points(share: float) -> str:

@@ -45,7 +45,8 @@ def accuracy_against_tokens(answer: Answer) -> Plot | None:
     caption += _mark_the_pick(axes, answer)
     counted = "billed tokens" if study.format == FIRST_FORMAT else "tokens"
     measure = "mean score" if is_graded(study) else "accuracy"
-    axes.set(xlabel=f"{counted} an item", ylabel=measure, ylim=(-0.04, 1.1), yticks=[0, 0.25, 0.5, 0.75, 1])
+    axes.set(xlabel=f"{counted} an item", ylabel=measure)
+    _fit_the_scores(axes, answer)
     axes.set_xlim(0, 1.12 * max(1.0, *(_point(arm)[0] for arm in arms)))
     axes.locator_params(axis="x", nbins=5)
     axes.grid()
@@ -63,16 +64,33 @@ def _point(arm: Arm) -> tuple[float, float]:
     return arm.totals.tokens / arm.totals.n, arm.totals.mean_score
 
 
+def _lowest_accepted(answer: Answer) -> float | None:
+    ranking = answer.ranking
+    if not ranking or ranking.reference.totals.mean_score <= ranking.margin or (answer.pick and not answer.pick.margin):
+        return None
+    return ranking.reference.totals.mean_score - ranking.margin
+
+
+def _fit_the_scores(axes: Any, answer: Answer) -> None:
+    """The axis spans the scores, in whole tenths and with room for labels."""
+    scores = [arm.totals.mean_score for arm in answer.arms.all]
+    low = max(math.floor(10 * min(*scores, _lowest_accepted(answer) or 1.0)) - 1, 0)
+    high = min(math.ceil(10 * max(scores)) + 1, 10)
+    tenths = range(low, high + 1, 2 if high - low > 6 else 1)
+    axes.set_yticks([tenth / 10 for tenth in tenths], [f"{tenth * 10}%" for tenth in tenths])
+    axes.set_ylim(low / 10 - 0.005 * (high - low), high / 10 + 0.01 * (high - low))
+
+
 def _mark_the_pick(axes: Any, answer: Answer) -> str:
     """Returns what the caption says of the marks."""
-    if not answer.pick:
-        return ""
-    match, margin = answer.pick.match, answer.pick.margin
-    axes.plot(*_point(match.arm), "o", markersize=13, markerfacecolor="none", color=INK, clip_on=False)
-    if margin is None:
-        return " The ring is the pick."
-    axes.axhline(match.rival.totals.mean_score - margin, color=INK, linewidth=0.8, linestyle=":")
-    return f" The ring is the pick, and the dotted line is {points(margin)} below {match.rival.name}."
+    caption = ""
+    if answer.pick:
+        axes.plot(*_point(answer.pick.match.arm), "o", markersize=13, markerfacecolor="none", color=INK, clip_on=False)
+        caption += " The ring is the pick."
+    if answer.ranking and (lowest := _lowest_accepted(answer)):
+        axes.axhline(lowest, color=INK, linewidth=0.8, linestyle=":")
+        caption += f" The dotted line is {points(answer.ranking.margin)} below {answer.ranking.reference.name}."
+    return caption
 
 
 def _label_budgets(axes: Any, arms: Sequence[Arm], colours: dict[str, str]) -> None:
