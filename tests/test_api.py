@@ -11,6 +11,8 @@ from tests.config.support import write_config
 from tests.formats.samples import PROJECT, SAMPLES
 from tests.support import forge, load, own_items, own_pipeline
 
+pytestmark = pytest.mark.slow
+
 QUIET = "tracking.enabled=false"
 
 

@@ -17,6 +17,8 @@ from tests.config.support import write_config
 from tests.scripted import error
 from tests.support import finish, own_items, own_system, recbench, run, start
 
+pytestmark = pytest.mark.slow
+
 ROUTES = (
     *("option", "typed", "nested", "plain_variable", "under_another_key", "interpolated", "url", "flag", "assignment"),
     *("command_variable", "host", "host_variable", "bearer", "extra_body", "read_by_code", "swept_1", "swept_2"),
@@ -113,7 +115,7 @@ def test_a_secret_planted_by_each_route_arrives_and_is_nowhere_else(server, laun
     ]
     outcome = finish(start(*command, env=child_environment)).expect(1)
     assert "Verified: intact" in outcome.out
-    assert "Compare the cells" in outcome.out
+    assert "Start MLflow with" in outcome.out
     shown = finish(start(*command, "--cfg", "all", env=child_environment)).expect(0)
     uri = f"tracking.uri=http://me:{SECRET['tracking']}@127.0.0.1:{server.port}"
     unlogged = finish(start("log", outcome.folder, uri, env=child_environment)).expect(1)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import recbench
-from tests.support import REPOSITORY, Outcome
+from tests.support import REPOSITORY, Outcome, run
 
 
 @pytest.mark.real
@@ -34,3 +35,20 @@ def test_an_install_runs_the_main_job_outside_the_checkout(source, server):
     outcome = installed("-m", "recbench", "+experiment=holdout_v7", *server.model(), "tracking.enabled=false")
     assert len(outcome.rows) == 72
     assert (outcome.folder / "report.html").is_file()
+
+
+def test_a_replication_and_trial_runs_leave_a_clone_clean(server):
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], check=True, capture_output=True, text=True).stdout
+
+    holdout = [*server.model(), "name=published", "system=raw,truncate", "phase=holdout", "family.n=2"]
+    shutil.copy(REPOSITORY / ".gitignore", ".")
+    run(*holdout)
+    git("init")
+    git("add", ".")
+    staged = git("status", "--porcelain")
+    assert "ledger.jsonl" in staged
+    assert "counts as a replication" in run(*holdout).err
+    run(*server.model(), "+experiment=smoke", "system=raw")
+    run(*server.model(), "family.n=1")
+    assert git("status", "--porcelain") == staged

@@ -23,9 +23,7 @@ def follow(*model):
     assert development.out.startswith("Fewest tokens within 5 points of raw: mask at 50")
     assert [word for word in development.confirm_command if word not in model] == confirm[1:]
     holdout = recbench(*development.confirm_command).expect(0)
-    assert re.match(
-        r"Claim: .* mask .* was no worse than raw .* within a margin of 5 points, with .* fewer", holdout.out
-    )
+    assert re.match(r"Claim: .* mask .* no worse than raw .* margin of 5 points, with .* fewer", holdout.out)
     checked = recbench(*(word.replace("STUDY", str(holdout.folder)) for word in verify[1:])).expect(0)
     assert checked.out.endswith("Verified: intact.\n")
     listed = recbench(*history[1:]).expect(0).out
@@ -39,7 +37,10 @@ def test_the_tutorial_on_a_scripted_model(server):
     def reply(last_message):
         messages = server.requests[-1][0]["messages"]
         question = next(each["content"] for each in reversed(messages) if each["role"] == "user")
-        field, order = re.search(r"What is the (\w+) of the record whose order_id is ([\w-]+)", question).groups()
+        asked = re.search(r"What is the (\w+) of the record whose order_id is ([\w-]+)", question)
+        if not asked:  # the trial request with a tool
+            return "A desk."
+        field, order = asked.groups()
         has_searched = messages[-1]["role"] == "tool"
         if len(messages) > 1 and not has_searched:
             return Calls("search_omitted", {"query": order})

@@ -7,6 +7,8 @@ import pytest
 from tests.config.support import refusal, write_config
 from tests.support import recbench, run
 
+pytestmark = pytest.mark.slow
+
 
 def experiment(comparison, params="system: 'raw,bm25,truncate', system.bm25.trigger: 'model,always'"):
     text = f"phase: holdout\ncomparisons:\n  - {comparison}\nhydra: {{sweeper: {{params: {{{params}}}}}}}\n"

@@ -10,6 +10,7 @@ from tests.support import PROGRAM, recbench, run
 
 
 @pytest.mark.parametrize("experiment", Catalog().choices("experiment"))
+@pytest.mark.slow
 def test_every_shipped_experiment_composes(experiment):
     assert composed(f"+experiment={experiment}")["name"] == experiment
 
@@ -64,6 +65,7 @@ def test_a_key_that_only_the_composed_config_explains_is_taken(arguments):
     assert cells(*arguments.split())
 
 
+@pytest.mark.slow
 def test_an_override_narrows_or_widens_an_experiments_sweep():
     assert cells("+experiment=holdout_v7") == ["raw", "entroly", "headroom"]
     assert cells("+experiment=holdout_v7", "system=bm25") == ["bm25"]
@@ -79,6 +81,7 @@ def test_a_preset_loses_its_label_with_its_weights():
     assert list(composed("model.name=someone/else")["model"]) == ["someone/else"]
 
 
+@pytest.mark.slow
 def test_versions_and_odd_paths_stay_as_typed(server):
     assert composed("system=entroly", "system.version=1.10")["system"]["entroly"]["version"] == "1.10"
     name = "März [1], ${x} (neu).csv"

@@ -8,6 +8,8 @@ import pytest
 from tests.support import own_system, recbench, run
 from tests.sweep import reader, write_tickets
 
+pytestmark = pytest.mark.slow
+
 FILE = ["family=records", "family.path=tickets.csv"]
 
 

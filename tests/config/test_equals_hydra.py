@@ -19,6 +19,8 @@ from recbench.models.openai import OpenAI
 from recbench.systems.bm25 import Bm25
 from tests.config.support import composed, write_config
 
+pytestmark = pytest.mark.slow
+
 SCHEMAS = {"model": OpenAI, "system": Bm25, "family": Logic, "prompt": PromptSettings, "budget": Budget}
 OWN_SETTINGS = {
     "model": lambda name: {"kind": "openai", "name": name},

@@ -12,6 +12,8 @@ from recbench.config.catalog import SHIPPED
 from tests.config.support import cells, composed, refusal, write_config
 from tests.support import finish, own_system, recbench, run, start
 
+pytestmark = pytest.mark.slow
+
 LONG = "# @package _global_\nsystem: {kind: raw}\nmodel: {max_new_tokens: 200}\n"
 
 

@@ -11,6 +11,8 @@ from tests.config.support import composed, write_config
 from tests.scripted import careful_reader
 from tests.support import own_items, own_pipeline, recbench, run
 
+pytestmark = pytest.mark.slow
+
 FEW_SHOT = """
 system: You read {context}.
 template: "Q: {question}"

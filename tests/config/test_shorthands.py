@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from tests.config.support import cells, composed, write_config
 from tests.support import own_system, recbench
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 from recbench.plugins import Served
 

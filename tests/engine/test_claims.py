@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,12 @@ def test_history_shows_what_superseded_what(holdout):
     history = recbench("history").expect(0).out
     assert f"supersedes adhoc-{first[:12]} (rejected): too few, sadly" in history
     assert "raw: 8/8; truncate: 0/8" in history
+
+
+def test_history_lists_a_replication(holdout):
+    first, second = run(*holdout), run(*holdout)
+    history = recbench("history").expect(0).out
+    assert re.search(rf"ran .*Claim.*\n.*{first.folder.name}\n +replicated .*Claim.*\n.*{second.folder.name}", history)
 
 
 def test_a_damaged_ledger_stops_a_holdout(server, holdout):

@@ -7,6 +7,8 @@ import pytest
 from tests.engine.doors import doors, only_comparison, read_the_code
 from tests.support import is_sealed, own_pipeline, own_system, recbench, run, start, wait_until
 
+pytestmark = pytest.mark.slow
+
 STOP = "policy.stop_early=true"
 
 

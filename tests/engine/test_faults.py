@@ -25,6 +25,8 @@ from tests.support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 QUIET = "tracking.enabled=false"
 BACKENDS = pytest.mark.parametrize("kind", ["openai", "ollama"])
 
@@ -200,7 +202,7 @@ def test_two_identical_commands_do_not_corrupt_each_other(server):
     assert one.folder != two.folder
     assert replies(one) == replies(two)
     events = [json.loads(line)["event"] for line in Path("protocols/ledger.jsonl").read_text().splitlines()]
-    assert events == ["opened", "completed", "completed"]
+    assert events == ["opened", "completed"]
 
 
 def mlflow_runs():

@@ -6,6 +6,8 @@ from tests.engine.doors import doors
 from tests.scripted import Raw
 from tests.support import own_system, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def study(server):

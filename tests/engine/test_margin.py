@@ -103,6 +103,6 @@ def test_a_holdout_with_nothing_to_compare_warns_and_runs(server):
 
 
 def test_the_context_table_gives_ratios_of_the_totals_beside_it(server):
-    outcome = run(*server.model(), "system=truncate", "family.n=3", "budget=100")
+    outcome = run(*server.model(), "system=truncate", "family.n=3", "budget=100", "--verbose")
     billed, whole = (sum(row[key] for row in outcome.rows) for key in ("billed_tokens", "input_tokens"))
     assert f"{billed / whole:.4f}         {whole / 3:.0f}" in outcome.out

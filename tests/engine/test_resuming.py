@@ -11,6 +11,8 @@ from tests.formats.samples import SAMPLES, copy_project
 from tests.scripted import Raw, careful_reader, error
 from tests.support import forge, journaled, load, own_items, own_pipeline, own_system, recbench, run
 
+pytestmark = pytest.mark.slow
+
 HOLDOUT = ["system=raw,truncate", "phase=holdout", "family.n=8", "budget=100", "run.in_flight=1"]
 RANDOM = """
 import uuid

@@ -15,6 +15,8 @@ from recbench.engine import progress
 from recbench.models.ollama import Ollama
 from tests.support import finish, heed_ctrl_c, journaled, own_items, own_system, run, start, wait_until
 
+pytestmark = pytest.mark.slow
+
 COUNTING = """
 import uuid
 

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import finish, journaled, own_items, own_system, run, start, wait_until
 
+pytestmark = pytest.mark.slow
+
 QUIET = "tracking.enabled=false"
 HANGING = """
 import subprocess, time

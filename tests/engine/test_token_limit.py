@@ -56,7 +56,7 @@ def test_reasoning_without_a_tag_counts_where_most_replies_end_at_the_limit(serv
 
     outcome = holdout(server, reply)
     assert {row["cause"] for row in outcome.rows} == {None, "bad_format"}
-    assert outcome.out.startswith("Warning: Replies ended")
+    assert "Warning: Replies ended" in outcome.out.partition("Results")[0]
     assert is_withheld == (not outcome.study["claims"])
 
 

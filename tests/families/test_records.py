@@ -34,7 +34,7 @@ def test_any_accepted_answer_is_right(server):
 def test_a_compressor_sees_the_question_only_when_that_is_asked_for_and_stated(server):
     echo = own_system("echo", "def compress(text, question, budget):\n    return repr(question)")
     base = [*server.model(), f"system={echo}", *write([*numbered(1), numbered(2, first_question="earlier")[1]])]
-    blind, aware = run(*base), run(*base, "family.query_aware=true")
+    blind, aware = run(*base, "--verbose"), run(*base, "family.query_aware=true", "--verbose")
     assert [row["compression"]["active"] for row in blind.rows] == ["None", "'earlier'"]
     assert [row["compression"]["active"] for row in aware.rows] == ["'q0?'", "'earlier'"]
     assert "query-aware" in aware.out

@@ -41,7 +41,9 @@ def test_a_v1_journal_gives_back_its_calls():
 def test_a_v1_ledger_opens_and_takes_new_entries():
     shutil.copytree(V1 / "protocols", "protocols")
     before, ledger = Path("protocols/ledger.jsonl").read_bytes(), Ledger(Path("protocols"))
-    ledger.complete(read_study(V1 / "recovery"))
+    ledger.complete(read_study(V1 / "recovery"))  # the ledger has this protocol's first run
+    assert Path("protocols/ledger.jsonl").read_bytes() == before
+    ledger.complete(read_study(V1 / "routing"))
     assert [entry.event for entry in ledger.entries()] == ["opened", "completed", "completed"]
     assert Path("protocols/ledger.jsonl").read_bytes().startswith(before)
 

@@ -10,6 +10,8 @@ import pytest
 from tests.formats.samples import CODE, SAMPLES, V1, copy_project, verdicts
 from tests.support import REPOSITORY, finish, load, start
 
+pytestmark = pytest.mark.slow
+
 NEW_FIELDS = {
     # The first has a plain default, so it changes the hash of new protocols. Stored ones must not notice even that.
     "formats/config.py": ("class Gates(Settings):\n", "    no_refusals: bool = False\n"),

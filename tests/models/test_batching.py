@@ -10,6 +10,8 @@ from recbench.models.local.architectures import PACKED
 from recbench.models.transformers import Transformers
 from tests.models.random_models import random_model, text, tokens_of, tokens_of_generate
 
+pytestmark = pytest.mark.slow
+
 PROMPTS = [text(3), text(700), text(70), text(700) + text(20), text(300), text(300) + text(900), text(700) + text(600)]
 WINDOW = {"sliding_window": 48, "layer_types": ["sliding_attention", "full_attention"]}
 LONG_ROPE = {

@@ -11,6 +11,8 @@ from tests.models import random_models
 from tests.models.random_models import text
 from tests.support import journaled, own_items, recbench, run
 
+pytestmark = pytest.mark.slow
+
 MB = 2**20
 SHAPE = {"hidden_size": 512, "intermediate_size": 2048, "num_attention_heads": 8, "num_key_value_heads": 2}
 PATHS = pytest.mark.parametrize(

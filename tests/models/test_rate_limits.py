@@ -5,6 +5,8 @@ import pytest
 from tests.scripted import Raw, error
 from tests.support import journaled, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["openai", "ollama"])
 def test_a_spell_of_429_slows_every_call_and_costs_no_row(server, kind):

@@ -69,11 +69,11 @@ def test_a_tag_within_an_answer_stays_there(ask):
         Raw(200, '{"choices": [{"finish_reason": "length"}]}'),
     ],
 )
-def test_no_answer_at_the_limit_is_said_first_with_the_fix(ask, response):
+def test_no_answer_at_the_limit_is_said_above_the_table_with_the_fix(ask, response):
     outcome = ask(response)
     assert outcome.rows[0]["cause"] == "token_limit"
     for part in ("token limit", "1 of 1 items", "model.max_new_tokens", "model.thinking"):
-        assert part in outcome.out.splitlines()[0]
+        assert part in outcome.out.splitlines()[1]
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def llama_cpp(ollama, tmp_path_factory):
 
 @pytest.mark.real
 def test_a_study_on_real_llama_cpp(llama_cpp):
-    assert_answered(outcome := run(*llama_cpp, *SMALL, "model.thinking=false"))
+    assert_answered(outcome := run(*llama_cpp, *SMALL, "model.thinking=false", "--verbose"))
     assert "no weights digest" in outcome.out
     assert outcome.study["environment"]["servers"][0]["version"]
     assert "model.name to one of smol" in run(*llama_cpp, *SMALL, "model.name=other", code=2).err

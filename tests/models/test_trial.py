@@ -9,6 +9,8 @@ from tests.config.support import write_config
 from tests.scripted import Raw, completion, error
 from tests.support import is_sealed, own_items, run
 
+pytestmark = pytest.mark.slow
+
 HOLDOUT = ["phase=holdout", "family.n=2"]
 
 

@@ -12,6 +12,8 @@ from recbench.report.mlflow_store import sqlite_uri
 from recbench.report.tracking import QUIET
 from tests.support import PROGRAM, free_port, own_items, recbench, run, serving
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client_of(monkeypatch):

@@ -12,6 +12,8 @@ from tests.scripted import Calls
 from tests.support import own_items, recbench, run, shared, start, wait_until
 from tests.systems.agent import rooms, searching
 
+pytestmark = pytest.mark.slow
+
 # By hand, so that it can break the protocol. It keeps documents in memory, under random handles.
 SERVER = """
 import json, os, sys, time, uuid

@@ -11,6 +11,8 @@ from tests.config.support import write_config
 from tests.scripted import Calls
 from tests.support import journaled, own_items, own_pipeline, own_system, recbench, run, start, wait_until
 
+pytestmark = pytest.mark.slow
+
 TWO_CALLS = """
 def answer(context, question, llm):
     notes = llm(f"first {context}").text
@@ -25,7 +27,7 @@ def three(server):
 
 
 def test_every_call_is_counted_verified_and_replayed(three):
-    outcome = run(*three, own_pipeline(TWO_CALLS), "system=mine,raw")
+    outcome = run(*three, own_pipeline(TWO_CALLS), "system=mine,raw", "--verbose")
     row = outcome.rows[0]
     texts = ["first good", "some notes", "second good some notes", "a"]
     assert [text for call in row["calls"] for text in (call["prompt"], call["reply"])] == texts

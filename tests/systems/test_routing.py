@@ -10,6 +10,8 @@ from recbench.families.logic import Logic
 from recbench.systems.tools import TOOLS
 from tests.support import NINE, run, shared
 
+pytestmark = pytest.mark.slow
+
 TOOL_FAMILIES = "code_symbol,data_statistics,extraction,planning,memory"
 
 
@@ -73,7 +75,7 @@ def test_every_calibration_call_comes_before_any_test_item_and_a_tie_goes_to_the
 
 
 def test_one_path_reaches_only_the_family_that_reads_it(server):
-    outcome = run("+experiment=routing_granite", *server.model(), f"family.path={shared('arxiv')}", "family.n=1")
+    outcome = run("+experiment=routing_granite", *server.model(), f"family.path={shared('arxiv')}", "family.n=1", "-v")
     assert list(outcome.study["protocol"]["families"]) == NINE.split(",")
     assert re.search(r"Family by system.*Routing.*upper bound", outcome.out, re.S)
     assert "not a standard benchmark" in outcome.out

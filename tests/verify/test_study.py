@@ -62,6 +62,7 @@ def folder():
 @pytest.mark.parametrize(
     "name", ["v1/recovery", "v1/routing", "v2/pipeline", "v2/prompts", "v3/study", "v4/study", "v5/study"]
 )
+@pytest.mark.slow
 def test_a_change_to_any_field_is_refused_though_the_hashes_are_made_right(name):
     folder = Path(shutil.copytree(STUDIES.parent / name, "study"))
     original = dict(zip(("study", "rows"), load(folder), strict=True))

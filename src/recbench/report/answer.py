@@ -10,9 +10,9 @@ from recbench.formats.study import Study
 from recbench.report.arms import Arms
 from recbench.report.outlook import outlook_lines
 from recbench.report.pick import Ranking, points, token_change
+from recbench.report.verdict import verdict_lines
 
 PROVISIONAL = "This pick is provisional, since development items make no claims."
-_NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
 _MOST_WITHHELD = 3
 
 
@@ -42,6 +42,9 @@ class Answer:
         if self.ranking and self.study.comparisons:
             return [f"No claim: {wording.DEVELOPMENT}."]
         lines = verdict_lines(self.study)
+        if self.ranking and len(self.arms.all) == 1:
+            [arm] = self.arms.all
+            return [f"{arm.name} gets {arm.totals.right}/{arm.totals.n} right. {lines[0]}"]
         shown = len(self.study.claims) + _MOST_WITHHELD
         if len(lines) > shown + 1:
             return [*lines[:shown], "The report gives the reasons for the other comparisons that make no claim."]
@@ -63,9 +66,6 @@ class Answer:
         """The verdict where there is room for one paragraph."""
         if self.pick:
             return f"Provisional pick. {self.pick}"
-        if not self.study.comparisons and len(self.arms.all) == 1:
-            totals = self.arms.all[0].totals
-            return f"{totals.right}/{totals.n} right. {_NOTHING_TO_COMPARE}"
         return f"Claim: {' '.join(self.claims_in_short())}" if self.study.claims else self.verdicts()[0]
 
     def what_to_do(self) -> list[str]:
@@ -83,17 +83,3 @@ class Answer:
         if failed := [gate.name for gate in study.gates if not gate.passed]:
             return [f"Next: find out on development items why {' and '.join(failed)} failed. Then {new_items}."]
         return [*outlook_lines(study, _MOST_WITHHELD), f"Next: a holdout cannot be extended. For another, {new_items}."]
-
-
-def verdict_lines(study: Study) -> list[str]:
-    """Every claim, and every reason for withholding one."""
-    lines = [f"Claim: {claim}" for claim in study.claims]
-    by_reasons: dict[tuple[str, ...], list[str]] = {}
-    for result in study.comparisons:
-        if result.withheld:
-            margin = f" at a margin of {result.margin:g}" if result.margin else ""
-            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}{margin}")
-    for reasons, names in by_reasons.items():
-        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
-        lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
-    return lines or [_NOTHING_TO_COMPARE]

@@ -72,6 +72,8 @@ def _of_cell(study: Study, entry: Summary) -> Iterator[_Count]:
         yield _Count(entry, "returned more tokens than it was given", None, "Try longer documents.")
     if entry.over_budget and pin.gets_budget:  # earlier formats counted it for a system that gets none
         yield _Count(entry, "overran its budget", entry.over_budget)
+    if entry.self_reported:
+        yield _Count(entry, "added self-reported tokens", entry.self_reported, "Nothing checks those.")
     if entry.malformed_tool_calls:
         yield _Count(entry, "got a malformed tool call", entry.malformed_tool_calls)
 

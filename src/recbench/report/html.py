@@ -12,7 +12,7 @@ from recbench.files import write_atomically
 from recbench.formats.study import Study
 from recbench.report import terms
 from recbench.report.advice import warnings_of
-from recbench.report.answer import PROVISIONAL, Answer, NextStep, verdict_lines
+from recbench.report.answer import PROVISIONAL, Answer, NextStep
 from recbench.report.explorer import Explorer
 from recbench.report.flags import flag_lines
 from recbench.report.outlook import outlook_lines
@@ -20,6 +20,7 @@ from recbench.report.overview import overview
 from recbench.report.plots import draw_plots
 from recbench.report.subject import data_file, data_of
 from recbench.report.tables import CAUSES, COMPARISONS, Table, study_tables
+from recbench.report.verdict import verdict_lines
 
 _WITHOUT_A_COMMAND = NextStep("The run printed the command that confirms it on the holdout.")
 

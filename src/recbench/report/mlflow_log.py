@@ -85,11 +85,8 @@ def _log(client: Any, store: Store, study: Study, folder: Path) -> tuple[str, st
     earlier = client.search_runs([experiment], f"tags.payload_sha256 = '{study.payload_sha256}'", max_results=10_000)
     for run in earlier:
         if run.info.status == "FINISHED" and _PARENT not in run.data.tags:
-            return (
-                experiment,
-                run.info.run_id,
-                [each.info.run_id for each in earlier[::-1] if _PARENT in each.data.tags],
-            )
+            logged = [each.info.run_id for each in reversed(earlier) if _PARENT in each.data.tags]
+            return experiment, run.info.run_id, logged
     for run in earlier:  # an attempt that broke off
         client.delete_run(run.info.run_id)
     hashes = {key: getattr(study, key) for key in ("protocol_sha256", "rows_sha256", "payload_sha256")}
@@ -102,7 +99,8 @@ def _log(client: Any, store: Store, study: Study, folder: Path) -> tuple[str, st
     _log_data(client, parent, study, protocol.families)
     client.log_text(parent, protocol.to_yaml(), f"{protocol.stem}.yaml")
     client.log_artifacts(parent, str(folder))
-    rows, children = read_rows(folder), []
+    rows = read_rows(folder)
+    children: list[str] = []
     child_tags = tags | {_PARENT: parent, "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}])}
     for cell, entry in zip(protocol.cells, study.summary, strict=True):
         # The cells run interleaved, so each has the study's times. A millisecond between them keeps their order.

@@ -2,9 +2,22 @@
 
 from recbench.console import say
 from recbench.formats.study import Study
-from recbench.report.answer import verdict_lines
 from recbench.report.tables import gates_line
 from recbench.verify.findings import Findings
+
+
+def verdict_lines(study: Study) -> list[str]:
+    """Every claim, and every reason for withholding one."""
+    lines = [f"Claim: {claim}" for claim in study.claims]
+    by_reasons: dict[tuple[str, ...], list[str]] = {}
+    for result in study.comparisons:
+        if result.withheld:
+            margin = f" at a margin of {result.margin:g}" if result.margin else ""
+            by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}{margin}")
+    for reasons, names in by_reasons.items():
+        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
+        lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
+    return lines or ["No claim: the study has nothing to compare."]
 
 
 def print_verdicts(study: Study) -> None:
