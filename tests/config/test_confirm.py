@@ -20,11 +20,13 @@ def model(server):
     return server.model()
 
 
-def confirmed(development, *, code=0):
-    """The holdout, which must make one comparison."""
-    holdout = run(*development.confirm_command, code=code)
+def confirmed(development):
+    """The holdout, which must make one comparison, on as many groups as were announced."""
+    holdout = run(*development.confirm_command)
     assert holdout.study["protocol"]["phase"] == "holdout"
-    assert len(holdout.study["comparisons"]) == 1
+    [result] = holdout.study["comparisons"]
+    items, groups = re.search(r"(?:runs|runs up to|it has) (\d+) items(?: in (\d+) groups)?", development.out).groups()
+    assert result["planned_groups"] == int(groups or items)
     return holdout
 
 
@@ -48,7 +50,7 @@ def test_it_replaces_an_experiments_sweep_size_and_comparisons(model):
         "hydra: {sweeper: {params: {system: 'raw,bm25,other'}}}\ncomparisons: [{a: other, b: bm25, margin: 0.2}]\n"
     )
     own_system("other", "compress = lambda text, question, budget: 'nothing'")
-    holdout = confirmed(run(*model, *FILE, "+experiment=mine", "--config-dir", "mine"))
+    holdout = confirmed(run(*model, *FILE, "+experiment=mine", "family.sample=6", "--config-dir", "mine"))
     assert [(each["a"], each["b"], each["margin"]) for each in holdout.study["comparisons"]] == [("bm25", "raw", 0.2)]
     assert holdout.study["claims"]
 
@@ -92,19 +94,68 @@ def test_a_holdout_too_small_for_betting_takes_the_exact_test(model):
 
 def test_a_holdout_too_small_for_the_margin_is_named_before_the_command(model):
     out = run(*model, *FILE, "system=raw,bm25", "budget=150").out
-    assert "too small to confirm it: it has 40 items, and a claim needs at least 75 items" in out.splitlines()[1]
+    assert re.search("too small for its margin of 0.05: it has 40 items, .* needs 75 items", out.splitlines()[1])
     assert "raise the margin to 0.2" in out
+
+
+@pytest.mark.parametrize("checker", ["f1", "exact,contains"])
+def test_the_size_is_that_of_the_test_and_the_items_that_the_engine_will_use(model, checker):
+    development = run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.1", f"family.checker={checker}")
+    [result] = confirmed(development).study["comparisons"]
+    assert result["planned_groups"] == 40
+    assert ("too small" in development.out) == (result["method"] == "betting")
+
+
+def test_a_size_in_a_config_file_does_not_return(model):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text("family: {n: 8}")
+    development = run(*model, *FILE, "+experiment=mine", "family.n=6", "system=raw,bm25", "budget=150")
+    assert confirmed(development).study["protocol"]["families"]["records"]["n"] == 40
+
+
+def test_a_swept_family_prompt_is_narrowed_and_keeps_a_word_that_is_also_a_key(model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    texts = (
+        "family.prompt='{context} {question} Do not add anything.','{context} {question} Say no more than you must.'"
+    )
+    holdout = confirmed(run(*model, *FILE, "system=raw,bm25", "budget=150", texts, "policy.margin=0.2"))
+    assert any("Do not add anything." in row["calls"][0]["prompt"] for row in holdout.rows)
+
+
+def test_the_cheaper_of_two_priced_models_is_picked_and_tested_for_no_worse(server, model):
+    Path("conf/model").mkdir(parents=True)
+    for name, price in {"big": 30, "small": 1}.items():
+        server.by_model[name] = reader
+        Path(f"conf/model/{name}.yaml").write_text(f"kind: openai\nname: {name}\nprice_input: {price}")
+    development = run("model=big,small", f"model.host={server.host}", *FILE)
+    assert development.out.startswith("Lowest cost within 5 points of raw model=big: raw model=small, 7/8 against 7/8")
+    [result] = confirmed(development).study["comparisons"]
+    assert (result["a"], result["b"], result["margin"]) == ("raw model=small", "raw model=big", 0.05)
+
+
+def test_a_family_that_fails_on_a_larger_size_does_not_fail_the_sweep(model):
+    Path("conf/family").mkdir(parents=True)
+    Path("conf/family/few.yaml").write_text("kind: plugin\nplugin: few.py")
+    Path("few.py").write_text(
+        "from recbench.plugins import Family, Item, Task\n"
+        "class Few(Family):\n"
+        "    def items(self, split, seed, source):\n"
+        "        assert (self.n or 8) == 8, 'too many'\n"
+        "        for n in range(8):\n"
+        "            yield Item(str(n), Task(f'{split} {n} ' * 300, 'q'), 'unknown')\n"
+    )
+    out = run(*model, "family=few", "system=raw,truncate", "budget=50").out
+    assert "That command could not be prepared: too many" in out and "Verified: intact" in out
 
 
 def test_a_file_without_a_holdout_says_how_to_set_one_aside(model):
     write_tickets(development=8, holdout=0, with_split=False)
-    development = run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2")
-    assert "No holdout was set aside in tickets.csv" in development.out
-    assert "family.holdout_share=0.5" in development.out and "seed" not in development.out
-    assert "NEW_FILE" in run(*development.confirm_command, code=2).err
+    sweep = [*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2"]
+    out = run(*sweep).out
+    assert "tickets.csv has no holdout" in out and "add a column `split`" in out
+    assert "seed" not in out and "phase=holdout" not in out
     write_tickets(development=8, holdout=40)
-    holdout = run(*(word.replace("NEW_FILE", "tickets.csv") for word in development.confirm_command))
-    assert holdout.study["claims"]
+    assert confirmed(run(*sweep)).study["claims"]
 
 
 def test_a_used_holdout_of_a_file_is_not_offered_again(model):
@@ -112,13 +163,14 @@ def test_a_used_holdout_of_a_file_is_not_offered_again(model):
     stem = confirmed(run(*sweep)).folder.name.rsplit("-", 3)[0]
     again = run(*sweep)
     assert f"The holdout of tickets.csv was used by {stem}" in again.out
-    assert "family.path=NEW_FILE" in again.confirm_command
+    assert "seed" not in again.out and "phase=holdout" not in again.out
 
 
 def test_a_typed_credential_is_not_printed(model, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "from-the-environment")
     own_system("half", "def compress(text, question, budget, **_): return '\\n'.join(text.splitlines()[2:])")
     secrets = ["system.options={api_key:typed-in-clear}", "system.options.token=${oc.env:MY_TOKEN}"]
+    secrets.append("tracking.uri=http://typed-in-clear@127.0.0.1:1")
     outcome = recbench(*model, *FILE, "system=raw,half", *secrets, "tracking.enabled=false").expect(0)
     printed = outcome.out + (outcome.folder / "report.html").read_text()
     assert "typed-in-clear" not in printed and "from-the-environment" not in printed

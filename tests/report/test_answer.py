@@ -8,6 +8,7 @@ import pytest
 
 from tests.scripted import Raw
 from tests.support import own_items, own_system, recbench, run
+from tests.sweep import SWEEP, reader, write_tickets
 
 
 def test_a_sweep_opens_with_its_pick_and_fits_one_screen(sweep):
@@ -86,6 +87,26 @@ def test_the_pick(scored, raw, systems, overrides, expected):
 
 def test_execution_errors_leave_no_pick(scored):
     assert scored(15, {"a": (15, 100), "b": (-1, 10)}, code=1).startswith("No pick: rows with execution errors")
+
+
+def test_a_failed_gate_leaves_no_pick(scored):
+    assert scored(15, {"a": (15, 100)}, "gates.raw_accuracy=0.9").startswith("No pick: the gate raw_accuracy failed")
+
+
+def test_a_file_under_several_seeds_counts_once(scored):
+    assert "a, 15/20 against 15/20" in scored(15, {"a": (15, 100)}, "seed=1,2,3").splitlines()[0]
+
+
+def test_items_that_count_twice_get_no_interval(scored):
+    out = scored(15, {"a": (15, 100)}, "family.checker=exact,contains")
+    assert re.search(r"^raw +30/40 .* 75% *$", out, re.M)
+
+
+def test_a_pick_that_is_behind_gets_its_chance(server):
+    write_tickets(development=30, holdout=200)
+    server.reply = reader
+    out = run(*server.model(), *SWEEP, "system=raw,truncate", "budget=300", "policy.margin=0.15").out
+    assert re.search(r"If the pick's loss is real, the chance of a claim is about \d+%", out)
 
 
 def test_after_an_early_stop_the_pick_is_made_on_the_items_that_both_ran(scored):

@@ -96,7 +96,7 @@ def test_a_click_on_a_comparison_opens_its_two_cells_with_the_counts_of_the_tabl
     "design",
     [
         ["seed=1,2", "repeats=2", "family.sample=40"],
-        ["policy.margin=0.3", "policy.stop_early=true", "family.checker=f1"],
+        ["policy.margin=0.3", "policy.stop_early=true", "family.checker=f1", "comparisons=[{a:head,b:raw}]"],
     ],
     ids=["pooled seeds and repeats", "graded and stopped early"],
 )

@@ -93,6 +93,7 @@ def _lineage(sha256: str, protocols: dict[str, Protocol]) -> list[str]:
 
 
 def _ledger_lines(entries: list[Entry], continuations: list[Entry]) -> list[str]:
+    """A ledger that was merged, or that an older release wrote, may have several complete runs of one protocol."""
     lines, runs = [], 0
     for entry in entries:
         if entry.event == "opened":

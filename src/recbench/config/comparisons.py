@@ -18,7 +18,7 @@ def check_comparisons(config: StudyConfig, design: Design, sweep: Sweep) -> None
     for contrast in dropped:
         missing = [(axis, name) for axis, name in _named(contrast) if name not in _names(design, axis)]
         for axis, name in missing:
-            if not _was_swept_away(axis, name, design, sweep):
+            if not _was_swept_away(axis, name, sweep):
                 names = _names(design, axis)
                 guess = nearest(name, [*names, *_declared_names(axis, sweep)])
                 raise UsageError(
@@ -46,7 +46,7 @@ def _names(design: Design, axis: str) -> list[str]:
     return list(dict.fromkeys([*labels, *plain]))
 
 
-def _was_swept_away(axis: str, name: str, design: Design, sweep: Sweep) -> bool:
+def _was_swept_away(axis: str, name: str, sweep: Sweep) -> bool:
     if "comparisons" in sweep.grid.typed:
         return False
     # An experiment may leave its sweep to the command line, and declare comparisons for any choice that it may get.

@@ -35,32 +35,36 @@ class Labels(Generic[S]):
         self._compared: dict[str, Values] = {}
         self._group, self._points = group, points
         # Where all six axes are the same, only a sweep over one of the user's own groups can have changed a key.
-        self._also_swept = self._varying(resolved, same=lambda axis: axis in AXES)
+        self._varied_by_users_group = self._varying(resolved, same=lambda axis: axis in AXES)
         """Keys that count as swept in this axis, though no override names them."""
-        self._brought = self._varying(written, same=lambda axis: axis == group or axis not in AXES) - self._also_swept
+        self._set_by_another_axis = (
+            self._varying(written, same=lambda axis: axis == group or axis not in AXES) - self._varied_by_users_group
+        )
         """Keys that another axis's choice sets."""
         if group == "family":  # anything but the prompt may change the items or their verdicts
-            self._also_swept |= self._brought - {"prompt"}
-            self._brought &= {"prompt"}
+            self._varied_by_users_group |= self._set_by_another_axis - {"prompt"}
+            self._set_by_another_axis &= {"prompt"}
 
     def add(self, point: Point, name: str, component: S, values: Values) -> Label:
         """`values` are those that `component` was made from."""
         fields = type(component).model_fields
         swept = {key: value for key, value in self._swept(point).items() if key.partition(".")[0] in fields}
-        shown = _shown(swept | _picked(values, self._also_swept))
+        shown = _shown(swept | _picked(values, self._varied_by_users_group))
         if isinstance(component, Compressing) and (
             component.trigger == "always" or component.trigger != fields["trigger"].default
         ):
             shown["trigger"] = component.trigger
         if isinstance(component, Vendor) and component.transport == "mcp":  # it implies the trigger
             shown = {key: value for key, value in shown.items() if key != "trigger"} | {"transport": "mcp"}
-        brought_fields = {key.partition(".")[0] for key in self._brought}
-        without_brought = {key: value for key, value in component if key not in brought_fields}
+        foreign_fields = {key.partition(".")[0] for key in self._set_by_another_axis}
+        own_values = {key: value for key, value in component if key not in foreign_fields}
         return Label(
             stored=register(
-                self.components, _label(self._group, name, shown | _shown(_picked(values, self._brought))), component
+                self.components,
+                _label(self._group, name, shown | _shown(_picked(values, self._set_by_another_axis))),
+                component,
             ),
-            compared=register(self._compared, _label(self._group, name, shown), without_brought),
+            compared=register(self._compared, _label(self._group, name, shown), own_values),
         )
 
     def _swept(self, point: Point) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def assemble(
     for pairing, evidence in zip(protocol.comparisons, demand.evidence, strict=True):
         evidence.add_all(paired_groups(pairing, outcomes))
     gates = check_gates(protocol, list(tallies.values()), routings, demand)
-    comparisons = compare(protocol, demand.evidence, gates, ledger, _often_at_limit(protocol, tallies))
+    comparisons = compare(protocol, demand.evidence, gates, ledger, _mostly_cut_off(protocol, tallies))
     claims, sentences = claims_of(comparisons), wording.wording_of(protocol, wording.NEWEST)
     value = Study(
         format=FORMAT,
@@ -71,7 +71,7 @@ def assemble(
     return Study.model_validate(value)
 
 
-def _often_at_limit(protocol: Protocol, tallies: Mapping[str, Tally]) -> set[tuple[str, ...]]:
+def _mostly_cut_off(protocol: Protocol, tallies: Mapping[str, Tally]) -> set[tuple[str, ...]]:
     sides = {side for pairing in protocol.comparisons for side in (pairing.a_cells, pairing.b_cells)}
     return {
         side

@@ -78,9 +78,9 @@ def _as_first_divided(family: Family, config: StudyConfig) -> Family | None:
 def _begun_protocols(config: StudyConfig) -> list[Protocol]:
     paths = config.paths
     stems = [folder.name for folder in sorted(paths.unfinished.glob(f"{config.name}-*"))]
-    for entry in Ledger(paths.protocols).entries() if config.phase is Phase.HOLDOUT else ():
-        if entry.event == "opened" and entry.name == config.name:
-            stems.append(entry.stem)
+    if config.phase is Phase.HOLDOUT:
+        entries = Ledger(paths.protocols).entries()
+        stems += [entry.stem for entry in entries if entry.event == "opened" and entry.name == config.name]
     return [protocol for stem in dict.fromkeys(stems) if (protocol := frozen_as(stem, paths.protocols))]
 
 

@@ -26,11 +26,11 @@ def compare(
     evidence: Sequence[Evidence],
     gates: Sequence[Gate],
     ledger: Sequence[Entry],
-    often_at_limit: Collection[tuple[str, ...]] = (),
+    mostly_cut_off: Collection[tuple[str, ...]] = (),
 ) -> tuple[Comparison, ...]:
-    """`often_at_limit` has the cells of each side that missed most items with a reply that ended at the token limit."""
+    """`mostly_cut_off` has the cells of each side that missed most items with a reply that ended at the token limit."""
     pairings = protocol.comparisons
-    figures = [_figures(protocol, *each, often_at_limit) for each in zip(pairings, evidence, strict=True)]
+    figures = [_figures(protocol, *each, mostly_cut_off) for each in zip(pairings, evidence, strict=True)]
     adjusted = holm([paired.as_two_sided(each["p_exact"], each["margin"]) for each in figures])
     if_answered = holm([paired.as_two_sided(each["p_if_answered"], each["margin"]) for each in figures])
     results = []
@@ -52,7 +52,7 @@ def claims_of(comparisons: Sequence[Comparison]) -> tuple[Claim, ...]:
 
 
 def _figures(
-    protocol: Protocol, pairing: Pairing, evidence: Evidence, often_at_limit: Collection[tuple[str, ...]]
+    protocol: Protocol, pairing: Pairing, evidence: Evidence, mostly_cut_off: Collection[tuple[str, ...]]
 ) -> dict[str, Any]:
     a, b, groups, margin = evidence.a, evidence.b, evidence.groups, pairing.margin
     method = method_of(protocol, pairing, is_grouped=groups < evidence.items, is_graded=evidence.is_graded)
@@ -64,8 +64,8 @@ def _figures(
 
     claimant, other_cells = (a, pairing.b_cells) if margin is not None or difference > 0 else (b, pairing.a_cells)
     # Reasoning without a tag looks like a wordy answer. So where most items end at the limit, every such miss counts.
-    worst_leads = claimant.leads_if_longer if other_cells in often_at_limit else claimant.leads_if_answered
-    is_left = margin is not None or paired.mean(worst_leads) > 0
+    worst_leads = claimant.leads_if_longer if other_cells in mostly_cut_off else claimant.leads_if_answered
+    lead_survives = margin is not None or paired.mean(worst_leads) > 0
     return {
         "a": pairing.a,
         "b": pairing.b,
@@ -80,7 +80,7 @@ def _figures(
         "a_only": a.wins,
         "b_only": b.wins,
         "p_exact": paired.p_value(a.leads, method, margin),
-        "p_if_answered": paired.p_value(worst_leads, method, margin) if is_left else 1.0,
+        "p_if_answered": paired.p_value(worst_leads, method, margin) if lead_survives else 1.0,
         "a_score": a.sum_of_group_scores / groups,
         "b_score": b.sum_of_group_scores / groups,
         "difference": difference,

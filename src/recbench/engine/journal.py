@@ -32,7 +32,7 @@ class NewCall(NamedTuple):
 class _Place(NamedTuple):
     path: Path
     offset: int
-    is_taken: bool
+    is_charged: bool
     """A row of this run has it already."""
     is_of_this_run: bool = False
 
@@ -75,10 +75,10 @@ class Journal:
             file.seek(place.offset)
             record = json.loads(file.readline())
         is_of_another_job = place.is_of_this_run and not record["owner"].startswith(f"{cell}/")
-        is_own = not place.is_taken and not is_of_another_job
-        if is_own:
-            self._places[key] = place._replace(is_taken=True)
-        return reply_of(record), not is_own
+        charges_this_row = not place.is_charged and not is_of_another_job
+        if charges_this_row:
+            self._places[key] = place._replace(is_charged=True)
+        return reply_of(record), not charges_this_row
 
     def with_history(self, prompt_sha256: str, reply: Reply) -> Reply:
         """`reply` with the attempts that failed in earlier runs put in front of its own."""
@@ -101,7 +101,7 @@ class Journal:
                 "prompt_sha256": call.prompt_sha256,
                 "owner": call.owner,
             }
-            self._places[_short(call.prompt_sha256)] = _Place(self._path, self._file.tell(), is_taken=True)
+            self._places[_short(call.prompt_sha256)] = _Place(self._path, self._file.tell(), is_charged=True)
             self._file.write(journal_line(fields, call.reply))
         self._file.flush()
         os.fsync(self._file.fileno())
@@ -122,12 +122,13 @@ class Journal:
 
     def _index(self, folder: Path) -> None:
         for path in sorted(folder.glob("calls-*.jsonl")):
+            is_of_this_run = path.name.startswith(self._own_prefix)
             for offset, record in whole_records(path):
                 if not self._is_of_this_model(record) or record["protocol_sha256"] != self._protocol_sha256:
                     continue
                 key, error = record["prompt_sha256"], record["answer"]["error"]
                 if error is None:
-                    self._places[_short(key)] = _Place(path, offset, False, path.name.startswith(self._own_prefix))
+                    self._places[_short(key)] = _Place(path, offset, is_charged=False, is_of_this_run=is_of_this_run)
                 else:
                     failed = reply_of(record)
                     tries = (*failed.attempts, Attempt(error=error, latency_s=failed.latency_s))

@@ -138,7 +138,9 @@ class Ledger:
         return list(lines.values())
 
     def _read(self) -> Iterator[_Line]:
-        for number, line in enumerate(read_lines(self._path) if self._path.exists() else (), 1):
+        if not self._path.exists():
+            return
+        for number, line in enumerate(read_lines(self._path), 1):
             if not line.strip():
                 continue
             where = f"{self._path}, line {number},"

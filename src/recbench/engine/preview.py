@@ -34,13 +34,14 @@ class Preview:
     """For a holdout, the ledger's entries that have used one of its items."""
 
 
-def preview(plan: Plan) -> Preview:
+def preview(plan: Plan, *, with_estimates: bool = True) -> Preview:
+    """The estimates take most of its time, since they count the tokens of every item."""
     RegressionGate(plan.config, plan.design)  # it refuses settings that the run would
     design = divided_as_before(plan.design, plan.config)
     with scratch_folder() as scratch:
         protocol = pin(design, plan.config, scratch, with_weights=False)
         require_prices(plan.config.run, protocol)
-        planned, estimator = PlannedGroups(protocol), Estimator(protocol, design)
+        planned = PlannedGroups(protocol)
         hashes: set[str] = set()
         for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():
             if protocol.phase is Phase.HOLDOUT:
@@ -50,12 +51,7 @@ def preview(plan: Plan) -> Preview:
                 planned.add(cell, item)
                 if protocol.phase is Phase.HOLDOUT:
                     hashes |= {item_hash(item.task), *older_hashes(item.task)}
-        estimates = {}
-        for cell in protocol.cells:
-            estimates[cell.name] = estimator.of_items(cell, _items(protocol, design, cell, scratch))
-            if len(cell.candidates) > 1:
-                calibration = _items(protocol, design, cell, scratch, calibration=True)
-                estimates[cell.name] += estimator.of_calibration(cell, calibration)
+        estimates = _estimates(protocol, design, scratch) if with_estimates else {}
     note_merged_groups(protocol, planned)
     ledger = Ledger(plan.config.paths.protocols)
     by_model = {model_identity(protocol, label): hashes for label in protocol.models}
@@ -63,6 +59,16 @@ def preview(plan: Plan) -> Preview:
     return Preview(
         protocol, planned, estimates, prospects(protocol, planned, ledger.entries_for(protocol)), overlapping
     )
+
+
+def _estimates(protocol: Protocol, design: Design, folder: Path) -> dict[str, Estimate]:
+    estimator, estimates = Estimator(protocol, design), {}
+    for cell in protocol.cells:
+        estimates[cell.name] = estimator.of_items(cell, _items(protocol, design, cell, folder))
+        if len(cell.candidates) > 1:
+            calibration = _items(protocol, design, cell, folder, calibration=True)
+            estimates[cell.name] += estimator.of_calibration(cell, calibration)
+    return estimates
 
 
 def _items(

@@ -64,7 +64,7 @@ class Sharing:
 
 
 def unpinned_sha256(system: System) -> str:
-    """Four digits, which give no password away."""
+    """A hash of the settings that were hidden as credentials, cut so short that it cannot reveal them."""
     return sha256_json(_unpinned_settings(system))[:4]
 
 

@@ -53,7 +53,7 @@ def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> 
 
 
 def _was_tested(pair: set[Subject], entry: Entry) -> bool:
-    """Prompts tell holdouts apart only where the sides differ in nothing else, or a new one would buy a new try."""
+    """Changing the prompt must not reset the threshold, so prompts count only where they are what is compared."""
     apart_from_prompts = {each.without_prompt() for each in pair}
     if len(pair) == 2 and len(apart_from_prompts) == 1:
         return pair <= set(entry.subjects)

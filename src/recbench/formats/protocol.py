@@ -110,6 +110,11 @@ class FamilyPin(Pin):
     checker_sha256: Sha256 | None
     limitations: tuple[str, ...]
 
+    @property
+    def is_a_fixed_list(self) -> bool:
+        """Its items are read from a file, so no seed makes new ones. The three others draw theirs from a source."""
+        return self.source_sha256 is not None and self.kind not in ("code_symbol", "data_statistics", "research")
+
 
 class Cell(Record):
     name: str

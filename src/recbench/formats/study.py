@@ -52,7 +52,7 @@ class Environment(Record):
     servers: tuple[Server, ...]
     """Of this run, and of the earlier ones whose calls it resumed."""
     placement: dict[str, dict[str, Any]]
-    """Paths, hosts and batch sizes, for the record. Nothing reads them back."""
+    """Paths, hosts and batch sizes, for the record. Reports name the data file from it, and nothing opens one."""
     config_files: dict[str, str]
     """The choices that came from the user's own `conf/`, with each file's digest."""
 

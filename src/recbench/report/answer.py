@@ -73,13 +73,13 @@ class Answer:
         study = self.study
         if not self.is_holdout or (study.comparisons and len(study.claims) == len(study.comparisons)):
             return []
-        if study.errors:
-            return ["Next: run the same command again. It retries the rows that failed, and the holdout still counts."]
         new_items = wording.new_items_advice(study.protocol)
         if not study.comparisons:
             return [f"Next: name two sides, as in system=raw,bm25. These items are now used, so {new_items}."]
         if any(wording.is_about_used_items(reason) for each in study.comparisons for reason in each.withheld):
             return [f"Next: {new_items}."]
+        if study.errors:
+            return ["Next: run the same command again. It retries the rows that failed, and the holdout still counts."]
         if failed := [gate.name for gate in study.gates if not gate.passed]:
             return [f"Next: find out on development items why {' and '.join(failed)} failed. Then {new_items}."]
         return [*outlook_lines(study, _MOST_WITHHELD), f"Next: a holdout cannot be extended. For another, {new_items}."]

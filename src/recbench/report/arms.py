@@ -1,13 +1,15 @@
 """An arm is one thing that a user could adopt: a system with its model, prompt and budget, over all items."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from recbench.components import PLUGIN
 from recbench.formats.reading import read_rows
 from recbench.formats.study import Study, Summary
+from recbench.report.subject import data_file
 from recbench.stats import wilson
 
 
@@ -18,6 +20,7 @@ class Totals(NamedTuple):
     right: int
     score: float
     tokens: float
+    cost: float
 
     @property
     def mean_score(self) -> float:
@@ -31,7 +34,8 @@ class Arm:
     budget: str | None
     """None where the budget makes no difference, or is the study's only one and has a name."""
     entries: tuple[Summary, ...]
-    """One for each family and seed."""
+    """One for each family, and for each seed that gives it other items."""
+    may_repeat_items: bool
 
     @property
     def name(self) -> str:
@@ -51,8 +55,8 @@ class Arm:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Of the accuracy. None for several seeds, since they may repeat items."""
-        if len({entry.seed for entry in self.entries}) > 1:
+        """Of the accuracy. None where an item may count several times."""
+        if self.may_repeat_items:
             return None
         n, right = self.totals.n, self.totals.right
         effective_n = n**2 / sum(entry.n**2 / entry.effective_n for entry in self.entries)
@@ -89,9 +93,10 @@ class Arms:
 
     @cached_property
     def _rows(self) -> dict[str, list[Totals]]:
-        rows = defaultdict(list)
+        """A row does not record its cost, so each gets the mean of its cell."""
+        rows, mean_cost = defaultdict(list), {entry.cell: entry.cost / entry.n for entry in self._study.summary}
         for row in read_rows(self._folder):
-            rows[row.cell].append(Totals(1, row.correct, row.score, row.total_tokens))
+            rows[row.cell].append(Totals(1, row.correct, row.score, row.total_tokens, mean_cost[row.cell]))
         return rows
 
 
@@ -108,26 +113,36 @@ def _arms_of(study: Study) -> list[Arm]:
     """A system that ignores its budget, as `raw` does, is one arm however many budgets were swept."""
     by_series: dict[str, dict[str, list[Summary]]] = {}
     for entry in study.summary:
+        pin = study.protocol.families[entry.family]
+        ignores_seed = pin.is_a_fixed_list and pin.kind != PLUGIN and not pin.settings.get("sample")
+        if ignores_seed and entry.seed != study.protocol.seeds[0]:
+            continue
         by_budget = by_series.setdefault(study.name_of(entry, "model", "prompt"), {})
         by_budget.setdefault(entry.budget, []).append(entry)
     arms = []
     for series, by_budget in by_series.items():
-        own = [Arm(series, budget, tuple(entries)) for budget, entries in by_budget.items()]
-        pin = study.protocol.systems[own[0].entries[0].system]
-        evidence_cap_matters = pin.behaviour.retrieves and len({arm.totals for arm in own}) > 1
-        ignores_budget = not pin.gets_budget and not evidence_cap_matters
+        own = [Arm(series, budget, tuple(each), _may_repeat_items(study, each)) for budget, each in by_budget.items()]
+        system = study.protocol.systems[own[0].entries[0].system]
+        evidence_cap_matters = system.behaviour.retrieves and len({arm.totals for arm in own}) > 1
+        ignores_budget = not system.gets_budget and not evidence_cap_matters
         has_one_named_budget = len(study.protocol.budgets) == 1 and not own[0].entries[0].budget.isdigit()
         if ignores_budget or has_one_named_budget:
             longest = max(own, key=lambda arm: arm.totals.n)
-            own = [Arm(series, None, longest.entries)]
+            own = [replace(longest, budget=None)]
         arms += own
     return arms
+
+
+def _may_repeat_items(study: Study, entries: list[Summary]) -> bool:
+    """They may where two cells differ only in the seed, or in the settings with which they read the same data."""
+    distinct = {(entry.family.partition("(")[0], data_file(study, entry.family)) for entry in entries}
+    return len(distinct) < len(entries)
 
 
 def _totals_of(entry: Summary) -> Totals:
     """A study of the first format counted only the context that it sent."""
     tokens = entry.billed_tokens if entry.total_tokens is None else entry.total_tokens
-    return Totals(entry.n, entry.correct, entry.mean_score * entry.n, tokens * entry.n)
+    return Totals(entry.n, entry.correct, entry.mean_score * entry.n, tokens * entry.n, entry.cost)
 
 
 def _sum(parts: list[Totals]) -> Totals:
@@ -136,4 +151,5 @@ def _sum(parts: list[Totals]) -> Totals:
         right=sum(part.right for part in parts),
         score=sum(part.score for part in parts),
         tokens=sum(part.tokens for part in parts),
+        cost=sum(part.cost for part in parts),
     )

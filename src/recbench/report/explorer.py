@@ -29,7 +29,6 @@ class Explorer:
         self.rows = list(self._first_rows())
         cells = self._study.protocol.cells
         self._sides: dict[tuple[str, ...], str] = {(cell.name,): cell.name for cell in cells}
-        self._sizes: dict[str, int] = {}
         self.comparison_links = [
             self._link({pairing.a_cells: pairing.a, pairing.b_cells: pairing.b}, result.n)
             for pairing, result in zip(self._study.protocol.comparisons, self._study.comparisons, strict=True)
@@ -53,7 +52,6 @@ class Explorer:
                 {"name": escape_controls(name), "cells": [place[cell] for cell in cells]}
                 for cells, name in self._sides.items()
             ],
-            "sizes": self._sizes,
             "rows": self.rows,
             "texts": self.texts,
         }
@@ -64,10 +62,8 @@ class Explorer:
             self._sides.setdefault(cells, name)
         order = list(self._sides)
         a, b = (order.index(cells) for cells in sides)
-        if size is not None and self._study.protocol.stops_early:
-            self._sizes[f"{a} {b}"] = size
-            self._sizes.setdefault(f"{b} {a}", size)
-        return f"#a={a}&b={b}&show=differ"
+        first = f"&first={size}" if size and self._study.protocol.stops_early else ""
+        return f"#a={a}&b={b}&show=differ{first}"
 
     def _first_rows(self) -> Iterator[dict[str, Any]]:
         study = self._study

@@ -36,6 +36,8 @@ def overview(answer: Answer) -> Table:
     if study.errors:
         columns["errors"] = lambda arm: str(arm.errors)
     title = f"Results, against {answer.ranking.reference.name}" if answer.ranking and matches else "Results"
+    if len({arm.totals.n for arm in arms}) > 1 and matches:
+        title += " (change and points are on the items that both ran)"
     return Table(title, list(columns), [[value(arm) for value in columns.values()] for arm in arms])
 
 

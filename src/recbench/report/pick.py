@@ -1,5 +1,6 @@
 """Which arm of a development sweep to take to the holdout. It goes by observed scores, and makes no test."""
 
+import math
 from dataclasses import dataclass
 
 from recbench.formats.study import FIRST_FORMAT, Study
@@ -18,6 +19,8 @@ class Match:
     rival: Arm
     own: Totals
     other: Totals
+    by_cost: bool
+    """Money is what counts, and not tokens."""
 
     @property
     def lead(self) -> float:
@@ -28,8 +31,13 @@ class Match:
         return self.own.tokens / self.other.tokens if self.other.tokens else None
 
     @property
-    def saves_tokens(self) -> bool:
-        return self.token_ratio is not None and self.token_ratio <= 1 - _LEAST_SAVING
+    def spending_ratio(self) -> float:
+        own, other = (self.own.cost, self.other.cost) if self.by_cost else (self.own.tokens, self.other.tokens)
+        return own / other if other else math.inf
+
+    @property
+    def saves(self) -> bool:
+        return self.spending_ratio <= 1 - _LEAST_SAVING
 
     @property
     def token_change(self) -> str:
@@ -43,6 +51,8 @@ class Match:
             scores = f"a mean score of {own.mean_score:.3f} against {other.mean_score:.3f}"
         else:
             scores = f"{own.right}/{own.n} against {other.right}/{other.n}"
+        if self.by_cost:
+            return f"{self.arm.name}, {scores}, a cost of {own.cost:.3g} against {other.cost:.3g}"
         return f"{self.arm.name}, {scores}, {self.token_change} tokens"
 
 
@@ -55,7 +65,8 @@ class Pick:
     def __str__(self) -> str:
         if self.margin is None:
             return f"Highest score, ahead of {self.match.rival.name}: {self.match}."
-        return f"Fewest tokens within {points(self.margin)} of {self.match.rival.name}: {self.match}."
+        least = "Lowest cost" if self.match.by_cost else "Fewest tokens"
+        return f"{least} within {points(self.margin)} of {self.match.rival.name}: {self.match}."
 
 
 class Ranking:
@@ -65,9 +76,11 @@ class Ranking:
         self._study, self._arms = study, arms
         self.margin = _margin_of(study)
         raw = [arm for arm in arms.all if arms.is_raw(arm)]
-        self.reference = max(raw or arms.all, key=_merit)
+        self._has_several_models = len({arm.entries[0].model for arm in arms.all}) > 1
+        self._by_cost = self._has_several_models and all(arm.totals.cost for arm in arms.all)
+        self.reference = max(raw or arms.all, key=self._merit)
         self.matches = [
-            Match(arm, self.reference, *arms.on_shared_items(arm, self.reference))
+            Match(arm, self.reference, *arms.on_shared_items(arm, self.reference), self._by_cost)
             for arm in arms.all
             if arm is not self.reference and arms.have_the_same_items(arm, self.reference)
         ]
@@ -84,13 +97,22 @@ class Ranking:
                 f"{reference} gets {totals.right}/{totals.n} right, so no loss against it could show. "
                 "Read its misses in the report, and try another prompt, checker or model."
             )
-        closest = max(self.matches, key=lambda match: (match.saves_tokens, match.lead, -match.own.tokens))
-        if closest.saves_tokens:
+        closest = max(self.matches, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
+        saved = "money" if self._by_cost else "tokens"
+        if closest.saves:
             return (
-                f"nothing that saves tokens is within {points(self.margin)} of {reference}. The closest is {closest}. "
+                f"nothing that saves {saved} is within {points(self.margin)} of {reference}. The closest is {closest}. "
                 "Try other budgets, or accept a larger loss with policy.margin."
             )
-        return f"nothing saves tokens against {reference}, or scores higher. The closest is {closest}."
+        reason = f"nothing saves {saved} against {reference}, or scores higher. The closest is {closest}."
+        if self._has_several_models and not self._by_cost:
+            return f"{reason} To pick a model by its cost, give each a price_input and a price_output."
+        return reason
+
+    def _merit(self, arm: Arm) -> tuple[float, float]:
+        """Of equal scores the dearest is the reference, so that a cheaper one can be picked against it."""
+        totals = arm.totals
+        return round(totals.mean_score, 9), (totals.cost if self._by_cost else totals.tokens) / totals.n
 
     def _obstacle(self) -> str | None:
         if not self.matches:
@@ -99,21 +121,23 @@ class Ranking:
             return "a study of the first format did not count all tokens."
         if self._study.errors:
             return "rows with execution errors lower scores and token counts. The same command retries them."
+        if failed := [gate.name for gate in self._study.gates if not gate.passed]:
+            return f"the gate {failed[0]} failed, which on a holdout would withhold every claim."
         return None
 
     def _cheapest(self) -> Pick | None:
         """A loss of exactly the margin does not count, since no holdout could confirm it."""
         if self.reference.totals.mean_score <= self.margin:
             return None
-        close = [match for match in self.matches if match.saves_tokens and -match.lead < self.margin - _ROUNDING]
+        close = [match for match in self.matches if match.saves and -match.lead < self.margin - _ROUNDING]
         if not close:
             return None
-        return Pick(min(close, key=lambda match: (match.token_ratio, -match.lead)), self.margin)
+        return Pick(min(close, key=lambda match: (match.spending_ratio, -match.lead)), self.margin)
 
     def _best(self) -> Pick | None:
-        match = max(self.matches, key=lambda match: (match.lead, -match.own.tokens))
+        match = max(self.matches, key=lambda match: (match.lead, -match.spending_ratio))
         if match.lead < 0 and not self._is_against_raw:
-            match = Match(match.rival, match.arm, match.other, match.own)
+            match = Match(match.rival, match.arm, match.other, match.own, match.by_cost)
         return Pick(match, None) if match.lead > _ROUNDING else None
 
 
@@ -127,11 +151,6 @@ def token_change(ratio: float) -> str:
 
 def points(share: float) -> str:
     return "1 point" if share == 0.01 else f"{share * 100:g} points"
-
-
-def _merit(arm: Arm) -> tuple[float, float]:
-    """Of equal scores the dearest is the reference, so that a cheaper one can be picked against it."""
-    return round(arm.totals.mean_score, 9), arm.totals.tokens / arm.totals.n
 
 
 def _margin_of(study: Study) -> float:

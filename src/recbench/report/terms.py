@@ -3,7 +3,7 @@
 from recbench.formats.rows import Cause
 
 CAUSES = {
-    Cause.READER_MISSED_CONTEXT: "The answer was in the text that the model was given, and the model missed it.",
+    Cause.READER_MISSED_CONTEXT: "The model had the whole text, or the part with the answer, and was still wrong.",
     Cause.DROPPED: "Compression dropped the answer, and this system cannot retrieve it.",
     Cause.DID_NOT_ASK: "Compression dropped the answer, and the model did not ask for retrieval.",
     Cause.RETRIEVAL_MISSED: "The model asked for retrieval, and did not get the answer from it.",

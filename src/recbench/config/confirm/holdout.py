@@ -1,131 +1,113 @@
-"""The holdout on which a pick would be confirmed: its size, its chances, and whether it is still unused."""
+"""Puts together the overrides that test a pick on the holdout, and has the engine say what they would do."""
 
-import math
-from dataclasses import dataclass
-from itertools import product
+from typing import NamedTuple
 
-from recbench.core.item import Phase
-from recbench.engine.holdout_stock import Stock, holdout_stock
-from recbench.engine.ledger import Ledger
+from recbench.config.confirm.arguments import Arguments, without_needless_quotes
+from recbench.config.confirm.narrowing import Narrowing
+from recbench.config.confirm.sizes import choice_of, holdout_sizes
+from recbench.config.shorthands.arguments import Argument
+from recbench.config.shorthands.values import quoted
+from recbench.config.sweep import Sweep
+from recbench.core.errors import UsageError
+from recbench.engine.pairing import COMPARED_AXES
+from recbench.engine.preview import Preview, preview
 from recbench.engine.run import Plan
-from recbench.engine.standing import standing
-from recbench.families.listed import Listed
-from recbench.formats.ledger import Entry, model_identity
-from recbench.formats.protocol import Pairing, Protocol
+from recbench.formats.protocol import Cell, Protocol
 from recbench.report.pick import Pick
-from recbench.stats import paired, sizing
-from recbench.stats.sizing import USUAL_AGAINST, Rates, Test
 
-_POWER = 0.8
-_MOST_GROUPS = 2000
-_FRESH_SEEDS_TO_TRY = 20
-_WIDER_MARGINS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+_REPLACED = r"phase|comparisons|policy\.(margin|stop_early)|regression|family(\.[\w-]+)?\.(n|sample)"
+_FRESH_SEEDS_TO_TRY = 10
 
 
-@dataclass(frozen=True)
-class Items:
-    sizes: dict[str, int | None]
-    """The `family.n` of each family."""
-    count: int
-    groups: int
-    used_by: list[Entry]
+class Holdout(NamedTuple):
+    arguments: list[Argument]
+    preview: Preview
+    """It has one comparison."""
 
 
-class Holdout:
-    def __init__(self, plan: Plan, protocol: Protocol, pick: Pick) -> None:
-        """`plan` and `protocol` are those of the development sweep."""
-        self._plan, self._protocol, self._pick = plan, protocol, pick
-        self._ledger = Ledger(plan.config.paths.protocols)
-        self._threshold = self._next_threshold()
-        self._rates = _rates(0.0 if pick.margin else pick.match.lead)
-        self.fresh_seed: int | None = None
-        """Set where the holdout of the sweep's own seed is used, and another seed makes new items."""
-        self.items = self._unused_items()
-        # Stopping early takes the betting test, which needs more independent items than the exact test does.
-        is_too_small_for_betting = self.items.groups < (sizing.fewest_groups(self._betting_test) or math.inf)
-        self.stops_early = plan.launch is None and not (self._is_simple and is_too_small_for_betting)
-
-    @property
-    def size(self) -> str:
-        items = self.items
-        return f"{items.count} items" + (f" in {items.groups} groups" if items.groups < items.count else "")
-
-    @property
-    def unit(self) -> str:
-        return "groups" if self.items.groups < self.items.count else "items"
-
-    def shortfall(self) -> str | None:
-        """Why no result on these items could be a claim."""
-        fewest = sizing.fewest_groups(self._test(self._pick.margin))
-        if fewest is not None and self.items.groups >= fewest:
-            return None
-        return f"it has {self.size}, and a claim needs at least {sizing.as_text(fewest)} {self.unit}"
-
-    def chance(self, lead: float) -> float:
-        """Of a claim, if the pick truly leads by this much. It is an estimate, so it is never certain."""
-        return min(sizing.power_of(self.items.groups, _rates(lead), self._test(self._pick.margin)), 0.99)
-
-    def wider_margin(self) -> float | None:
-        """The narrowest with a fair chance, if the pick's own has none."""
-        margin = self._pick.margin
-        if margin is None or (not self.shortfall() and self.chance(lead=0.0) >= _POWER):
-            return None
-        for wider in _WIDER_MARGINS:
-            if wider > margin and sizing.power_of(self.items.groups, self._rates, self._test(wider)) >= _POWER:
-                return wider
-        return None
-
-    @property
-    def _betting_test(self) -> Test:
-        return Test("betting", self._pick.margin, self._threshold)
-
-    @property
-    def _is_simple(self) -> bool:
-        is_graded = any(entry.mean_score != entry.accuracy for entry in self._pick.match.arm.entries)
-        return self.items.groups == self.items.count and self._protocol.repeats == 1 and not is_graded
-
-    def _test(self, margin: float | None) -> Test:
-        method = paired.choose_method(margin, is_simple=self._is_simple and not self.stops_early)
-        return Test(method, margin, self._threshold)
-
-    def _next_threshold(self) -> float:
-        """Each earlier holdout of the same two sides halves it."""
-        arm, rival = self._pick.match.arm, self._pick.match.rival
-        as_holdout = self._protocol.model_copy(update={"phase": Phase.HOLDOUT})
-        pairing = Pairing(a=arm.name, b=rival.name, a_cells=arm.cells, b_cells=rival.cells)
-        return standing(as_holdout, pairing, self._ledger.entries_for(as_holdout)).threshold
-
-    def _unused_items(self) -> Items:
-        seeds = self._protocol.seeds
-        items = self._items_of(seeds)
-        if not any(pin.source_sha256 for pin in self._protocol.families.values()):
-            for seed in range(max(seeds) + 1, max(seeds) + 1 + _FRESH_SEEDS_TO_TRY):
-                if not items.used_by:
-                    break
-                self.fresh_seed, items = seed, self._items_of([seed])
-        return items
-
-    def _items_of(self, seeds: list[int]) -> Items:
-        labels = list(dict.fromkeys(entry.family for entry in self._pick.match.arm.entries))
-        needed = min(sizing.groups_needed(self._rates, self._betting_test, _POWER) or _MOST_GROUPS, _MOST_GROUPS)
-        stocks: list[tuple[str, Stock]] = []
-        for label, seed in product(labels, seeds):
-            family = self._plan.design.families[label]
-            if not isinstance(family, Listed):
-                stocks.append((label, holdout_stock(family, seed, math.ceil(needed / len(labels) / len(seeds)))))
-            elif seed == seeds[0]:  # a file has the same items under every seed
-                stocks.append((label, holdout_stock(family, seed, math.ceil(needed / len(labels)))))
-        hashes = {each for _, stock in stocks for each in stock.hashes}
-        by_model = {model_identity(self._protocol, label): hashes for label in self._protocol.models}
-        return Items(
-            sizes={label: stock.n for label, stock in stocks},
-            count=sum(stock.items for _, stock in stocks),
-            groups=sum(len(stock.groups) for _, stock in stocks),
-            used_by=self._ledger.overlapping(self._protocol, by_model, older={}),
-        )
+def holdout_for(sweep: Sweep, plan: Plan, protocol: Protocol, pick: Pick) -> Holdout:
+    """The first three are those of the development study. No model sees an item, and nothing is written."""
+    arguments, in_the_files = Arguments(sweep), sweep.grid.master
+    arguments.leave_out(_REPLACED)
+    if in_the_files.get("comparisons"):
+        arguments.set("comparisons", "[]")
+    if in_the_files.get("policy", {}).get("margin"):
+        arguments.set("policy.margin", "null")
+    if "regression" in in_the_files:
+        arguments.delete_from_the_files("regression")
+    narrowing = Narrowing(sweep, plan.design, pick)
+    narrowing.apply(arguments)
+    narrowed = _set_sizes(arguments, holdout_sizes(plan, protocol, pick))
+    arguments.set("phase", "holdout")
+    _declare_the_test(arguments, narrowed, *narrowing.cells_in(narrowed.design), pick.margin)
+    if plan.launch is None:  # jobs of a launcher cannot stop early
+        arguments.set("policy.stop_early", "true")
+    found = _with_unused_items(arguments, protocol)
+    if len(found.prospects) != 1:
+        raise UsageError(f"The narrowed sweep would make {len(found.prospects)} comparisons.")
+    return _with_the_test_that_fits(arguments, found)
 
 
-def _rates(lead: float) -> Rates:
-    """The side that is behind still wins a few groups."""
-    against = min(USUAL_AGAINST, (1 - abs(lead)) / 2)
-    return Rates(against + max(lead, 0.0), against + max(-lead, 0.0))
+def _set_sizes(arguments: Arguments, sizes: dict[str, int | None]) -> Plan:
+    """A config file may have a size for all families or for one, which an override must replace."""
+    if len(set(sizes.values())) == 1 and (n := next(iter(sizes.values()))):
+        arguments.set("family.n", str(n))
+    plan = arguments.plan()
+    for label, family in plan.design.families.items():
+        choice = choice_of(label)
+        if family.n != sizes[choice]:
+            arguments.set(f"family.{choice}.n", str(sizes[choice] or "null"))
+        if getattr(family, "sample", None):
+            arguments.set(f"family.{choice}.sample", "null")
+    return plan
+
+
+def _declare_the_test(arguments: Arguments, narrowed: Plan, own: Cell, rival: Cell, margin: float | None) -> None:
+    """In the shortest form that gives this one comparison."""
+    design = narrowed.design
+    apart = [axis for axis in COMPARED_AXES if getattr(own, axis) != getattr(rival, axis)]
+    arms = {(cell.system, cell.model, cell.prompt, cell.budget) for cell in design.cells}
+    is_the_only_pair = len(arms) == 2 and len(apart) == 1 and len(design.families) == 1
+    raw = [label for label, system in design.systems.items() if system.kind == "raw"]
+    if is_the_only_pair and margin is None:
+        return
+    if is_the_only_pair and apart == ["system"] and raw == [rival.system]:
+        arguments.set("policy.margin", f"{margin:g}")
+        return
+    fields = [f"a:{_side(own, apart)}", f"b:{_side(rival, apart)}"]
+    if margin is not None:
+        fields.append(f"margin:{margin:g}")
+    if len(design.families) > 1:
+        fields.append("pool_families:true")
+    arguments.set("comparisons", "[{" + ",".join(fields) + "}]")
+
+
+def _side(cell: Cell, axes: list[str]) -> str:
+    return "{" + ",".join(f"{axis}:{without_needless_quotes(quoted(getattr(cell, axis)))}" for axis in axes) + "}"
+
+
+def _with_unused_items(arguments: Arguments, protocol: Protocol) -> Preview:
+    """Where the items are generated and those of the sweep's seeds are used, it takes as many other seeds."""
+    found = preview(arguments.plan(), with_estimates=False)
+    if any(pin.is_a_fixed_list for pin in protocol.families.values()):
+        return found
+    seeds = protocol.seeds
+    for _ in range(_FRESH_SEEDS_TO_TRY):
+        if not found.overlapping:
+            break
+        seeds = list(range(seeds[-1] + 1, seeds[-1] + 1 + len(seeds)))
+        arguments.leave_out("seed")
+        arguments.set("seed", ",".join(map(str, seeds)))
+        found = preview(arguments.plan(), with_estimates=False)
+    return found
+
+
+def _with_the_test_that_fits(arguments: Arguments, found: Preview) -> Holdout:
+    """Stopping early takes the betting test, which needs more independent items than a test of a fixed size does."""
+    early = Holdout(list(arguments.all), found)
+    [prospect] = found.prospects
+    if found.overlapping or not prospect.shortfall() or prospect.groups < prospect.items:
+        return early
+    arguments.set("policy.stop_early", "false")
+    fixed = preview(arguments.plan(), with_estimates=False)
+    return early if fixed.prospects[0].test.method == "betting" else Holdout(arguments.all, fixed)

@@ -5,95 +5,118 @@ import io
 import shlex
 from collections.abc import Sequence
 
-from recbench.config.confirm.holdout import Holdout
-from recbench.config.confirm.overrides import Overrides
+from recbench.config.confirm.holdout import holdout_for
+from recbench.config.confirm.sizes import POWER, rates_with
 from recbench.config.credentials import concealer_of
 from recbench.config.shorthands.arguments import Argument, value_options
 from recbench.config.sweep import Sweep
-from recbench.core.errors import RecbenchError
 from recbench.core.secrets.redaction import redact
+from recbench.engine.preview import Preview
+from recbench.engine.prospects import Prospect
 from recbench.engine.run import Plan
+from recbench.formats.ledger import Entry
 from recbench.formats.study import Study
+from recbench.formats.wording import new_items_advice
 from recbench.report.answer import NextStep
+from recbench.report.mlflow_store import without_credentials
 from recbench.report.pick import Pick
 from recbench.report.subject import data_of
-from recbench.stats.sizing import USUAL_AGAINST
+from recbench.stats.sizing import USUAL_AGAINST, power_of
 
-_NEW_FILE = "NEW_FILE"
 _SECRET = "YOUR_VALUE"
 _LOW_CHANCE = 0.75
+_WIDER_MARGINS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
 def next_step(sweep: Sweep, plan: Plan, program: Sequence[str], study: Study, pick: Pick) -> NextStep:
     """`program` is what stands before the overrides in the command."""
     try:
         with contextlib.redirect_stderr(io.StringIO()):  # the notices about the files and the config came with the run
-            holdout = Holdout(plan, study.protocol, pick)
-            arguments = Overrides(sweep, plan, pick, holdout).make()
-    except RecbenchError as error:
+            holdout = holdout_for(sweep, plan, study.protocol, pick)
+    except Exception as error:  # it runs the user's own family too, and must not fail a study that is complete
         sides = f"{pick.match.arm.name} and {pick.match.rival.name}"
-        return NextStep(f"To confirm it, run {sides} alone with phase=holdout. No command was made for that: {error}")
-    if holdout.items.used_by or not holdout.items.count:
-        advice, remarks = _without_a_holdout(study, holdout)
-        arguments = _for_a_new_file(arguments)
-    else:
-        advice, remarks = _with_a_holdout(pick, holdout)
-    shown = [each._replace(text=_SECRET) if _has_a_credential(each, sweep) else each for each in arguments]
-    if shown != arguments:
+        return NextStep(
+            f"To confirm it, run {sides} alone with phase=holdout.",
+            remarks=[redact(f"That command could not be prepared: {error}")],
+        )
+    if holdout.preview.overlapping:
+        return _without_a_holdout(study, holdout.preview.overlapping)
+    advice, remarks = _about_the_chances(pick, holdout.preview)
+    shown = [each._replace(text=_SECRET) if _has_a_credential(each, sweep) else each for each in holdout.arguments]
+    if shown != holdout.arguments:
         remarks.append(f"{_SECRET} stands for a value with a credential, which is never printed.")
-    return NextStep(advice, redact(" ".join(_for_the_shell(str(word)) for word in (*program, *shown))), remarks)
+    return NextStep(advice, " ".join(_for_the_shell(str(word)) for word in (*program, *shown)), remarks)
+
+
+def _without_a_holdout(study: Study, used_by: Sequence[Entry]) -> NextStep:
+    then = "Then run this sweep again, and it prints the command."
+    if opened := [entry for entry in used_by if entry.event == "opened"]:
+        fix = f"For another, {new_items_advice(study.protocol)}. {then}"
+        return NextStep(f"The holdout of {data_of(study)} was used by {opened[0].stem}.", remarks=[fix])
+    if any(pin.settings.get("holdout_share") for pin in study.protocol.families.values()):
+        fix = f"An earlier study divided it another way. For a holdout, {new_items_advice(study.protocol)}."
+    else:
+        fix = (
+            "To set one aside, add a column `split` that says `development` for these rows and `holdout` for unused "
+            "ones. Or start with a file of unused rows, and pass family.holdout_share=0.75."
+        )
+    return NextStep(f"{data_of(study)} has no holdout, since development has used its rows.", remarks=[fix, then])
+
+
+def _about_the_chances(pick: Pick, preview: Preview) -> tuple[str, list[str]]:
+    """What stands before the command, and the lines after it."""
+    [prospect] = preview.prospects
+    if shortfall := prospect.shortfall():
+        wider = _wider_margin(prospect)
+        fix = f"Add data, or raise the margin to {wider:g}," if wider else "Add data"
+        return f"The holdout is {shortfall}. {fix} before you run:", []
+    if preview.protocol.stops_early:
+        remarks = [f"That runs up to {prospect.size}, and stops as soon as the answer is known."]
+    else:
+        remarks = [f"That runs {prospect.size}."]
+    if_equal, as_seen = _chance(prospect, lead=0.0), _chance(prospect, pick.match.lead)
+    is_short_for_equals = pick.margin is not None and if_equal < _LOW_CHANCE
+    if is_short_for_equals:
+        unit = "groups" if prospect.groups < prospect.items else "items"
+        equal = f"Equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit}"
+        remarks.append(f"{equal} get a claim with a chance of about {if_equal:.0%}.")
+    if pick.match.lead and (is_short_for_equals or as_seen < _LOW_CHANCE):
+        seen = "lead" if pick.match.lead > 0 else "loss"
+        remarks.append(f"If the pick's {seen} is real, the chance of a claim is about {as_seen:.0%}.")
+    if is_short_for_equals and (wider := _wider_margin(prospect)):
+        remarks.append(f"A margin of {wider:g} gives equal systems 80%. Choose now, since a holdout is used once.")
+    return "Confirm it on the holdout:", remarks
+
+
+def _chance(prospect: Prospect, lead: float) -> float:
+    """It is an estimate, so it is never certain."""
+    return min(power_of(prospect.groups, rates_with(lead), prospect.test), 0.99)
+
+
+def _wider_margin(prospect: Prospect) -> float | None:
+    """The narrowest that gives equally good systems a fair chance. None in a test for a difference."""
+    test = prospect.test
+    if test.margin is None:
+        return None
+    for wider in _WIDER_MARGINS:
+        if wider > test.margin and power_of(prospect.groups, rates_with(0.0), test._replace(margin=wider)) >= POWER:
+            return wider
+    return None
+
+
+def _has_a_credential(argument: Argument, sweep: Sweep) -> bool:
+    """Prompts and the labels in `comparisons` are none, whatever they look like, since the study stores them."""
+    is_a_choice = sweep.grid.choices(argument.key) and not argument.is_mapping
+    if argument.text is None or is_a_choice or {"prompt", "comparisons"} & set(argument.key.split(".")):
+        return False
+    if without_credentials(argument.text) != argument.text:
+        return True
+    concealer = concealer_of(next(sweep.points(sweep.grid.options)).tree, is_resolved=False)
+    name = argument.key.rpartition(".")[2]
+    values = [option.value for option in value_options(argument, sweep.catalog)]
+    return any(concealer.conceal(name, value) != value for value in values)
 
 
 def _for_the_shell(word: str) -> str:
     """Hydra's own quotes are easier to read inside double ones, where the shell then finds nothing to expand."""
     return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
-
-
-def _with_a_holdout(pick: Pick, holdout: Holdout) -> tuple[str, list[str]]:
-    wider = holdout.wider_margin()
-    if shortfall := holdout.shortfall():
-        fix = f"Add data, or raise the margin to {wider:g}," if wider else "Add data"
-        return f"The holdout is too small to confirm it: {shortfall}. {fix} before you run:", []
-    if holdout.stops_early:
-        remarks = [f"That runs up to {holdout.size}, and stops as soon as the answer is known."]
-    else:
-        remarks = [f"That runs {holdout.size}."]
-    chance, chance_with_lead = holdout.chance(lead=0.0), holdout.chance(pick.match.lead)
-    if pick.margin and chance < _LOW_CHANCE:
-        equal = f"Equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {holdout.unit}"
-        remarks.append(f"{equal} get a claim with a chance of about {chance:.0%}.")
-        if pick.match.lead > 0:
-            remarks.append(f"If the pick's lead is real, that chance is about {chance_with_lead:.0%}.")
-        if wider:
-            remarks.append(f"A margin of {wider:g} gives equal systems 80%. Choose now, since a holdout is used once.")
-    elif not pick.margin and chance_with_lead < _LOW_CHANCE:
-        remarks.append(f"Even if this lead is real, the chance of a claim is only about {chance_with_lead:.0%}.")
-    return "Confirm it on the holdout:", remarks
-
-
-def _without_a_holdout(study: Study, holdout: Holdout) -> tuple[str, list[str]]:
-    then = f"Put rows or records that no study has used in {_NEW_FILE}, and run:"
-    if opened := [entry for entry in holdout.items.used_by if entry.event == "opened"]:
-        return f"The holdout of {data_of(study)} was used by {opened[0].stem}. {then}", []
-    if not holdout.items.count:
-        return f"No row of {data_of(study)} is marked for the holdout. {then}", []
-    remark = "To set a holdout aside, give a file a split column, or pass family.holdout_share=0.5 from its first run."
-    return f"No holdout was set aside in {data_of(study)}, and development has used its rows. {then}", [remark]
-
-
-def _for_a_new_file(arguments: list[Argument]) -> list[Argument]:
-    """It needs no share of its own for development, and has another size."""
-    dropped = ("family.path", "family.n", "family.holdout_share")
-    kept = [each for each in arguments if each.key not in dropped or each.text == "null"]
-    return [*kept, Argument("", "family.path", _NEW_FILE)]
-
-
-def _has_a_credential(argument: Argument, sweep: Sweep) -> bool:
-    if argument.text is None or argument.key.startswith("prompt"):
-        return False
-    if sweep.grid.choices(argument.key) and not argument.is_mapping:
-        return False
-    concealer = concealer_of(next(sweep.points(sweep.grid.options)).tree, is_resolved=False)
-    name = argument.key.rpartition(".")[2]
-    values = [option.value for option in value_options(argument, sweep.catalog)]
-    return any(concealer.conceal(name, value) != value for value in values)

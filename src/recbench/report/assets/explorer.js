@@ -2,10 +2,10 @@
 "use strict";
 const PAGE = 25;
 const MAX_MARKS = 200;
-const CONTROLS = ["a", "b", "show", "family", "find"];
+const CONTROLS = ["a", "b", "show", "family", "find", "first"];
 const NEED_TWO_SIDES = ["differ", "wins", "losses"];
 const byId = (id) => document.getElementById(id);
-const { cells, sides, sizes, rows, texts } = JSON.parse(byId("data").textContent);
+const { cells, sides, rows, texts } = JSON.parse(byId("data").textContent);
 let page = 0;
 
 // Pairing
@@ -32,8 +32,9 @@ function entriesOf(a, b) {
   if (a === "") return rows.map((row) => ({ a: [row] }));
   if (b === "") return rows.filter((row) => sides[a].cells.includes(row.cell)).map((row) => ({ a: [row] }));
   const others = itemsOf(sides[b]);
-  const shared = [...itemsOf(sides[a])].filter(([item]) => others.has(item)).slice(0, sizes[`${a} ${b}`]);
-  return shared.map(([item, own]) => {
+  const shared = [...itemsOf(sides[a])].filter(([item]) => others.has(item));
+  const used = Number(byId("first").value) || shared.length; // a comparison may have stopped early
+  return shared.slice(0, used).map(([item, own]) => {
     const lead = meanScore(own) - meanScore(others.get(item));
     return { a: own, b: others.get(item), sign: Math.abs(lead) < 1e-12 ? 0 : Math.sign(lead) };
   });
@@ -174,6 +175,7 @@ function change(wantedPage, method = "pushState") {
 
 sides.forEach((side, number) => ["a", "b"].forEach((id) => byId(id).add(new Option(side.name, number))));
 for (const name of new Set(cells.map((cell) => cell.family))) byId("family").add(new Option(name, name));
+for (const id of ["a", "b"]) byId(id).addEventListener("input", () => (byId("first").value = ""));
 for (const id of ["a", "b", "show", "family"]) byId(id).addEventListener("input", () => change(0));
 // One search is one step back, however many letters it has.
 const isSearching = () => new URLSearchParams(location.hash.slice(1)).has("find");

@@ -20,7 +20,7 @@ def accuracies(arms: Sequence[Arm]) -> Plot:
         lines.append((f"{arm.name}: {right}/{n}", right / n, *(arm.interval or (right / n, right / n))))
     axes = _draw(lines[:MAX_LINES], (-0.02, 1.02), "accuracy")
     if arms[0].interval is None:
-        caption = "Several seeds may repeat items, so only the table of cells has intervals."
+        caption = "These sums may count an item several times, so only the table of cells has intervals."
     elif any(entry.effective_n < entry.n for arm in arms for entry in arm.entries):
         caption = "With Wilson 95% intervals, widened because questions share documents or are repeated."
     else:
