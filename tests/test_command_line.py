@@ -26,9 +26,13 @@ def test_overrides_may_stand_on_both_sides_of_an_option_and_keep_their_order():
     [
         (["system=raw", "--verbos"], "unrecognized arguments: --verbos"),
         (["list", "model", "system"], "unrecognized arguments: system"),
+        (["histroy"], "Did you mean history?"),
+        (["system=raw,", "bm25"], "put none after a comma"),
+        (["family.path=questions.csv"], "Add family=lookup for a log"),
+        (["policy.margin=5%"], "0.05 is five points"),
         (["--verbose", "--cfg", "job"], "this command runs nothing"),
         (["report", "x", "--format", "text", "-o", "y"], "writes no file"),
     ],
 )
-def test_an_argument_that_would_do_nothing_is_refused(arguments, message):
+def test_a_mistaken_argument_is_refused_with_its_fix(arguments, message):
     assert message in recbench(*arguments).expect(2).err

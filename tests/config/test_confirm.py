@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.logs import json_lines
 from tests.support import own_system, recbench, run
 from tests.sweep import reader, write_tickets
 
@@ -25,7 +26,8 @@ def confirmed(development):
     holdout = run(*development.confirm_command)
     assert holdout.study["protocol"]["phase"] == "holdout"
     [result] = holdout.study["comparisons"]
-    items, groups = re.search(r"(?:runs|runs up to|it has) (\d+) items(?: in (\d+) groups)?", development.out).groups()
+    sizes = re.findall(r"(?:That runs|That runs up to|it has) (\d+) items(?: in (\d+) groups)?", development.out)
+    items, groups = sizes[-1]
     assert result["planned_groups"] == int(groups or items)
     return holdout
 
@@ -64,7 +66,7 @@ def test_it_keeps_a_token_limit_that_another_system_raised(model):
 def test_without_raw_it_tests_the_pick_against_the_best(model):
     holdout = confirmed(run(*model, *FILE, "system=truncate,bm25", "budget=150,2000"))
     [result] = holdout.study["comparisons"]
-    assert (result["a"], result["margin"]) == ("bm25 budget=150", 0.05)
+    assert (result["a"], result["margin"]) == ("bm25 budget=150", 0.2)
     assert result["b"].endswith("budget=2000")
 
 
@@ -78,7 +80,7 @@ def test_two_prompts_are_tested_for_a_difference(model, server):
 
 def test_generated_families_get_enough_items_pooled_and_a_fresh_seed_once_theirs_is_used(server):
     sweep = [*server.model(), "system=raw,bm25", "system.trigger=always", "budget=150", "policy.margin=0.3"]
-    sweep += ["family=recovery", "family.records=8,12", "family.n=2"]
+    sweep += ["family=recovery,recovery_hard", "family.records=8", "family.n=2"]
     first = confirmed(run(*sweep))
     assert first.study["claims"] and first.study["comparisons"][0]["stopped_early"]
     again = run(*sweep)
@@ -92,10 +94,26 @@ def test_a_holdout_too_small_for_betting_takes_the_exact_test(model):
     assert holdout.study["claims"]
 
 
-def test_a_holdout_too_small_for_the_margin_is_named_before_the_command(model):
-    out = run(*model, *FILE, "system=raw,bm25", "budget=150").out
-    assert re.search("too small for its margin of 0.05: it has 40 items, .* needs 75 items", out.splitlines()[1])
-    assert "raise the margin to 0.2" in out
+def test_on_a_small_holdout_the_default_margin_gives_way_and_a_chosen_one_does_not(model):
+    sweep = [*model, *FILE, "system=raw,bm25", "budget=150"]
+    default, chosen = run(*sweep), run(*sweep, "policy.margin=0.05")
+    for outcome in (default, chosen):
+        assert re.search("too small for its margin of 0.05: it has 40 items, .* 75 items", outcome.out.splitlines()[1])
+    assert "change the command's margin to 0.2" in chosen.out and "policy.margin=0.05" in chosen.confirm_command
+    assert "confirm it within 20 points" in default.out
+    assert "within a margin of 20 points" in confirmed(default).study["claims"][0]
+
+
+def test_one_log_that_is_cut_in_two_ways_is_not_pooled(server):
+    Path("orders.log").write_text(json_lines())
+    server.reply = lambda prompt: "NOT_FOUND"
+    sweep = [*server.model(), "system=raw,truncate", "budget=50", "family=lookup", "family.path=orders.log"]
+    development = run(*sweep, "family.tokens=200,300")
+    assert "family.tokens=200" in development.confirm_command and "the first value of each" in development.out
+    pooled = "comparisons=[{a:truncate,b:raw,pool_families:true}]"
+    assert "count that evidence twice" in run(*sweep, "family.tokens=200,300", pooled, "phase=holdout", code=2).err
+    assert '"opened"' not in Path("protocols/ledger.jsonl").read_text()
+    confirmed(development)
 
 
 @pytest.mark.parametrize("checker", ["f1", "exact,contains"])
@@ -122,15 +140,24 @@ def test_a_swept_family_prompt_is_narrowed_and_keeps_a_word_that_is_also_a_key(m
     assert any("Do not add anything." in row["calls"][0]["prompt"] for row in holdout.rows)
 
 
-def test_the_cheaper_of_two_priced_models_is_picked_and_tested_for_no_worse(server, model):
+@pytest.mark.parametrize(
+    ("big", "headline"),
+    [
+        (reader, "Lowest cost within 5 points of raw model=big: raw model=small, 7/8 against 7/8"),
+        (lambda text: reader(text.replace("job 3-", "job")), "Highest score, ahead of raw model=big: raw model=small"),
+    ],
+)
+def test_the_cheaper_of_two_priced_models_is_picked_and_tested_for_no_worse(server, model, big, headline):
     Path("conf/model").mkdir(parents=True)
+    server.by_model = {"big": big, "small": reader}
     for name, price in {"big": 30, "small": 1}.items():
-        server.by_model[name] = reader
         Path(f"conf/model/{name}.yaml").write_text(f"kind: openai\nname: {name}\nprice_input: {price}")
     development = run("model=big,small", f"model.host={server.host}", *FILE)
-    assert development.out.startswith("Lowest cost within 5 points of raw model=big: raw model=small, 7/8 against 7/8")
+    assert development.out.startswith(headline)
     [result] = confirmed(development).study["comparisons"]
-    assert (result["a"], result["b"], result["margin"]) == ("raw model=small", "raw model=big", 0.05)
+    assert (result["a"], result["b"], result["margin"]) == ("raw model=small", "raw model=big", 0.2)
+    other_margin = recbench("plan", *development.confirm_command, "policy.margin=0.3").expect(0)
+    assert "policy.margin=0.3 does not change the margin of 0.2" in other_margin.err
 
 
 def test_a_family_that_fails_on_a_larger_size_does_not_fail_the_sweep(model):

@@ -75,7 +75,7 @@ def scored(server):
             [],
             "Highest score, ahead of raw: a at 600, 18/20 against 15/20",
         ),
-        (15, {"a": (12, 100), "b": (9, 10)}, [], "No pick: nothing that saves tokens is within 5 points of raw"),
+        (15, {"a": (12, 100), "b": (9, 10)}, [], "No pick: nothing that saves tokens loses less than 5 points"),
         (15, {"a": (15, 199)}, [], "No pick: nothing saves tokens against raw, or scores higher"),
         (0, {"a": (0, 10)}, [], "No pick: raw gets 0/20 right, so no loss against it could show"),
     ],
@@ -127,7 +127,7 @@ def test_a_holdout_opens_with_its_claim(scored):
 def test_a_holdout_without_a_claim_says_why_and_never_advises_a_seed_for_a_file(scored, server):
     out = scored(20, {"a": (19, 100)}, "phase=holdout", "policy.margin=0.1")
     assert out.startswith("No claim for a against raw at a margin of 0.1: the adjusted p of")
-    assert "Next: a holdout cannot be extended. For another, give family.path a file" in out
+    assert "For a new holdout, give family.path a file" in out
     again = run(*server.model(), "family=records", "family.path=items.csv", "system=raw,a", "phase=holdout")
     assert "already used" in again.out.splitlines()[0]
     assert "Next: give family.path a file whose rows or records no study has used" in again.out

@@ -1,6 +1,7 @@
 """Every command and option. A command's work is the function `run` in the module of its name."""
 
 import argparse
+import difflib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -211,11 +212,13 @@ def make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
+    parser, by_command = make_parsers()
     if words in ([], ["help"]):
         words = ["--help"]
     if words[0] not in (*COMMANDS, "-h", "--help", "--version"):
+        if words[0].isalpha() and (guesses := difflib.get_close_matches(words[0], COMMANDS, n=1, cutoff=0.7)):
+            parser.error(f"{words[0]!r} is not a command. Did you mean {guesses[0]}?")
         words = ["run", *words]
-    parser, by_command = make_parsers()
     # argparse leaves over the overrides that follow an option, as in `system=raw -m budget=300`.
     arguments, left_over = parser.parse_known_args(words)
     if "overrides" in arguments and not any(word.startswith("-") for word in left_over):

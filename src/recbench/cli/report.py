@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from recbench.console import note
 from recbench.core.errors import RecbenchError, UsageError
 from recbench.formats.reading import read_study
 from recbench.formats.study import REPORT_FILE, Study, study_file
@@ -32,6 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     for kind, write in writers.items():
         if chosen in (None, kind):
             target = (arguments.output or file.parent).absolute() / _FILES[kind]
+            if kind == "html" and target.exists() and Answer(study, file.parent).pick:
+                note("Notice: only a run can write the command that confirms its pick, so the new report lacks it.")
             write(study, file.parent, target)
             print(target)
     return 0

@@ -96,6 +96,11 @@ class Axis(Generic[S]):
         known = {name for schema in self._schemas for name in schema.model_fields}
         for key, value in point.tree[self._group].items():
             if key not in known and not self._is_scope(key, value):
+                if (self._group, key) == ("family", "path"):
+                    raise UsageError(
+                        "There is no key family.path, since the chosen family reads no file.",
+                        "Add family=lookup for a log, or family=records for a file of questions and answers.",
+                    )
                 raise unknown_key(f"{self._group}.{key}", f"{self._group}.", sorted(known))
 
     def _path_is_for(self, family: type[Family], path: Path) -> bool:

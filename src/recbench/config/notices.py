@@ -7,10 +7,12 @@ from recbench.config.sweep import Point, Sweep
 from recbench.console import note
 from recbench.core import AXES
 from recbench.core.errors import UsageError
+from recbench.core.item import Phase
 from recbench.core.merging import flattened
 from recbench.core.secrets.placeholders import possible_settings_in
 from recbench.engine.design import Design
 from recbench.families.listed import Listed
+from recbench.formats.config import StudyConfig
 from recbench.systems.compressing import Compressing
 
 
@@ -46,6 +48,24 @@ def check_triggers(design: Design, points: Sequence[Point]) -> None:
         for label, system in design.systems.items():
             if isinstance(system, Compressing) and system.lacks_retrieval(dict(system)):
                 note(f"Notice: {label} cannot retrieve, so system.trigger does not apply to it.")
+
+
+def note_unused_margin(config: StudyConfig, design: Design) -> None:
+    """In development it still decides the pick."""
+    has_only_raw = all(system.kind == "raw" for system in design.systems.values())
+    declared = {each.margin for each in config.comparisons if each.margin not in (None, config.policy.margin)}
+    if config.policy.margin is None or config.phase is not Phase.HOLDOUT:
+        return
+    if declared:
+        note(
+            f"Warning: policy.margin={config.policy.margin:g} does not change the margin of {min(declared):g} in "
+            "`comparisons`. Edit that one there."
+        )
+    elif has_only_raw and not any(each.margin for each in config.comparisons):
+        note(
+            "Warning: policy.margin tests each system against raw, and this study has no other. "
+            "For two models or prompts, pass 'comparisons=[{a:{model:A},b:{model:B},margin:0.05}]'."
+        )
 
 
 def note_possible_settings(design: Design) -> None:

@@ -15,6 +15,7 @@ from recbench.config.notices import (
     note_idle_overrides,
     note_possible_settings,
     note_sampling,
+    note_unused_margin,
 )
 from recbench.config.prompt_notices import check_prompts
 from recbench.config.sweep import Point, Sweep
@@ -52,6 +53,7 @@ def plan_study(sweep: Sweep) -> Plan:
     check_triggers(design, points)
     note_idle_overrides(sweep, composed)
     note_brought_settings(design)
+    note_unused_margin(config, design)
     note_possible_settings(design)
     note_sampling(design, config.repeats)
     check_prompts(design, sweep, points)

@@ -44,10 +44,13 @@ def _unfit_trigger(design: Design, cell: Cell) -> str | None:
             "system.trigger=tool offers it a retrieval tool."
         )
     if system.trigger == "tool" and names_the_word:
-        return (
-            f"the prompt {cell.prompt} mentions {RETRIEVE}, which does nothing with trigger=tool. "
-            "prompt=answer_only leaves it out."
+        notice = (
+            f"the prompt {cell.prompt} mentions {RETRIEVE}, which does nothing with trigger=tool, as in {cell.system}."
         )
+        others = [each for each in design.systems.values() if isinstance(each, Compressing)]
+        if any(each.trigger == "model" and not each.lacks_retrieval(dict(each)) for each in others):
+            return f"{notice} Other systems of this study may need it."
+        return f"{notice} prompt=answer_only leaves it out."
     return None
 
 

@@ -14,6 +14,7 @@ from recbench.engine.design import Design
 from recbench.engine.item_hashes import item_hash, older_hashes, record_hashes
 from recbench.engine.ledger import ANY_MODEL, Ledger
 from recbench.engine.planned import PlannedGroups
+from recbench.engine.pooling import require_separate_records
 from recbench.engine.prospects import holdout_warnings, note_merged_groups
 from recbench.engine.row_size import require_small_item
 from recbench.engine.standing import own_entries
@@ -33,6 +34,7 @@ class _Made:
 def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger) -> PlannedGroups:
     """Checks that every cell's items can be made, and enters them in the ledger where that matters."""
     holdout = protocol.phase is Phase.HOLDOUT
+    require_separate_records(protocol, design, folder)
     reader = _ItemReader(protocol, design, folder, with_older_hashes=holdout and ledger.has_older_items())
     for family in design.families.values():
         for line in family.describe_items():

@@ -13,6 +13,7 @@ from recbench.engine.item_hashes import item_hash, older_hashes, record_hashes
 from recbench.engine.ledger import Ledger
 from recbench.engine.pinning import pin
 from recbench.engine.planned import PlannedGroups
+from recbench.engine.pooling import require_separate_records
 from recbench.engine.prospects import Prospect, note_merged_groups, prospects
 from recbench.engine.regression import RegressionGate
 from recbench.engine.run import Plan
@@ -41,6 +42,7 @@ def preview(plan: Plan, *, with_estimates: bool = True) -> Preview:
     with scratch_folder() as scratch:
         protocol = pin(design, plan.config, scratch, with_weights=False)
         require_prices(plan.config.run, protocol)
+        require_separate_records(protocol, design, scratch)
         planned = PlannedGroups(protocol)
         hashes: set[str] = set()
         for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():

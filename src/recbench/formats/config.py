@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -19,15 +20,22 @@ from recbench.core.record import added_later
 from recbench.core.settings import Local, Settings, Text, UserPath
 
 MAX_REPEATS = 1000
+_GIVE_A_SHARE = "Give a share between 0 and 1: 0.05 is five points"
+
+
+def _is_no_percentage(margin: object) -> object:
+    if isinstance(margin, str) and margin.endswith("%"):
+        raise ValueError(_GIVE_A_SHARE)
+    return margin
 
 
 def _is_a_share(margin: float) -> float:
     if not 0 < margin < 1:
-        raise ValueError("Give a share between 0 and 1: 0.05 is five points")
+        raise ValueError(_GIVE_A_SHARE)
     return margin
 
 
-Margin = Annotated[float, AfterValidator(_is_a_share)]
+Margin = Annotated[float, BeforeValidator(_is_no_percentage), AfterValidator(_is_a_share)]
 
 
 class Budget(Settings):

@@ -154,7 +154,7 @@ def is_about_used_items(reason: str) -> bool:
 def new_items_advice(protocol: Protocol) -> str:
     """How to get another holdout. No seed changes what a file holds. This text is printed, and never stored."""
     from_files = [pin.is_a_fixed_list for pin in protocol.families.values()]
-    new_file = "give family.path a file whose rows or records no study has used, such as a newer log"
+    new_file = "give family.path a file whose rows or records no study has used"
     if all(from_files):
         return new_file
     if any(from_files):

@@ -190,7 +190,10 @@ class Hosted(Retrying, ShippedModel):
         if not reply.tool_calls and 0 < reply.usage.prompt_tokens < sum(map(count_tokens, trial.parts)) / 2:
             if self.drops_tools():
                 return "the server's chat template has no tools, and it would leave them out in silence"
-            note(f"Warning: the server counted too few prompt tokens to have shown {self.name} a trial tool.")
+            note(
+                f"Warning: the server may not show tools to {self.name}: it counted too few prompt tokens in a trial. "
+                "If the model never retrieves, turn on the server's tool support."
+            )
         return None
 
     def drops_tools(self) -> bool:

@@ -82,4 +82,11 @@ class Answer:
             return ["Next: run the same command again. It retries the rows that failed, and the holdout still counts."]
         if failed := [gate.name for gate in study.gates if not gate.passed]:
             return [f"Next: find out on development items why {' and '.join(failed)} failed. Then {new_items}."]
-        return [*outlook_lines(study, _MOST_WITHHELD), f"Next: a holdout cannot be extended. For another, {new_items}."]
+        lines = [
+            f"{each.a} against {each.b} stopped after {each.groups} of {each.planned_groups} groups, once its outcome "
+            "was settled."
+            for each in study.comparisons
+            if each.withheld and each.stopped_early
+        ][:_MOST_WITHHELD]
+        lines += outlook_lines(study, _MOST_WITHHELD)
+        return [*lines, f"Next: these items are used up, and no run can add to them. For a new holdout, {new_items}."]

@@ -22,7 +22,7 @@ from recbench.report.subject import data_file, data_of
 from recbench.report.tables import CAUSES, COMPARISONS, Table, study_tables
 from recbench.report.verdict import verdict_lines
 
-_WITHOUT_A_COMMAND = NextStep("The run printed the command that confirms it on the holdout.")
+_WITHOUT_A_COMMAND = NextStep("Run the sweep again to print the command that confirms it on the holdout.")
 
 
 def write_html(study: Study, folder: Path, target: Path, next_step: NextStep | None = None) -> None:

@@ -60,10 +60,11 @@ class Match:
 class Pick:
     match: Match
     margin: float | None
-    """The loss that it stays within. None if it was picked for its higher score."""
+    """The loss that the holdout is to rule out. None where it is to show a lead, since the pick saves nothing."""
+    is_by_score: bool = False
 
     def __str__(self) -> str:
-        if self.margin is None:
+        if self.is_by_score or self.margin is None:
             return f"Highest score, ahead of {self.match.rival.name}: {self.match}."
         least = "Lowest cost" if self.match.by_cost else "Fewest tokens"
         return f"{least} within {points(self.margin)} of {self.match.rival.name}: {self.match}."
@@ -101,12 +102,12 @@ class Ranking:
         saved = "money" if self._by_cost else "tokens"
         if closest.saves:
             return (
-                f"nothing that saves {saved} is within {points(self.margin)} of {reference}. The closest is {closest}. "
-                "Try other budgets, or accept a larger loss with policy.margin."
+                f"nothing that saves {saved} loses less than {points(self.margin)} against {reference}. "
+                f"The closest is {closest}. Try other budgets, or accept a larger loss with policy.margin."
             )
         reason = f"nothing saves {saved} against {reference}, or scores higher. The closest is {closest}."
         if self._has_several_models and not self._by_cost:
-            return f"{reason} To pick a model by its cost, give each a price_input and a price_output."
+            return f"{reason} To pick a model by its cost, give each a price_input above 0."
         return reason
 
     def _merit(self, arm: Arm) -> tuple[float, float]:
@@ -138,7 +139,10 @@ class Ranking:
         match = max(self.matches, key=lambda match: (match.lead, -match.spending_ratio))
         if match.lead < 0 and not self._is_against_raw:
             match = Match(match.rival, match.arm, match.other, match.own, match.by_cost)
-        return Pick(match, None) if match.lead > _ROUNDING else None
+        if match.lead <= _ROUNDING:
+            return None
+        is_a_replacement = match.saves and match.other.mean_score > self.margin
+        return Pick(match, self.margin if is_a_replacement else None, is_by_score=True)
 
 
 def token_change(ratio: float) -> str:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from recbench.config.confirm.arguments import Arguments, without_needless_quotes
 from recbench.config.confirm.narrowing import Narrowing
-from recbench.config.confirm.sizes import choice_of, holdout_sizes
+from recbench.config.confirm.sizes import LOW_CHANCE, chance_of_a_claim, choice_of, holdout_sizes
 from recbench.config.shorthands.arguments import Argument
 from recbench.config.shorthands.values import quoted
 from recbench.config.sweep import Sweep
@@ -37,7 +37,7 @@ def holdout_for(sweep: Sweep, plan: Plan, protocol: Protocol, pick: Pick) -> Hol
         arguments.delete_from_the_files("regression")
     narrowing = Narrowing(sweep, plan.design, pick)
     narrowing.apply(arguments)
-    narrowed = _set_sizes(arguments, holdout_sizes(plan, protocol, pick))
+    narrowed = _set_sizes(arguments, holdout_sizes(arguments.plan(), protocol, pick))
     arguments.set("phase", "holdout")
     _declare_the_test(arguments, narrowed, *narrowing.cells_in(narrowed.design), pick.margin)
     if plan.launch is None:  # jobs of a launcher cannot stop early
@@ -45,7 +45,7 @@ def holdout_for(sweep: Sweep, plan: Plan, protocol: Protocol, pick: Pick) -> Hol
     found = _with_unused_items(arguments, protocol)
     if len(found.prospects) != 1:
         raise UsageError(f"The narrowed sweep would make {len(found.prospects)} comparisons.")
-    return _with_the_test_that_fits(arguments, found)
+    return _with_the_test_that_fits(arguments, found, pick)
 
 
 def _set_sizes(arguments: Arguments, sizes: dict[str, int | None]) -> Plan:
@@ -102,11 +102,12 @@ def _with_unused_items(arguments: Arguments, protocol: Protocol) -> Preview:
     return found
 
 
-def _with_the_test_that_fits(arguments: Arguments, found: Preview) -> Holdout:
-    """Stopping early takes the betting test, which needs more independent items than a test of a fixed size does."""
+def _with_the_test_that_fits(arguments: Arguments, found: Preview, pick: Pick) -> Holdout:
+    """Stopping early takes the betting test. Where independent items are scarce, one of a fixed size is stronger."""
     early = Holdout(list(arguments.all), found)
     [prospect] = found.prospects
-    if found.overlapping or not prospect.shortfall() or prospect.groups < prospect.items:
+    has_enough = chance_of_a_claim(prospect, 0.0 if pick.margin else pick.match.lead) >= LOW_CHANCE
+    if found.overlapping or has_enough or prospect.groups < prospect.items or not found.protocol.stops_early:
         return early
     arguments.set("policy.stop_early", "false")
     fixed = preview(arguments.plan(), with_estimates=False)

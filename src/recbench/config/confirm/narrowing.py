@@ -60,11 +60,14 @@ class Narrowing:
         return [_Place(cell, point) for cell in cells for point in self._points[cell.name]]
 
     def _stays_swept(self, key: str) -> bool:
-        """The items are pooled, and a router needs all of its models. `family.prompt` sweeps the prompt."""
+        """Families, files and seeds are pooled, and a router needs all of its models.
+
+        Any other swept setting of a family gives the same data again, so only its first value is kept.
+        """
         group = key.partition(".")[0]
         if group == "model":
             return any(place.cell.model == ROUTED for place in self._both)
-        return group in ("family", "seed") and not key.endswith(".prompt")
+        return group == "seed" or key == "family" or (group == "family" and key.endswith(".path"))
 
     def _drop_settings_of_other_systems(self, arguments: Arguments) -> None:
         kept = {place.point.choices["system"] for place in self._both}

@@ -4,9 +4,10 @@ import contextlib
 import io
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from recbench.config.confirm.holdout import holdout_for
-from recbench.config.confirm.sizes import POWER, rates_with
+from recbench.config.confirm.sizes import LOW_CHANCE, POWER, chance_of_a_claim, rates_with
 from recbench.config.credentials import concealer_of
 from recbench.config.shorthands.arguments import Argument, value_options
 from recbench.config.sweep import Sweep
@@ -19,12 +20,11 @@ from recbench.formats.study import Study
 from recbench.formats.wording import new_items_advice
 from recbench.report.answer import NextStep
 from recbench.report.mlflow_store import without_credentials
-from recbench.report.pick import Pick
+from recbench.report.pick import Pick, points
 from recbench.report.subject import data_of
 from recbench.stats.sizing import USUAL_AGAINST, power_of
 
 _SECRET = "YOUR_VALUE"
-_LOW_CHANCE = 0.75
 _WIDER_MARGINS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
@@ -33,6 +33,12 @@ def next_step(sweep: Sweep, plan: Plan, program: Sequence[str], study: Study, pi
     try:
         with contextlib.redirect_stderr(io.StringIO()):  # the notices about the files and the config came with the run
             holdout = holdout_for(sweep, plan, study.protocol, pick)
+            [first_try] = holdout.preview.prospects
+            # The default margin gives way where no result could meet it. One that the user chose does not.
+            is_chosen = bool(study.protocol.policy.margin) or any(each.margin for each in study.comparisons)
+            wider = _wider_margin(first_try) if first_try.shortfall() and not is_chosen else None
+            if wider and not holdout.preview.overlapping:
+                holdout = holdout_for(sweep, plan, study.protocol, replace(pick, margin=wider))
     except Exception as error:  # it runs the user's own family too, and must not fail a study that is complete
         sides = f"{pick.match.arm.name} and {pick.match.rival.name}"
         return NextStep(
@@ -42,6 +48,10 @@ def next_step(sweep: Sweep, plan: Plan, program: Sequence[str], study: Study, pi
     if holdout.preview.overlapping:
         return _without_a_holdout(study, holdout.preview.overlapping)
     advice, remarks = _about_the_chances(pick, holdout.preview)
+    if wider:
+        advice = f"The holdout is {first_try.shortfall()}. Add data, or confirm it within {points(wider)}:"
+    if len(holdout.preview.protocol.families) < len(study.protocol.families):
+        remarks.append("It takes the first value of each swept family setting, since the others repeat the same data.")
     shown = [each._replace(text=_SECRET) if _has_a_credential(each, sweep) else each for each in holdout.arguments]
     if shown != holdout.arguments:
         remarks.append(f"{_SECRET} stands for a value with a credential, which is never printed.")
@@ -68,29 +78,26 @@ def _about_the_chances(pick: Pick, preview: Preview) -> tuple[str, list[str]]:
     [prospect] = preview.prospects
     if shortfall := prospect.shortfall():
         wider = _wider_margin(prospect)
-        fix = f"Add data, or raise the margin to {wider:g}," if wider else "Add data"
+        fix = f"Add data, or change the command's margin to {wider:g}," if wider else "Add data"
         return f"The holdout is {shortfall}. {fix} before you run:", []
     if preview.protocol.stops_early:
         remarks = [f"That runs up to {prospect.size}, and stops as soon as the answer is known."]
     else:
         remarks = [f"That runs {prospect.size}."]
-    if_equal, as_seen = _chance(prospect, lead=0.0), _chance(prospect, pick.match.lead)
-    is_short_for_equals = pick.margin is not None and if_equal < _LOW_CHANCE
+    if_equal, as_seen = chance_of_a_claim(prospect, lead=0.0), chance_of_a_claim(prospect, pick.match.lead)
+    is_short_for_equals = pick.margin is not None and if_equal < LOW_CHANCE
     if is_short_for_equals:
         unit = "groups" if prospect.groups < prospect.items else "items"
         equal = f"Equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit}"
         remarks.append(f"{equal} get a claim with a chance of about {if_equal:.0%}.")
-    if pick.match.lead and (is_short_for_equals or as_seen < _LOW_CHANCE):
+    if pick.match.lead and (is_short_for_equals or as_seen < LOW_CHANCE):
         seen = "lead" if pick.match.lead > 0 else "loss"
         remarks.append(f"If the pick's {seen} is real, the chance of a claim is about {as_seen:.0%}.")
     if is_short_for_equals and (wider := _wider_margin(prospect)):
-        remarks.append(f"A margin of {wider:g} gives equal systems 80%. Choose now, since a holdout is used once.")
+        remarks.append(f"Changing its margin to {wider:g} gives equal systems 80%. Choose now: a holdout is used once.")
+    if as_seen < 0.5:
+        return "A claim on the holdout is unlikely, so read on before you confirm it with:", remarks
     return "Confirm it on the holdout:", remarks
-
-
-def _chance(prospect: Prospect, lead: float) -> float:
-    """It is an estimate, so it is never certain."""
-    return min(power_of(prospect.groups, rates_with(lead), prospect.test), 0.99)
 
 
 def _wider_margin(prospect: Prospect) -> float | None:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from recbench.core.item import Phase, Split
 from recbench.engine.ledger import Ledger
+from recbench.engine.prospects import Prospect
 from recbench.engine.run import Plan
 from recbench.engine.standing import standing
 from recbench.families.base import MAX_ITEMS, Family
@@ -13,9 +14,10 @@ from recbench.families.documents import Documents
 from recbench.families.listed import Listed
 from recbench.formats.protocol import Pairing, Protocol
 from recbench.report.pick import Pick
-from recbench.stats.sizing import USUAL_AGAINST, Rates, Test, groups_needed
+from recbench.stats.sizing import USUAL_AGAINST, Rates, Test, groups_needed, power_of
 
 POWER = 0.8
+LOW_CHANCE = 0.75
 _MOST_GROUPS = 2000
 
 
@@ -25,13 +27,18 @@ def rates_with(lead: float) -> Rates:
     return Rates(against + max(lead, 0.0), against + max(-lead, 0.0))
 
 
+def chance_of_a_claim(prospect: Prospect, lead: float) -> float:
+    """If the pick truly leads by this much. It is an estimate, so it is never certain."""
+    return min(power_of(prospect.groups, rates_with(lead), prospect.test), 0.99)
+
+
 def choice_of(label: str) -> str:
     """`lookup` for `lookup(tokens=500)`."""
     return re.split(r"[(#]", label)[0]
 
 
 def holdout_sizes(plan: Plan, protocol: Protocol, pick: Pick) -> dict[str, int | None]:
-    """The `family.n` of each of the sweep's choices of family. None takes all that a file has."""
+    """The `family.n` of each choice of family in `plan`, the narrowed sweep. None takes all that a file has."""
     test = Test("betting", pick.margin, _next_threshold(plan, protocol, pick))
     needed = groups_needed(rates_with(0.0 if pick.margin else pick.match.lead), test, POWER) or _MOST_GROUPS
     variants: dict[str, list[Family]] = {}

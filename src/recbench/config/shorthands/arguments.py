@@ -42,8 +42,9 @@ class Option(NamedTuple):
 def split_argument(argument: str, catalog: Catalog) -> Argument:
     found = _ARGUMENT.fullmatch(argument)
     if not found or (found["text"] is None and found["prefix"] != "~"):
+        fix = "Quote a value that has a space, and put none after a comma. `recbench --help` lists the commands."
         guess = nearest(argument, catalog.choices("experiment"), prefix="+experiment=")
-        raise UsageError(f"{argument!r} is not a command or a key=value override.", guess or "See `recbench --help`.")
+        raise UsageError(f"{argument!r} is not a command or a key=value override.", guess or fix)
     return Argument(found["prefix"], found["key"], found["text"])
 
 

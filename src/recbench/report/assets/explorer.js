@@ -99,7 +99,7 @@ function line(entry) {
   const heading = entry.b
     ? [label(first.id), label("A"), verdict(entry.a), label("B"), verdict(entry.b)]
     : [label(cells[first.cell].name), label(first.id + (first.repeat ? `, repeat ${first.repeat}` : "")), verdict(entry.a)];
-  const node = element("details", "", element("summary", "", ...heading));
+  const node = element("details", "", element("summary", "", ...heading, element("span", "quiet", first.question.slice(0, 90))));
   node.addEventListener("toggle", () => {
     const question = element("p", "", first.question, " Expected: ", element("mark", "", first.answers.join(" / ")));
     const columns = [entry.a, entry.b].filter(Boolean).map((own) => element("section", "", ...own.flatMap(conversation)));

@@ -31,8 +31,8 @@ def causes(study: Study, arms: Sequence[Arm]) -> Plot | None:
         starts = [start + share for start, share in zip(starts, shares[cause], strict=True)]
     axes.set_xlabel("share of the items")
     canvas.add_legend(axes, bars, names)
-    caption = "Each miss has one cause. The table of that name explains them."
-    return canvas.finish(axes, "Causes of misses", caption + canvas.remark_if_cut(len(missed)))
+    caption = "Each miss has one cause. The table “Causes of misses” explains them."
+    return canvas.finish(axes, "Misses by cause", caption + canvas.remark_if_cut(len(missed)))
 
 
 def families(study: Study, arms: Sequence[Arm]) -> Plot | None:
@@ -54,7 +54,7 @@ def families(study: Study, arms: Sequence[Arm]) -> Plot | None:
     axes.set_xlabel("accuracy")
     canvas.add_legend(axes, marks, names)
     caption = "A family is a source of items." + canvas.remark_if_cut(len(arms), _MOST_ARMS)
-    return canvas.finish(axes, "Family by system", caption)
+    return canvas.finish(axes, "Accuracy by family", caption)
 
 
 def _named_lines(names: Sequence[str], legend: Sequence[str]) -> Any:

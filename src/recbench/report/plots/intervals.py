@@ -25,7 +25,7 @@ def accuracies(arms: Sequence[Arm]) -> Plot:
         caption = "With Wilson 95% intervals, widened because questions share documents or are repeated."
     else:
         caption = "With Wilson 95% intervals."
-    return finish(axes, "Accuracy", caption + remark_if_cut(len(lines)))
+    return finish(axes, "Accuracy, with intervals", caption + remark_if_cut(len(lines)))
 
 
 def differences(study: Study) -> Plot | None:

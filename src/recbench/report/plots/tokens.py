@@ -67,7 +67,7 @@ def _point(arm: Arm) -> tuple[float, float]:
 def _lowest_accepted(answer: Answer) -> float | None:
     """None where it would mislead: after an early stop the points are on different items."""
     ranking = answer.ranking
-    if not ranking or answer.study.protocol.stops_early or (answer.pick and not answer.pick.margin):
+    if not ranking or answer.study.protocol.stops_early or (answer.pick and answer.pick.is_by_score):
         return None
     if ranking.reference.totals.mean_score <= ranking.margin:
         return None
