@@ -16,9 +16,14 @@ class Arguments:
     def __init__(self, sweep: Sweep) -> None:
         self._composer = sweep.composer
         self.all = list(sweep.grid.arguments)
+        self._plans: dict[tuple[str, ...], Plan] = {}
 
     def plan(self) -> Plan:
-        return plan_study(Sweep([str(each) for each in self.all], self._composer))
+        """Composing takes half a second, so it is done once for the same arguments."""
+        words = tuple(map(str, self.all))
+        if words not in self._plans:
+            self._plans[words] = plan_study(Sweep(words, self._composer))
+        return self._plans[words]
 
     def set(self, key: str, text: str, prefix: str = "") -> None:
         """In the place where the user typed the key, or else at the end."""
