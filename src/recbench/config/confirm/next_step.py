@@ -63,13 +63,14 @@ def _without_a_holdout(study: Study, used_by: Sequence[Entry]) -> NextStep:
     if opened := [entry for entry in used_by if entry.event == "opened"]:
         fix = f"For another, {new_items_advice(study.protocol)}. {then}"
         return NextStep(f"The holdout of {data_of(study)} was used by {opened[0].stem}.", remarks=[fix])
-    if any(pin.settings.get("holdout_share") for pin in study.protocol.families.values()):
-        fix = f"An earlier study divided it another way. For a holdout, {new_items_advice(study.protocol)}."
-    else:
+    families = study.protocol.families.values()
+    if all(pin.kind == "records" and not pin.settings.get("holdout_share") for pin in families):
         fix = (
             "To set one aside, add a column `split` that says `development` for these rows and `holdout` for unused "
             "ones. Or start with a file of unused rows, and pass family.holdout_share=0.75."
         )
+    else:
+        fix = f"To get one, {new_items_advice(study.protocol)}."
     return NextStep(f"{data_of(study)} has no holdout, since development has used its rows.", remarks=[fix, then])
 
 
