@@ -122,7 +122,12 @@ def recbench(*arguments):
 
 
 def run(*arguments, code=0):
-    """A study without MLflow or the HTML report, which have tests of their own."""
+    """A study without MLflow, the HTML report or the confirm command, which have tests of their own."""
+    with mock.patch("recbench.config.confirm.next_step.next_step", return_value=None):
+        return run_with_next_step(*arguments, code=code)
+
+
+def run_with_next_step(*arguments, code=0):
     with mock.patch("recbench.report.html.write_html"):
         return recbench(*arguments, "tracking.enabled=false").expect(code)
 

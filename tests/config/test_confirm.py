@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.logs import json_lines
-from tests.support import own_system, recbench, run
+from tests.support import own_system, recbench
+from tests.support import run_with_next_step as run
 from tests.sweep import reader, write_tickets
 
 pytestmark = pytest.mark.slow

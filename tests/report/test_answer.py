@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripted import Raw
-from tests.support import own_items, own_system, recbench, run
+from tests.support import own_items, own_system, recbench, run, run_with_next_step
 from tests.sweep import SWEEP, reader, write_tickets
 
 
@@ -105,7 +105,7 @@ def test_items_that_count_twice_get_no_interval(scored):
 def test_a_pick_that_is_behind_gets_its_chance(server):
     write_tickets(development=30, holdout=200)
     server.reply = reader
-    out = run(*server.model(), *SWEEP, "system=raw,truncate", "budget=300", "policy.margin=0.15").out
+    out = run_with_next_step(*server.model(), *SWEEP, "system=raw,truncate", "budget=300", "policy.margin=0.15").out
     assert re.search(r"If the pick's loss is real, the chance of a claim is about \d+%", out)
 
 
