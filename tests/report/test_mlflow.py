@@ -105,7 +105,7 @@ def test_the_printed_links_and_the_reports_own_work_in_mlflow_after_a_move(sweep
         parent = host + re.search(r"The study is at http://127.0.0.1:5000(\S+)", sweep.out)[1]
         page.goto(parent)
         expect(page.get_by_text("Fewest tokens within 5 points of raw").first).to_be_visible(timeout=60_000)
-        page.goto(host + "/" + page.get_by_role("link", name="Compare the cells").get_attribute("href"))
+        page.goto(page.get_by_role("link", name="Compare the cells").evaluate("link => link.href"))
         for text in ("Comparing 12 Runs", "billed_ratio"):
             expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
 

@@ -12,6 +12,8 @@ from recbench.report.answer import Answer
 from recbench.report.markdown import as_text
 from recbench.report.subject import data_name, data_of, models_of, systems_of
 
+_MOST_CHARACTERS = 5000  # of a tag, in the strictest store
+
 
 def run_name(study: Study) -> str:
     """MLflow's list shows only a name's start, so that has the start of the protocol's hash."""
@@ -21,15 +23,14 @@ def run_name(study: Study) -> str:
 
 
 def description(answer: Answer, comparison_page: str) -> str:
-    """In Markdown."""
+    """In Markdown. MLflow shows two short paragraphs before it folds the rest away."""
     study = answer.study
     models = ", ".join(dict.fromkeys(pin.name for pin in study.protocol.models.values()))
-    facts = {"Verdict": answer.summary(), "Model": models, "Data": data_of(study)}
-    if study.claims:
-        facts["In full"] = " ".join(study.claims)
-    paragraphs = [f"**{title}:** {as_text(text[:1500])}" for title, text in facts.items()]
-    text = "\n\n".join([*paragraphs, f"[Compare the cells]({comparison_page})"])
-    return text if len(text) <= 5000 else "\n\n".join(paragraphs)[:5000]  # the most that every store takes
+    facts = f"**Model:** {as_text(models[:300])}. **Data:** {as_text(data_of(study)[:300])}."
+    if len(comparison_page) <= _MOST_CHARACTERS / 2:
+        facts += f" [Compare the cells]({comparison_page})"
+    paragraphs = [f"**Verdict:** {as_text(answer.summary()[:600])}", facts, *map(as_text, study.claims)]
+    return "\n\n".join(paragraphs)[:_MOST_CHARACTERS]
 
 
 def times(study: Study) -> tuple[int, int]:
