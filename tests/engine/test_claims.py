@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripted import Raw, careful_reader
-from tests.support import recbench, run
+from tests.support import forge, load, recbench, run
 
 
 @pytest.fixture
@@ -46,6 +46,14 @@ def test_a_changed_protocol_on_opened_items_gets_no_claim(holdout, change):
     run(*holdout)
     assert "already used" in withheld(outcome := run(*holdout, change))
     assert "Next: pass a fresh seed" in outcome.out
+
+
+def test_the_verifier_names_an_unknown_wording_in_a_study_on_opened_items(holdout):
+    run(*holdout)
+    folder = run(*holdout, "family.n=9").folder
+    study, rows = load(folder)
+    forge(folder, study | {"wording": "next"}, rows)
+    assert "There is no version 'next' of a study's wording" in recbench("verify", folder).expect(2).err
 
 
 def test_each_fresh_seed_halves_the_threshold_and_an_abandoned_holdout_counts(server, holdout):

@@ -46,6 +46,7 @@ def check_conclusions(
     expect_each(findings, "router_bounds", raw["router_bounds"], [] if protocol.stops_early else _bounds(study, totals))
     if not expect_each(findings, "comparisons", raw["comparisons"], [_as_recorded(study, each) for each in computed]):
         return
+    sentences = wording.wording_of(protocol, study.wording)  # refuses an unknown version, which the reasons read too
     # What follows uses the stated figures, which were checked above, so that no rounding can differ.
     failed = [gate["name"] for gate in gates if not gate["passed"]]
     reasons = [_reasons(study, result, failed) for result in study.comparisons]
@@ -58,7 +59,6 @@ def check_conclusions(
     findings.require(fits, "study.json", "wording", "versions 1 to 3 belong to the first three formats")
     fits = (study.wording == "4") == (study.format == FOURTH_FORMAT)
     findings.require(fits, "study.json", "wording", "version 4 belongs to the fourth format alone")
-    sentences = wording.wording_of(protocol, study.wording)
     texts = {
         "claims": [sentences.claim(claim, study.comparisons[claim.comparison]) for claim in claims],
         "limitations": list(sentences.limitations(study.environment, study.summary)),
