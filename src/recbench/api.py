@@ -86,7 +86,7 @@ def run_plan(plan: "Plan", advise: Advise | None = None) -> Outcome:
 
         answer = Answer(result.study, result.folder)
         next_step = advise(result.study, answer.pick) if advise and answer.pick else None
-        write_html(result.study, result.folder, result.folder / REPORT_FILE, next_step)
+        write_html(answer, result.folder / REPORT_FILE, next_step)
         logged = tracker.log(result.folder)
     if result.study.errors:
         note(f"{result.study.errors} rows have execution errors and count as zeros. The same command retries them.")

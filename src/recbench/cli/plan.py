@@ -16,9 +16,7 @@ from recbench.formats.config import Run
 from recbench.report.tables import Table
 from recbench.report.terminal import print_table
 from recbench.stats import sizing
-from recbench.stats.sizing import USUAL_AGAINST, Rates, Test
-
-_POWER = 0.8
+from recbench.stats.sizing import USUAL_AGAINST, USUAL_POWER, Rates, Test
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -111,20 +109,19 @@ def _what_it_can_show(found: Preview) -> list[str]:
 def _power_line(prospect: Prospect) -> str:
     if shortfall := prospect.shortfall():
         return f"This study is {shortfall}."
-    unit = "items" if prospect.groups == prospect.items else "groups"
-    return f"With {prospect.size}, {_power(prospect.groups, unit, prospect.test)}."
+    return f"With {prospect.size}, {_power(prospect.groups, prospect.unit, prospect.test)}."
 
 
 @cache
 def _power(groups: int, unit: str, test: Test) -> str:
     if test.margin is None:
-        effect = sizing.smallest_effect(groups, 0.0, test, _POWER)
+        effect = sizing.smallest_effect(groups, 0.0, test, USUAL_POWER)
         lead = f"a lead of {effect * 100:.1f} points or more" if effect else "no lead"
-        return f"{lead} is detected with power {_POWER:g}, if the other side never wins"
+        return f"{lead} is detected with power {USUAL_POWER:g}, if the other side never wins"
     rates = Rates(USUAL_AGAINST, USUAL_AGAINST)
-    needed = sizing.as_text(sizing.groups_needed(rates, test, _POWER))
+    needed = sizing.as_text(sizing.groups_needed(rates, test, USUAL_POWER))
     return (
         f"two equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit} get the claim at a margin of "
         f"{test.margin:g} with a power of about {sizing.power_of(groups, rates, test):.2f}. "
-        f"Power {_POWER:g} takes {needed} {unit}"
+        f"Power {USUAL_POWER:g} takes {needed} {unit}"
     )

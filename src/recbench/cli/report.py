@@ -2,12 +2,13 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from recbench.console import note
 from recbench.core.errors import RecbenchError, UsageError
 from recbench.formats.reading import read_study
-from recbench.formats.study import REPORT_FILE, Study, study_file
+from recbench.formats.study import REPORT_FILE, study_file
 
 _FILES = {"html": REPORT_FILE, "markdown": "report.md", "csv": "rows.csv"}
 
@@ -25,16 +26,20 @@ def run(arguments: argparse.Namespace) -> int:
     file = study_file(arguments.path).absolute()
     if (findings := verify_study(file)).failure_count:
         raise RecbenchError(f"{file} is not intact, so it gets no report.", findings.pointer)
-    study, chosen = read_study(file), "markdown" if arguments.format == "md" else arguments.format
+    answer = Answer(read_study(file), file.parent)
+    chosen = "markdown" if arguments.format == "md" else arguments.format
     if chosen == "text":
-        print_study(Answer(study, file.parent), None, verbose=True)
-    writers: dict[str, Callable[[Study, Path, Path], None]]
-    writers = {"html": write_html, "markdown": write_markdown, "csv": write_csv}
+        print_study(answer, None, verbose=True)
+    writers: dict[str, Callable[[Path], None]] = {
+        "html": partial(write_html, answer),
+        "markdown": partial(write_markdown, answer),
+        "csv": partial(write_csv, file.parent),
+    }
     for kind, write in writers.items():
         if chosen in (None, kind):
             target = (arguments.output or file.parent).absolute() / _FILES[kind]
-            if kind == "html" and target.exists() and Answer(study, file.parent).pick:
+            if kind == "html" and target.exists() and answer.pick:
                 note("Notice: only a run can write the command that confirms its pick, so the new report lacks it.")
-            write(study, file.parent, target)
+            write(target)
             print(target)
     return 0

@@ -26,21 +26,24 @@ class Prospect(NamedTuple):
             return f"{self.items} items"
         return f"{self.items} items in {self.groups} {'group' if self.groups == 1 else 'groups'}"
 
+    @property
+    def unit(self) -> str:
+        return "items" if self.groups == self.items else "groups"
+
     def shortfall(self) -> str | None:
         """Why it is too small, if it is."""
         a, b, margin = self.pairing.a, self.pairing.b, self.pairing.margin
         least = fewest_groups(self.test)
         if least is not None and self.groups >= least:
             return None
-        unit = "items" if self.groups == self.items else "groups"
         if margin is None:
             return (
                 f"too small ever to make a claim about {a} against {b}: it has {self.size}, and even a side that wins "
-                f"every time needs {as_text(least)} {unit} at a threshold of {self.threshold:.3g}"
+                f"every time needs {as_text(least)} {self.unit} at a threshold of {self.threshold:.3g}"
             )
         return (
             f"too small for its margin of {margin:g}: it has {self.size}, and even if {a} ties with {b} every time, "
-            f"it needs {as_text(least)} {unit} at a threshold of {self.threshold:.3g}"
+            f"it needs {as_text(least)} {self.unit} at a threshold of {self.threshold:.3g}"
         )
 
 

@@ -50,6 +50,11 @@ class Answer:
             return [*lines[:shown], "The report gives the reasons for the other comparisons that make no claim."]
         return lines
 
+    def other_verdicts(self) -> list[str]:
+        """What `verdicts` and `what_to_do` leave unsaid about the comparisons."""
+        said = {*self.verdicts(), *self.what_to_do()}
+        return [line for line in (*verdict_lines(self.study), *outlook_lines(self.study)) if line not in said]
+
     def claims_in_short(self) -> list[str]:
         """As headings. The stored sentence has each claim's scope and figures."""
         lines = []

@@ -15,17 +15,16 @@ from recbench.report.advice import warnings_of
 from recbench.report.answer import PROVISIONAL, Answer, NextStep
 from recbench.report.explorer import Explorer
 from recbench.report.flags import flag_lines
-from recbench.report.outlook import outlook_lines
 from recbench.report.overview import overview
 from recbench.report.plots import draw_plots
 from recbench.report.subject import data_file, data_of
 from recbench.report.tables import CAUSES, COMPARISONS, Table, study_tables
-from recbench.report.verdict import verdict_lines
 
 _WITHOUT_A_COMMAND = NextStep("Run the sweep again to print the command that confirms it on the holdout.")
 
 
-def write_html(study: Study, folder: Path, target: Path, next_step: NextStep | None = None) -> None:
+def write_html(answer: Answer, target: Path, next_step: NextStep | None = None) -> None:
+    study, folder = answer.study, answer.folder
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("assets")),
         autoescape=True,
@@ -33,20 +32,17 @@ def write_html(study: Study, folder: Path, target: Path, next_step: NextStep | N
         trim_blocks=True,
         finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
-    answer = Answer(study, folder)
     explorer = Explorer(answer)
-    verdicts, what_to_do = answer.verdicts(), answer.what_to_do()
-    others = [line for line in (*verdict_lines(study), *outlook_lines(study)) if line not in (*verdicts, *what_to_do)]
     page = templates.get_template("report.html").render(
         study=study,
         title=f"{study.protocol.name} on {data_of(study)}",
         facts=_facts(study),
-        verdicts=[*answer.claims_in_short(), *verdicts],
+        verdicts=[*answer.claims_in_short(), *answer.verdicts()],
         headlines=max(len(study.claims), 1),
-        what_to_do=what_to_do,
+        what_to_do=answer.what_to_do(),
         provisional=PROVISIONAL,
         next_step=(next_step or _WITHOUT_A_COMMAND) if answer.pick else None,
-        other_verdicts=others,
+        other_verdicts=answer.other_verdicts(),
         warnings=warnings_of(study, folder),
         flags=flag_lines(study, folder),
         gate_terms=terms.GATES,

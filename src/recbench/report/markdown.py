@@ -5,7 +5,6 @@ from pathlib import Path
 
 from recbench.console import escape_controls
 from recbench.files import write_atomically
-from recbench.formats.study import Study
 from recbench.report.advice import warnings_of
 from recbench.report.answer import PROVISIONAL, Answer
 from recbench.report.flags import flag_lines
@@ -17,8 +16,8 @@ from recbench.report.tables import Table, gates_line, study_tables
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
-def write_markdown(study: Study, folder: Path, target: Path) -> None:
-    answer = Answer(study, folder)
+def write_markdown(answer: Answer, target: Path) -> None:
+    study, folder = answer.study, answer.folder
     blocks = [f"# {as_text(study.protocol.name)} ({study.protocol.phase})"]
     blocks.append(as_text(f"Run on {study.environment.started[:10]}: {models_of(study.protocol)} on {data_of(study)}."))
     blocks += map(as_text, [*answer.verdicts(), *([PROVISIONAL] if answer.pick else answer.what_to_do())])

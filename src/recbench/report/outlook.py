@@ -2,9 +2,7 @@
 
 from recbench.core.item import Phase
 from recbench.formats.study import Comparison, Study
-from recbench.stats.sizing import MAX_ITEMS, Rates, Test, round_size
-
-_POWER = 0.8
+from recbench.stats.sizing import MAX_ITEMS, USUAL_POWER, Rates, Test, round_size
 
 
 def outlook_lines(study: Study, at_most: int = 10) -> list[str]:
@@ -43,7 +41,7 @@ def _what_would_settle_it(study: Study, result: Comparison) -> str:
     lead = abs(result.difference) if result.margin is None else result.difference
     test = Test(result.method, result.margin, threshold / len(study.comparisons))
     groups, unit = result.groups or 0, "items" if result.groups == result.n else "groups"
-    needed = round_size(Rates.with_moments(lead, result.mean_square or 0.0), test, _POWER, at_least=groups + 1)
+    needed = round_size(Rates.with_moments(lead, result.mean_square or 0.0), test, USUAL_POWER, at_least=groups + 1)
     if needed is None:
         return f"At these rates, more than {MAX_ITEMS} {unit} would be needed to settle it."
     where = "a new holdout of about" if is_holdout else "about"

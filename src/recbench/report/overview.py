@@ -32,7 +32,7 @@ def overview(answer: Answer) -> Table:
         columns["points"] = against_the_reference(lambda match: f"{match.lead * 100:+z.1f}")
     columns["accuracy"] = _accuracy
     if any(entry.cost for entry in study.summary):
-        columns["cost"] = lambda arm: f"{sum(entry.cost for entry in arm.entries):.4g}"
+        columns["cost"] = lambda arm: f"{arm.totals.cost:.4g}"
     if study.errors:
         columns["errors"] = lambda arm: str(arm.errors)
     title = f"Results, against {answer.ranking.reference.name}" if answer.ranking and matches else "Results"

@@ -7,7 +7,6 @@ from pathlib import Path
 from recbench.console import escape_controls
 from recbench.files import replacing
 from recbench.formats.reading import read_rows
-from recbench.formats.study import Study
 
 _COLUMNS = (
     *(
@@ -27,7 +26,7 @@ _COLUMNS = (
 )
 
 
-def write_csv(study: Study, folder: Path, target: Path) -> None:
+def write_csv(folder: Path, target: Path) -> None:
     with replacing(target) as file:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # Excel needs the BOM
         writer = csv.writer(text)

@@ -8,10 +8,8 @@ from recbench.console import escape_controls, say
 from recbench.report.advice import warnings_of
 from recbench.report.answer import PROVISIONAL, Answer, NextStep
 from recbench.report.flags import flag_lines
-from recbench.report.outlook import outlook_lines
 from recbench.report.overview import overview
 from recbench.report.tables import Table, gates_line, study_tables
-from recbench.report.verdict import verdict_lines
 
 _MOST_FLAGS = 4
 _WIDEST_PROSE = 100
@@ -39,10 +37,8 @@ def print_study(answer: Answer, next_step: NextStep | None, *, verbose: bool) ->
         say(f"Flag: and {len(flags) - _MOST_FLAGS + 1} more.")
     _prose(gates_line(study))
     if verbose:
-        printed = {*answer.verdicts(), *answer.what_to_do()}
-        for line in [*verdict_lines(study), *outlook_lines(study)]:
-            if line not in printed:
-                _prose(line)
+        for line in answer.other_verdicts():
+            _prose(line)
     if verbose or answer.is_holdout:
         say("Limitations:")
         for line in study.limitations:

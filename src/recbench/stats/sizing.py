@@ -13,6 +13,8 @@ from recbench.stats import betting, mcnemar_power, paired, unconditional
 MAX_ITEMS = 1_000_000
 USUAL_AGAINST = 0.05
 """For planning: the share of items that each of two equally good systems alone gets right."""
+USUAL_POWER = 0.8
+"""For planning: the chance of a claim that a study's size should give."""
 _MOST_FOR_EXACT_MARGIN = 2000  # beyond it the exact power is slow, and the approximation is close
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recbench.config.confirm.holdout import holdout_for
-from recbench.config.confirm.sizes import LOW_CHANCE, POWER, chance_of_a_claim, rates_with
+from recbench.config.confirm.sizes import LOW_CHANCE, chance_of_a_claim, rates_with
 from recbench.config.credentials import concealer_of
 from recbench.config.shorthands.arguments import Argument, value_options
 from recbench.config.sweep import Sweep
@@ -22,7 +22,7 @@ from recbench.report.answer import NextStep
 from recbench.report.mlflow_store import without_credentials
 from recbench.report.pick import Pick, points
 from recbench.report.subject import data_of
-from recbench.stats.sizing import USUAL_AGAINST, power_of
+from recbench.stats.sizing import USUAL_AGAINST, USUAL_POWER, power_of
 
 _SECRET = "YOUR_VALUE"
 _WIDER_MARGINS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
@@ -88,8 +88,7 @@ def _about_the_chances(pick: Pick, preview: Preview) -> tuple[str, list[str]]:
     if_equal, as_seen = chance_of_a_claim(prospect, lead=0.0), chance_of_a_claim(prospect, pick.match.lead)
     is_short_for_equals = pick.margin is not None and if_equal < LOW_CHANCE
     if is_short_for_equals:
-        unit = "groups" if prospect.groups < prospect.items else "items"
-        equal = f"Equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit}"
+        equal = f"Equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {prospect.unit}"
         remarks.append(f"{equal} get a claim with a chance of about {if_equal:.0%}.")
     if pick.match.lead and (is_short_for_equals or as_seen < LOW_CHANCE):
         seen = "lead" if pick.match.lead > 0 else "loss"
@@ -106,8 +105,9 @@ def _wider_margin(prospect: Prospect) -> float | None:
     test = prospect.test
     if test.margin is None:
         return None
+    equal = rates_with(0.0)
     for wider in _WIDER_MARGINS:
-        if wider > test.margin and power_of(prospect.groups, rates_with(0.0), test._replace(margin=wider)) >= POWER:
+        if wider > test.margin and power_of(prospect.groups, equal, test._replace(margin=wider)) >= USUAL_POWER:
             return wider
     return None
 

@@ -14,9 +14,8 @@ from recbench.families.documents import Documents
 from recbench.families.listed import Listed
 from recbench.formats.protocol import Pairing, Protocol
 from recbench.report.pick import Pick
-from recbench.stats.sizing import USUAL_AGAINST, Rates, Test, groups_needed, power_of
+from recbench.stats.sizing import USUAL_AGAINST, USUAL_POWER, Rates, Test, groups_needed, power_of
 
-POWER = 0.8
 LOW_CHANCE = 0.75
 _MOST_GROUPS = 2000
 
@@ -40,7 +39,7 @@ def choice_of(label: str) -> str:
 def holdout_sizes(plan: Plan, protocol: Protocol, pick: Pick) -> dict[str, int | None]:
     """The `family.n` of each choice of family in `plan`, the narrowed sweep. None takes all that a file has."""
     test = Test("betting", pick.margin, _next_threshold(plan, protocol, pick))
-    needed = groups_needed(rates_with(0.0 if pick.margin else pick.match.lead), test, POWER) or _MOST_GROUPS
+    needed = groups_needed(rates_with(0.0 if pick.margin else pick.match.lead), test, USUAL_POWER) or _MOST_GROUPS
     variants: dict[str, list[Family]] = {}
     for label, family in plan.design.families.items():
         variants.setdefault(choice_of(label), []).append(family)

@@ -1,6 +1,7 @@
 """What all plots share: their size, their colours, and the step from matplotlib's SVG to the page's."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -42,7 +43,7 @@ def new_axes(height: float) -> Any:
 
 
 def legend_height(names: Sequence[str]) -> float:
-    return 0.21 * -(-len(names) // _legend_columns(names))
+    return 0.21 * math.ceil(len(names) / _legend_columns(names))
 
 
 def add_legend(axes: Any, handles: Sequence[Any], names: Sequence[str]) -> None:
