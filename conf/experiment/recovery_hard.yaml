@@ -6,7 +6,8 @@ defaults:
 
 phase: holdout
 
-# The limits and versions of its frozen protocol.
+# The gate, limits and versions of its frozen protocol.
+gates: {no_errors: true}
 model: {max_new_tokens: 24, context_tokens: 8192}
 family:
   recovery_hard: {items_version: "1", checker_version: "1"}

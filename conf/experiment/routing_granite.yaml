@@ -4,7 +4,8 @@ defaults:
   - routing
   - _self_
 
-# The window and versions of its frozen protocol.
+# The gate, window and versions of its frozen protocol.
+gates: {no_errors: true}
 model: {context_tokens: 8192}
 family:
   arithmetic: {items_version: "1", checker_version: "1"}

@@ -59,10 +59,11 @@ SAMPLES = _read_samples()
 
 
 def limits_of(protocol):
-    """The overrides that give a new study the limits that a release chose by default."""
+    """The overrides that give a new study the limits and the gate that a release chose by default."""
     settings = next(iter(protocol["models"].values()))["settings"]
     scopes = ["", *(f"{name}." for pin in protocol["systems"].values() for name in pin.get("models", ()))]
-    return [f"model.{scope}{key}={settings[key]}" for scope in scopes for key in ("max_new_tokens", "context_tokens")]
+    limits = [f"model.{scope}{key}={settings[key]}" for scope in scopes for key in ("max_new_tokens", "context_tokens")]
+    return [*limits, f"gates.no_errors={str(protocol['gates']['no_errors']).lower()}"]
 
 
 def verdicts(rows):

@@ -138,6 +138,8 @@ class Row(OpenRecord):
 
     error: str | None
     error_in_scorer: bool = added_later(False)
+    error_in_system: bool = added_later(False)
+    """True if the system itself failed, as by a crash or a timeout. That is its result on this item."""
     provenance_sha256: str
 
     @property
@@ -162,6 +164,16 @@ class Row(OpenRecord):
     def is_miss_at_limit(self) -> bool:
         """True for a miss with a reply that ended at the token limit, whatever it had said by then."""
         return not self.correct and any(call.stop is Stop.LENGTH for call in self.calls)
+
+    @property
+    def can_be_retried(self) -> bool:
+        """True for a failure that is not the system's own, such as a provider's."""
+        return self.error is not None and not self.error_in_system
+
+    @property
+    def is_unknown(self) -> bool:
+        """True for a miss that might have been a right answer, had a call not failed or reached the token limit."""
+        return self.can_be_retried or (self.error is None and self.is_miss_at_limit)
 
     def is_cut_off(self, prompt: Prompt) -> bool:
         """True for a miss that a higher token limit might have turned into a right answer."""

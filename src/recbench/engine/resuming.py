@@ -38,17 +38,23 @@ def pin_as_begun(
     With newer ones it would be another protocol, whose calls would be paid again and whose items would be used.
     Returns None for any other command.
     """
-    candidates: dict[str, tuple[Design, set[str]]] = {}
+    candidates: dict[str, tuple[Design, StudyConfig, set[str]]] = {}
     for earlier in reversed(_begun_protocols(config)):
         if (earlier.phase, earlier.cells) == (config.phase, design.cells):
             with contextlib.suppress(UsageError):  # the command needs what those versions lack, so it is another
                 older, kept = _as_begun(design, earlier)
-                candidates.setdefault(", ".join(kept), (older, set()))[1].add(design_sha256(earlier))
+                own_config = config
+                if earlier.gates.no_errors and "no_errors" not in config.gates.model_fields_set:
+                    own_config = config.model_copy(
+                        update={"gates": config.gates.model_copy(update={"no_errors": True})}
+                    )
+                    kept.append("gates.no_errors=true")
+                candidates.setdefault(", ".join(kept), (older, own_config, set()))[2].add(design_sha256(earlier))
     for changes in sorted(candidates, key=bool) if any(candidates) else ():  # the command as it stands comes first
-        older, designs = candidates[changes]
+        older, own_config, designs = candidates[changes]
         protocol = None
         with contextlib.suppress(UsageError), collected_notices() as notices:
-            protocol = pin(older, config, folder, with_weights=with_weights)
+            protocol = pin(older, own_config, folder, with_weights=with_weights)
         if protocol and design_sha256(protocol) in designs:
             for text in notices + ([f"Notice: this study keeps what it was begun with: {changes}."] if changes else []):
                 note(text)
@@ -58,7 +64,11 @@ def pin_as_begun(
 
 def _as_begun(design: Design, earlier: Protocol) -> tuple[Design, list[str]]:
     """Returns the design with what `earlier` chose wherever the command is silent, and words for what that changes."""
-    families, models, kept = dict(design.families), dict(design.models), []
+    families, models, systems, kept = dict(design.families), dict(design.models), dict(design.systems), []
+    for label in systems.keys() & earlier.systems.keys():
+        systems[label] = design.systems[label].as_pinned(earlier.systems[label])
+        if systems[label] is not design.systems[label]:
+            kept.append(f"the earlier requests of {label}")
     for label in families.keys() & earlier.families.keys():
         family, stored = families[label], earlier.families[label]
         if (stored.version, stored.checker_version) != (family.VERSION, family.used_checker_version()):
@@ -79,7 +89,7 @@ def _as_begun(design: Design, earlier: Protocol) -> tuple[Design, list[str]]:
                 chosen["context_tokens"] = window
                 kept.append(f"the prices of {label} in {earlier.stem}")
         models[label] = with_defaults(model, chosen)
-    return replace(design, families=families, models=models), sorted(set(kept))
+    return replace(design, families=families, models=models, systems=systems), sorted(set(kept))
 
 
 def divided_as_before(design: Design, config: StudyConfig) -> Design:

@@ -36,6 +36,7 @@ def _is_a_share(margin: float) -> float:
 
 
 Margin = Annotated[float, BeforeValidator(_is_no_percentage), AfterValidator(_is_a_share)]
+Weigh = Literal["items", "groups"]
 
 
 class Budget(Settings):
@@ -144,6 +145,8 @@ class Regression(Settings):
     """The loss that `baseline` and `against_raw` tolerate: 0.05 is five points."""
     max_token_growth: NonNegativeFloat | None = None
     """Exit 3 when a cell's tokens are above the baseline's by more than this share: 0.1 is 10%."""
+    max_cost_growth: NonNegativeFloat | None = None
+    """Exit 3 when a cell's cost is above the baseline's by more than this share: 0.1 is 10%."""
     max_token_ratio: PositiveFloat | None = None
     """Exit 3 when a system uses more than this share of the tokens of `raw` in this study."""
     min_accuracy: float | None = Field(default=None, ge=0, le=1)
@@ -158,8 +161,8 @@ class Regression(Settings):
 class Gates(Settings):
     complete_matrix: bool = True
     """Every cell has a row for every item."""
-    no_errors: bool = True
-    """No row has an execution error."""
+    no_errors: bool = False
+    """No row has an execution error. Without this gate, such a row only counts against the claim."""
     exact_evidence: bool = True
     """Retrieved evidence, and any stored copy, is the source byte for byte."""
     no_oracle: bool = True
@@ -185,9 +188,11 @@ class Policy(Settings):
     threshold: float = Field(default=0.05, gt=0, le=0.1)
     """The largest adjusted p that makes a claim, on a first holdout."""
     margin: Margin | None = added_later(None)
-    """Test whether each system is no worse than `raw` within this margin: 0.05 is five points."""
+    """Test for no worse than `raw`, or else the first prompt or model, within this margin: 0.05 is five points."""
+    weigh: Weigh = added_later("items")
+    """What weighs the same in a comparison: `items`, for the average request, or `groups`, for the average document."""
     stop_early: bool = added_later(False)
-    """Run the groups in a seeded random order, and end each comparison once it is decided or can no longer be."""
+    """Run the groups in a seeded random order, and end each comparison once it is decided or very unlikely to be."""
 
 
 class Side(Settings):

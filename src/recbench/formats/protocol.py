@@ -103,6 +103,8 @@ class Behaviour(Record):
     rounds: Annotated[int, Field(ge=0, le=MAX_ROUNDS)] = added_later(0)
     over_mcp: bool = added_later(False)
     """A server words the tools' results."""
+    conversation: Literal[1, 2] = added_later(1)
+    """The version of the messages in which the trigger `tool` shows the model its context."""
 
     @property
     def retrieves(self) -> bool:
@@ -286,6 +288,8 @@ class Protocol(Record):
             has_margin or self.policy.stop_early or self.repeats > 1,
             any(pin.behaviour.tools for pin in self.systems.values()),
             any(pin.models for pin in self.families.values())
+            or self.policy.weigh != "items"
+            or any(pin.behaviour.conversation > 1 for pin in self.systems.values())
             or any(key in pin.settings for pin in self.models.values() for key in _LATER_PRICES),
         ]
         return list(compress(PROTOCOL_FORMATS, is_needed))[-1]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from recbench.core.errors import ItemError
 from recbench.core.item import Conversation, Task
@@ -77,6 +77,10 @@ class System(Component):
     def identify(self) -> Identity:
         """Makes the system ready and says what it is. Raises `UsageError` if it cannot run."""
         return Identity("1", DIRECT.model_copy(update={"writes_requests": True}))
+
+    def as_pinned(self, pin: SystemPin) -> Self:
+        """Returns the system as it was when `pin` was frozen, where it now words its requests otherwise."""
+        return self
 
     @property
     def is_reference(self) -> bool:
