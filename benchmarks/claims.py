@@ -1,137 +1,207 @@
 """How often simulated studies make a claim, through the engine's own decisions: `python -m benchmarks.claims`"""
 
 import argparse
+import csv
+import math
 import random
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count
 from statistics import fmean
 from typing import NamedTuple
 
-from recbench.analysis.betting import StoppingRule
+from recbench.analysis.betting import Horizon
 from recbench.analysis.conclusions import compare
-from recbench.analysis.evidence import Evidence, Outcome, Pair
+from recbench.analysis.evidence import Outcome, Pair, evidence_for
 from recbench.config.plan import plan_study
 from recbench.config.sweep import sweep_beside_any_application
+from recbench.data.items import cell_items
 from recbench.engine.pinning import pin
 from recbench.formats.protocol import Protocol
 from recbench.formats.study import Comparison
 from recbench.process import scratch_folder
-from recbench.stats import mcnemar
 
 
-class Truth(NamedTuple):
-    """The expected score that a system gains over raw in a group, and that it loses."""
+class Drawn(NamedTuple):
+    """The scores and the tokens of a system and of raw on one item."""
 
-    gain: float
-    loss: float
-
-
-Group = list[tuple[float, float]]
-"""The scores of the system and of raw on each item."""
-Draw = Callable[[random.Random, Truth, bool], Group]
-"""Is also told whether raw is good at this group, which is the same for every system. It is, at half of the groups."""
+    score: float
+    raws_score: float
+    tokens: int = 1
+    raws_tokens: int = 1
 
 
-def documents(questions: int, share_hit: float = 1.0) -> Draw:
-    """A system that gains or loses a document does so on `share_hit` of its questions, on average."""
+Draw = Callable[[random.Random, int], list[list[Drawn]]]
+"""Makes that many groups."""
 
-    def draw(rng: random.Random, truth: Truth, raw_is_good: bool) -> Group:
-        raw = float(raw_is_good)
-        differs = rng.random() < 2 * (truth.loss if raw_is_good else truth.gain) / share_hit
-        return [(1 - raw if differs and rng.random() < share_hit else raw, raw) for _ in range(questions)]
+
+def _item(rng: random.Random, gain: float, loss: float) -> Drawn:
+    luck = rng.random()
+    return Drawn(1, 0) if luck < gain else Drawn(0, 1) if luck < gain + loss else Drawn(1, 1)
+
+
+def items(gain: float, loss: float, in_a_group: int = 1) -> Draw:
+    """The system alone is right on a share `gain` of the items, and raw alone on a share `loss`."""
+    return lambda rng, groups: [[_item(rng, gain, loss) for _ in range(in_a_group)] for _ in range(groups)]
+
+
+def whole_documents(gain: float, loss: float) -> Draw:
+    return lambda rng, groups: [[_item(rng, gain, loss)] * 5 for _ in range(groups)]
+
+
+def only_large_documents(loss: float) -> Draw:
+    """Documents have 1 to 40 questions. Only those with over 30 are lost, and they take a share `loss` of the items."""
+    chance = loss * sum(range(1, 41)) / sum(range(31, 41))
+
+    def draw(rng: random.Random, groups: int) -> list[list[Drawn]]:
+        sizes = [rng.randint(1, 40) for _ in range(groups)]
+        return [[_item(rng, 0, chance if size > 30 else 0)] * size for size in sizes]
 
     return draw
 
 
-def unequal_documents(rng: random.Random, truth: Truth, raw_is_good: bool) -> Group:
-    """Those that can be gained have 1 to 40 questions, and those that can be lost 1 to 3."""
-    return documents(rng.randint(1, 3 if raw_is_good else 40))(rng, truth, raw_is_good)
+def near_duplicates(gain: float, loss: float) -> Draw:
+    """Five requests share each text and its fate. Which of them form a group is for recbench's reader to find."""
+
+    def draw(rng: random.Random, groups: int) -> list[list[Drawn]]:
+        fates = [_item(rng, gain, loss) for _ in range(groups)]
+        return [[fates[text] for text in group] for group in _groups_of_copies(groups)]
+
+    return draw
 
 
-def graded_items(rng: random.Random, truth: Truth, raw_is_good: bool) -> Group:
+def graded(gain: float, loss: float) -> Draw:
     """A gain or a loss is of any size from 0.5 to 1."""
-    [(own, raw)] = documents(1)(rng, Truth(truth.gain / 0.75, truth.loss / 0.75), raw_is_good)
-    return [(raw + (own - raw) * rng.uniform(0.5, 1), raw)]
+
+    def draw(rng: random.Random, groups: int) -> list[list[Drawn]]:
+        drawn = (_item(rng, gain / 0.75, loss / 0.75) for _ in range(groups))
+        return [[Drawn(*(each or rng.uniform(0, 0.5) for each in item[:2]))] for item in drawn]
+
+    return draw
+
+
+_BUDGET, _MEDIAN_TOKENS = 300, 1000
+
+
+def skewed_tokens(sigma: float) -> Draw:
+    """The systems are equal. One always takes its budget, and the tokens of raw are log-normal."""
+
+    def draw(rng: random.Random, groups: int) -> list[list[Drawn]]:
+        lengths = (round(rng.lognormvariate(math.log(_MEDIAN_TOKENS), sigma)) for _ in range(groups))
+        return [[_item(rng, 0.05, 0.05)._replace(tokens=_BUDGET, raws_tokens=length)] for length in lengths]
+
+    return draw
+
+
+Study = Sequence[Comparison]
+
+
+def any_claim(study: Study) -> float:
+    return any(not result.withheld for result in study)
+
+
+def groups_used(study: Study) -> float:
+    return fmean(result.groups or 0 for result in study)
+
+
+def covers_the_saving(sigma: float) -> Callable[[Study], float]:
+    truth = _BUDGET / _MEDIAN_TOKENS / math.exp(sigma**2 / 2)
+    return lambda study: (study[0].token_ratio_low or 0) <= truth <= (study[0].token_ratio_high or 0)
+
+
+def covers(truth: float) -> Callable[[Study], float]:
+    return lambda study: all(result.low <= truth <= result.high for result in study)
 
 
 @dataclass(frozen=True)
 class Design:
-    name: str
+    truth: str
     groups: int
     draw: Draw
-    margin: float = 0.1
-    against: float = 0.05
-    """What the worse side still gains."""
-    stops_early: bool = False
+    margin: float | None = None
+    stops_early: bool = True
     systems: int = 1
+    weigh: str = "items"
+    measure: Callable[[Study], float] = any_claim
 
 
-DESIGNS = (
-    Design("200 independent items", 200, documents(1)),
-    Design("10 documents × 20", 10, documents(20), margin=0.45),
-    Design("48 documents × 25", 48, documents(25, 0.6), margin=0.2),
-    Design("60 documents × 5, only ever lost whole", 60, documents(5), against=0.0),
-    Design("200 documents × 5, only ever lost whole", 200, documents(5), margin=0.05, against=0.0),
-    Design("200 documents of 1 to 40", 200, unequal_documents),
-    Design("200 graded items", 200, graded_items),
-    Design("Up to 400 items, stopped early", 400, documents(1), stops_early=True),
-    Design("Up to 200 documents × 6, stopped early", 200, documents(6, 0.6), stops_early=True),
-    Design("200 items, ten comparisons", 200, documents(1), systems=10),
-    Design("Up to 400 items, ten comparisons, stopped early", 400, documents(1), stops_early=True, systems=10),
-)
+def _both_ways(design: Design) -> list[Design]:
+    return [replace(design, stops_early=False), design]
 
 
-class Shares(NamedTuple):
-    of_studies: float
-    """With any claim."""
-    of_comparisons: float
-    groups_used: float
-    with_items_as_independent: float
-    """Of comparisons, if McNemar's test were given the items."""
+TABLES = {
+    "A false *no worse*": [
+        *_both_ways(Design("Independent items", 200, items(0.05, 0.15), 0.1)),
+        *_both_ways(Design("Documents of five, lost whole", 200, whole_documents(0, 0.05), 0.05)),
+        Design("Documents of 1 to 40, only those over 30 lost", 100, only_large_documents(0.1), 0.1),
+        Design("The same with `policy.weigh=groups`", 100, only_large_documents(0.1), 0.1, weigh="groups"),
+        Design("Near-duplicates, five of each text", 100, near_duplicates(0.05, 0.15), 0.1),
+        *_both_ways(Design("Graded scores", 200, graded(0.05, 0.15), 0.1)),
+        *_both_ways(Design("Ten comparisons", 200, items(0.05, 0.15), 0.1, systems=10)),
+    ],
+    "A false *better*": [
+        *_both_ways(Design("Equal, independent items", 200, items(0.25, 0.25))),
+        Design("Equal, documents of five", 60, whole_documents(0.25, 0.25)),
+        Design("Equal, ten comparisons", 100, items(0.25, 0.25), systems=10),
+    ],
+    "A true claim": [
+        Design("Equal, 10% discordant", 341, items(0.05, 0.05), 0.05),
+        Design("The same in groups of six", 100, items(0.05, 0.05, in_a_group=6), 0.05),
+        Design("Always tied", 75, items(0, 0), 0.05),
+        Design("25 points better", 400, items(0.3, 0.05)),
+    ],
+    "The interval covers the truth": [
+        Design("The difference, just beyond the margin", 200, items(0.05, 0.152), 0.1, measure=covers(-0.102)),
+        *(
+            Design(f"The saving, σ = {sigma:g}", 341, skewed_tokens(sigma), 0.05, measure=covers_the_saving(sigma))
+            for sigma in (1, 1.5)
+        ),
+        Design("The same, on fewer groups", 130, skewed_tokens(1.5), 0.1, measure=covers_the_saving(1.5)),
+    ],
+}
 
 
-def simulate(design: Design, truth: Truth, margin: float | None, studies: int) -> Shares:
-    rng = random.Random(f"{design.name} {truth} {margin}")
-    protocol = _protocol(design.systems, margin, design.stops_early)
-    results = [_study(protocol, design, truth, rng) for _ in range(studies)]
-    each = [result for study in results for result in study]
-    return Shares(
-        of_studies=fmean(any(not result.withheld for result in study) for study in results),
-        of_comparisons=fmean(not result.withheld for result in each),
-        groups_used=fmean(result.groups or 0 for result in each),
-        with_items_as_independent=fmean(mcnemar(result.a_only, result.b_only) <= 0.05 for result in each),
-    )
+def simulate(design: Design, studies: int) -> tuple[float, float]:
+    """Returns the mean of the design's measure, and of the groups that were used."""
+    rng = random.Random(f"{design.truth} {design.stops_early}")
+    protocol = _protocol(design.systems, design.margin, design.stops_early, design.weigh)
+    results = [_study(protocol, design, rng) for _ in range(studies)]
+    return fmean(map(design.measure, results)), fmean(map(groups_used, results))
 
 
-def _study(protocol: Protocol, design: Design, truth: Truth, rng: random.Random) -> tuple[Comparison, ...]:
-    raw_is_good = [rng.random() < 0.5 for _ in range(design.groups)]
+def _study(protocol: Protocol, design: Design, rng: random.Random) -> Study:
     evidence = []
     for pairing in protocol.comparisons:
-        rule = StoppingRule(pairing.margin, design.groups, protocol.policy.threshold, len(protocol.comparisons))
-        evidence.append(Evidence(rule if protocol.stops_early else None))
-        evidence[-1].add_all(_numbered(design.draw(rng, truth, good) for good in raw_is_good))
+        groups = design.draw(rng, design.groups)
+        horizon = Horizon.of(list(map(len, groups)), protocol.policy.weigh)
+        evidence.append(evidence_for(protocol, pairing, horizon, ledger=()))
+        evidence[-1].add_all(_numbered(groups))
     return compare(protocol, evidence, gates=(), ledger=(), summary={})
 
 
-def _numbered(groups: Iterator[Group]) -> Iterator[tuple[int, list[Pair]]]:
-    for group, scores in enumerate(groups):
+def _numbered(groups: list[list[Drawn]]) -> Iterator[tuple[int, list[Pair]]]:
+    """Each item has an answer of its own."""
+    numbers = count()
+    for rank, group in enumerate(groups):
         pairs = []
-        for index, both in enumerate(scores):
-            own, raw = (Outcome(1000 * group + index, group, 0, 1, 0.0, 0.0, score, score, score) for score in both)
-            pairs.append((own, raw))
-        yield group, pairs
+        for (own, raws, tokens, raws_tokens), item in zip(group, numbers, strict=False):
+            raw = Outcome(item, rank, raws, raws, raws_tokens, answers=(item,))
+            pairs.append((Outcome(item, rank, own, own, tokens, answers=(item,)), raw))
+        yield rank, pairs
 
 
 @cache
-def _protocol(systems: int, margin: float | None, stops_early: bool) -> Protocol:
-    """A real holdout's, with each system against raw."""
+def _protocol(systems: int, margin: float | None, stops_early: bool, weigh: str) -> Protocol:
+    """Returns that of a real holdout, with each system against raw."""
     overrides = [
         "phase=holdout",
         "system=raw,bm25",
         f"system.bm25.chunk_tokens={','.join(str(20 + number) for number in range(systems))}",
         "comparisons=[{a: bm25, b: raw}]" if margin is None else f"policy.margin={margin}",
         f"policy.stop_early={str(stops_early).lower()}",
+        f"policy.weigh={weigh}",
     ]
     plan = plan_study(sweep_beside_any_application(overrides, []))
     with scratch_folder() as scratch:
@@ -140,32 +210,39 @@ def _protocol(systems: int, margin: float | None, stops_early: bool) -> Protocol
     return protocol
 
 
-def _row(design: Design, studies: int) -> str:
-    def power(shares: Shares) -> str:
-        return f"{shares.of_comparisons:.0%}" + (f" in {shares.groups_used:.0f}" if design.stops_early else "")
-
-    against, margin = design.against, design.margin
-    false_better = simulate(design, Truth(0.25, 0.25), None, studies)
-    cells = [
-        design.name,
-        f"{false_better.of_studies:.1%} ({false_better.with_items_as_independent:.0%})",
-        power(simulate(design, Truth(against + 0.25, against), None, studies)),
-        f"{margin:g}",
-        f"{simulate(design, Truth(against, against + margin), margin, studies).of_studies:.1%}",
-        power(simulate(design, Truth(against, against), margin, studies)),
-    ]
-    return f"| {' | '.join(cells)} |"
+@cache
+def _groups_of_copies(texts: int) -> list[list[int]]:
+    """Reads a file with five requests for each text, and returns the texts of each group that recbench finds."""
+    rng, words = random.Random(0), [f"{start}{end}" for start in "bcdfghklmnprst" for end in ("ad", "en", "ill", "op")]
+    with scratch_folder() as scratch:
+        with (path := scratch / "requests.csv").open("w", newline="") as file:
+            rows = csv.writer(file)
+            rows.writerow(["context", "question", "answer"])
+            for text in range(texts):
+                body = " ".join(rng.choices(words, k=80))
+                for _ in range(5):
+                    stamp = f"2026-03-{rng.randint(10, 28)}T{rng.randint(10, 23)}:{rng.randint(10, 59)}:00Z"
+                    request = uuid.UUID(int=rng.getrandbits(128), version=4)
+                    rows.writerow([f"request {request} at {stamp}\n{body}", "Which text is it?", text])
+        plan = plan_study(sweep_beside_any_application(["family=records", f"family.path={path}"], []))
+        protocol = pin(plan.design, plan.config, scratch, with_weights=False)
+        [cell], groups = protocol.cells, dict[int, list[int]]()
+        for item in cell_items(plan.design.families[cell.family], protocol, cell, scratch, calibration=False):
+            groups.setdefault(protocol.group_rank(item.group_name), []).append(int(item.expected))
+    return [groups[rank] for rank in sorted(groups)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000, help="for each figure (2000)")
+    parser.add_argument("--studies", type=int, default=2000, help="for each row (2000)")
     studies = parser.parse_args().studies
-    print(
-        "| Study | False *better* (by items) | Power | Margin | False *no worse* | Power |\n|---|---|---|---|---|---|"
-    )
-    for design in DESIGNS:
-        print(_row(design, studies), flush=True)
+    print("| Measure | Truth | Groups | Margin | Share of studies | Groups used |\n|---|---|---|---|---|---|")
+    for measure, designs in TABLES.items():
+        for design in designs:
+            share, used = simulate(design, studies)
+            columns = [measure if design is designs[0] else "", design.truth, design.groups, design.margin or ""]
+            columns += [f"{share:.1%}", f"{used:.0f}" if design.stops_early else "all"]
+            print(f"| {' | '.join(map(str, columns))} |", flush=True)
 
 
 if __name__ == "__main__":

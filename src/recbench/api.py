@@ -43,7 +43,7 @@ class Study:
 
     @property
     def claims(self) -> list[str]:
-        """The sentences that the evidence carries. Only a holdout has any."""
+        """What the evidence carries, each with its finding in the first line. Only a holdout has any."""
         return list(self._stored.claims)
 
     @property
@@ -110,7 +110,6 @@ class Ran:
 
     answer: "Answer"
     findings: Findings
-    regressions: list[str]
     logged: "Logged | None"
 
 
@@ -133,8 +132,8 @@ def run(*overrides: str, config_dir: StrPath | None = None) -> Study:
     if not ran.findings.intact:
         raise RecbenchError(f"The study in {ran.answer.folder} is not intact.", " ".join(ran.findings.failures[:3]))
     study = Study(ran.answer.folder, plan.design.code())
-    if ran.regressions:
-        raise RegressionError(study, ran.regressions)
+    if regressions := ran.answer.study.regressions:
+        raise RegressionError(study, regressions)
     return study
 
 
@@ -197,22 +196,26 @@ def run_plan(plan: "Plan", advise: "Callable[[StoredStudy, Pick], NextStep | Non
     from recbench.report.files import write_html
     from recbench.report.tracking import Tracker
 
-    def after_the_pick(study: StoredStudy, folder: Path) -> NextStep | None:
+    def annotated(study: StoredStudy, folder: Path) -> StoredStudy:
         pick = Answer(study, folder).pick
-        return advise(study, pick) if pick else None
+        regressions = tuple(gate.failures(study, folder)) if plan.config.regression.is_on else None
+        return study.model_copy(update={"next_step": advise(study, pick) if pick else None, "regressions": regressions})
 
     gate = RegressionGate(plan.config, plan.design)
     with Tracker(plan.config.tracking, plan.config.paths) as tracker:
-        finished = run_study(plan, tracker.warm_up, after_the_pick)
+        finished = run_study(plan, tracker.warm_up, annotated)
         study, folder = finished.study, finished.folder
         answer = Answer(study, folder, plan.design.code())
         write_html(answer, folder / REPORT_FILE)
         logged = tracker.log(folder)
     if study.errors:
-        note(f"{study.errors} rows have execution errors and count as zeros. The same command retries them.")
+        final = study.errors - study.errors_to_retry
+        retried = f" The same command retries {'the others' if final else 'them'}." if study.errors_to_retry else ""
+        own = f" On a holdout a system's own failure is final, and {final} are such." if final else ""
+        note(f"{study.errors} rows have execution errors and count as zeros.{own}{retried}")
         for line in reason_lines(study, folder):
             note(line)
-    return Ran(answer, finished.findings, gate.failures(study, folder), logged)
+    return Ran(answer, finished.findings, logged)
 
 
 def verify(path: Path, replay: str, code: Sequence[Path], overrides: Sequence[str]) -> Findings:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbench.analysis.betting import Horizon
 from recbench.analysis.conclusions import compare
 from recbench.analysis.evidence import Evidence, Outcome
 from recbench.formats.reading import read_study
@@ -78,10 +79,10 @@ def test_no_way_of_answering_the_cut_off_items_gives_a_larger_p(sample, pairs, r
     protocol = read_study(next(REPOSITORY.glob(f"tests/formats/v5/project/outputs/{sample}-*"))).protocol
 
     def result(pairs):
-        evidence = Evidence()
+        evidence = Evidence(protocol.comparisons[0].margin, Horizon.of([1] * len(pairs), "items"))
         for item, pair in enumerate(pairs):
             scores = [(float(each == "right"), float(each != "wrong")) for each in pair]
-            evidence.add(item, [tuple(Outcome(item, item, 0, 1, 0.0, 0.0, now, best, best) for now, best in scores)])
+            evidence.add(item, [tuple(Outcome(item, item, now, best) for now, best in scores)])
         return compare(protocol, [evidence], (), (), {})[0]
 
     pairs = [("right", "wrong")] * 13 + pairs

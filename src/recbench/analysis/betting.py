@@ -1,107 +1,173 @@
-"""The betting test of Waudby-Smith and Ramdas, on group differences between -1 and 1.
+"""The betting test of Waudby-Smith and Ramdas, with the stakes of Voráček and Orabona, on groups' leads from -1 to 1.
 
-A gambler starts with 1 and bets on each group that its difference is above some mean. If the true mean is no higher,
-the bets are fair at best, so the wealth ever reaches 1/p with a chance of at most p. That holds at every size and
-wherever the run stops.
+A gambler starts with 1 and bets on each group that its lead is above some bound. If the true mean is no higher, the
+bets are fair at best, so the wealth ever reaches 1/p with a chance of at most p. That holds wherever the run stops, and
+for any stakes that are chosen before their group is seen. docs/statistics.md has the rule by which they are.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-STAKES = {0.01: 0.005, 0.03: 0.005, **{tenths / 10: 0.11 for tenths in range(1, 10)}}
-"""Each share of the wealth that is bet, with the part of the starting capital that is played so.
+from recbench.formats.config import Weigh
 
-Without the two small stakes, an interval would stop narrowing after some thousand groups.
-"""
-
-Differences = Mapping[float, int]
-"""Each difference, with the number of groups that have it."""
-
-
-class Wealth:
-    """The wealth of a gambler who bets that the mean difference is above `mean`, one group at a time."""
-
-    def __init__(self, mean: float) -> None:
-        self._mean = mean
-        self._logs = [0.0] * len(STAKES)
-
-    def bet(self, difference: float) -> None:
-        self._logs = self._after(difference, 1)
-
-    def p_value(self, further_wins: int = 0) -> float:
-        """One-sided. With `further_wins`, what it would be after that many groups with a difference of 1."""
-        return p_of_logs(self._after(1.0, further_wins) if further_wins else self._logs)
-
-    def _after(self, difference: float, times: int) -> list[float]:
-        gains = log_gains(difference, self._mean)
-        return [log + times * gain for log, gain in zip(self._logs, gains, strict=True)]
+_PRIOR_GROUPS = 4
+_USUAL_CAP, _HIGHEST_STAKE = 0.9, 0.999
+_OVERSHOOT = 1e-6  # ties are staked to end just past the goal, so that no verdict rests on rounding
+_ROUNDING = 1e-9
+_HOPELESS = -2.5  # an outlook with a chance of under 1%
+_FLOATS = SimpleNamespace(maximum=max, minimum=min, sqrt=math.sqrt, expm1=math.expm1, log1p=math.log1p)
 
 
-def log_gains(difference: float, mean: float) -> list[float]:
-    """The logarithm of what one group multiplies the wealth by, for each stake."""
-    payoff = (difference - mean) / (1 + mean)
-    return [math.log1p(stake * payoff) for stake in STAKES]
+class Horizon(NamedTuple):
+    """The groups that a comparison may use, which are known before any is run."""
+
+    groups: int
+    items: int
+    largest: int
+    weigh: Weigh
+
+    @classmethod
+    def of(cls, sizes: Collection[int], weigh: Weigh) -> "Horizon":
+        return cls(len(sizes), sum(sizes), max(sizes), weigh)
+
+    def weight(self, size: int) -> float:
+        """Returns the weight of a group of that many items. The largest has 1."""
+        return size / self.largest if self.weigh == "items" else 1.0
+
+    @property
+    def total_weight(self) -> float:
+        return self.items / self.largest if self.weigh == "items" else self.groups
 
 
-def p_of_logs(logs: Iterable[float]) -> float:
-    """From the logarithm of each stake's wealth."""
-    capped = (min(log, 700.0) for log in logs)  # exp overflows a little above that
-    wealth = sum(capital * math.exp(log) for capital, log in zip(STAKES.values(), capped, strict=True))
-    return 1 / max(wealth, 1.0)
+class Gambler:
+    """Bets that the weighted mean lead is above `bound`, just enough to reach 1/`alpha` by the last planned group.
+
+    With numpy as `maths`, it plays many studies at once.
+    """
+
+    def __init__(self, bound: float, alpha: float, groups: int, total_weight: float, maths: Any = _FLOATS) -> None:
+        self._bound, self._goal, self._maths = bound, -math.log(alpha), maths
+        self._groups_left, self._weight_left = groups, total_weight
+        self._tie, usual_weight = -bound / (1 + bound), total_weight / groups
+        self._prior = _PRIOR_GROUPS * usual_weight * self._tie
+        self._seen = _PRIOR_GROUPS
+        self._payoffs: Any = 0.0
+        self._squares: Any = _PRIOR_GROUPS * (usual_weight / 2) ** 2
+        self._log_wealth: Any = 0.0
+        self._highest: Any = 0.0
+        self._staked: Any = 0.0
+
+    def bet(self, weight: float, groups_by_lead: Mapping[float, Any], groups: int = 1) -> None:
+        """Plays `groups` groups of this weight at one stake. Only a simulation plays more than one at a time."""
+        stake = self._stake()
+        for lead, count in groups_by_lead.items():
+            payoff = weight * (lead - self._bound) / (1 + self._bound)
+            self._log_wealth += count * self._maths.log1p(stake * payoff)
+            self._payoffs += count * payoff
+            self._squares += count * payoff**2
+        self._highest = self._maths.maximum(self._highest, self._log_wealth)
+        self._staked += stake * groups
+        self._seen += groups
+        self._groups_left -= groups
+        self._weight_left -= weight * groups
+
+    @property
+    def has_won(self) -> Any:
+        """An early streak does not count if the leads as a whole do not bear it out."""
+        return (self._highest >= self._goal) & (self._payoffs > _ROUNDING)
+
+    @property
+    def p_value(self) -> float:
+        """One-sided."""
+        return math.exp(-self._highest) if self._payoffs > _ROUNDING else 1.0
+
+    @property
+    def mean_stake(self) -> float:
+        return float(self._staked / (self._seen - _PRIOR_GROUPS))
+
+    @property
+    def outlook(self) -> float:
+        """What the groups that are left should pay beyond what a win needs, in standard deviations."""
+        left, (mean, square) = self._groups_left, self._moments()
+        needed = math.sqrt(2 * self._shortfall() * left * square)
+        return float(left * mean - needed) / math.sqrt(left * square * (1 + left / self._seen))
+
+    def _moments(self) -> tuple[Any, Any]:
+        return (self._prior + self._payoffs) / self._seen, self._squares / self._seen
+
+    def _shortfall(self) -> Any:
+        return self._maths.maximum(self._goal + _OVERSHOOT - self._log_wealth, 0.0)
+
+    def _stake(self) -> Any:
+        maths, shortfall, (mean, square) = self._maths, self._shortfall(), self._moments()
+        to_arrive_in_time = 0.8 * maths.sqrt(2 * shortfall / (self._groups_left * square))
+        on_a_clear_lead = (mean - maths.sqrt(square / self._seen)) / square
+        stake = maths.minimum(maths.maximum(to_arrive_in_time, on_a_clear_lead), _USUAL_CAP)
+        if not self._tie:
+            return stake
+        growth = maths.minimum(shortfall / self._weight_left, math.log1p(_HIGHEST_STAKE * self._tie))
+        return maths.maximum(stake, maths.expm1(growth) / self._tie)  # that arrives if all the others tie
 
 
-def p_value(differences: Mapping[float, float], mean: float) -> float:
-    """One-sided, against a true mean of `mean` or less. The order of the groups does not matter."""
-    import numpy as np
-
-    payoffs = (np.array(list(differences)) - mean) / (1 + mean)
-    return p_of_logs(np.log1p(np.outer(list(STAKES), payoffs)) @ np.array(list(differences.values())))
-
-
-def interval(differences: Differences, confidence: float) -> tuple[float, float]:
-    """The means that the test rejects on neither side."""
-    alpha = (1 - confidence) / 2
-    return _lowest_mean(differences, alpha), -_lowest_mean(mirrored(differences), alpha)
+def gambler_for(bound: float, alpha: float, horizon: Horizon, bets: Iterable[tuple[float, float]] = ()) -> Gambler:
+    """Returns a gambler who has played `bets`, of which each is a group's weight and lead."""
+    gambler = Gambler(bound, alpha, horizon.groups, horizon.total_weight)
+    for weight, lead in bets:
+        gambler.bet(weight, {lead: 1})
+    return gambler
 
 
-def mirrored(differences: Differences) -> Differences:
-    """As the other side sees them."""
-    return {-difference: count for difference, count in differences.items()}
-
-
-def _lowest_mean(differences: Differences, alpha: float) -> float:
-    from scipy.optimize import brentq
-
-    def excess(mean: float) -> float:
-        return p_value(differences, mean) - alpha
-
-    least = -1 + 1e-12  # a bet against a mean of -1 has no odds
-    return -1.0 if excess(least) >= 0 else float(brentq(excess, least, 1.0, xtol=1e-13))
+def ties_needed(margin: float, alpha: float, weights: Collection[float]) -> int:
+    """Returns how many tied groups with such weights show the margin."""
+    growth = math.fsum(math.log1p(_HIGHEST_STAKE * weight * margin / (1 - margin)) for weight in weights)
+    return math.ceil((_OVERSHOOT - math.log(alpha)) * len(weights) / growth)
 
 
 class StoppingRule:
     """Says when a comparison that runs group by group has seen enough."""
 
-    def __init__(self, margin: float | None, planned_groups: int, threshold: float, comparisons: int) -> None:
-        self._margin, self.groups_left = margin, planned_groups
-        # One-sided. Where Holm's correction sets the bar between these two depends on the other comparisons.
-        self._strictest_p, self._mildest_p = threshold / 2 / comparisons, threshold / 2
-        self._for_a, self._for_b = Wealth(-(margin or 0.0)), Wealth(margin or 0.0)
+    def __init__(self, margin: float | None, alpha: float, horizon: Horizon) -> None:
+        self.groups_left = horizon.groups
+        self._for_a, self._for_b = gambler_for(-(margin or 0.0), alpha, horizon), gambler_for(0.0, alpha, horizon)
+        self._claimants = [self._for_a] if margin else [self._for_a, self._for_b]
 
-    def add(self, lead_of_a: float, lead_of_b: float) -> None:
-        """One group's mean lead for each side. They are opposites, unless replies were cut off."""
-        self._for_a.bet(lead_of_a)
-        self._for_b.bet(lead_of_b)
+    def add(self, weight: float, lead_of_a: float, lead_of_b: float) -> None:
+        """The two leads are opposites, unless outcomes are unknown."""
+        self._for_a.bet(weight, {lead_of_a: 1})
+        self._for_b.bet(weight, {lead_of_b: 1})
         self.groups_left -= 1
 
-    def skip(self) -> None:
-        """For a group that has only items that were counted before."""
-        self.groups_left -= 1
-
-    @property
-    def is_over(self) -> bool:
-        """It is decided for one side, or no claim is left even if all the remaining groups were won."""
-        if not self.groups_left or min(self._for_a.p_value(), self._for_b.p_value()) <= self._strictest_p:
+    def is_over(self, *, awaits_the_reference: bool) -> bool:
+        """`awaits_the_reference` says that b is ahead of a constant reply, but not yet clearly."""
+        if not self.groups_left:
             return True
-        claimants = [self._for_a, self._for_b] if self._margin is None else [self._for_a]
-        return all(wealth.p_value(further_wins=self.groups_left) > self._mildest_p for wealth in claimants)
+        if any(each.has_won for each in self._claimants):
+            return not awaits_the_reference
+        # A lost cause goes on while it is likely to be shown worse, so that the study can say so.
+        awaits_worse = not self._for_b.has_won and self._for_b.outlook > 0
+        return not awaits_worse and all(each.outlook < _HOPELESS for each in self._claimants)
+
+
+_SPREAD_STAKES = {0.01: 0.005, 0.03: 0.005, **{tenths / 10: 0.11 for tenths in range(1, 10)}}
+"""An interval has no one bound to aim at, so it plays each of these stakes with that part of the capital.
+
+Without the two small ones, it would stop narrowing after some thousand groups.
+"""
+
+
+def lowest_mean(bets: Mapping[tuple[float, float], int], alpha: float) -> float:
+    """Returns the lower end of the interval, from the number of groups with each weight and lead."""
+    import numpy as np
+    from scipy.optimize import brentq
+
+    (weights, leads), counts = np.array(list(bets)).T, np.array(list(bets.values()))
+    stakes, capital = np.array(list(_SPREAD_STAKES.items())).T
+
+    def surplus(mean: float) -> float:
+        logs = np.log1p(np.outer(stakes, weights * (leads - mean) / (1 + mean))) @ counts
+        return float(np.logaddexp.reduce(logs + np.log(capital * alpha)))
+
+    least = -1 + 1e-12  # a bet against a mean of -1 has no odds
+    return -1.0 if surplus(least) <= 0 else float(brentq(surplus, least, 1.0, xtol=1e-13))

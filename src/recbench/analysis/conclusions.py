@@ -7,9 +7,19 @@ from typing import Any
 
 from recbench.analysis import paired
 from recbench.analysis.bill import Bill
-from recbench.analysis.evidence import Demand, EarlyStop, Evidence, Outcomes, PlannedGroups, paired_groups
+from recbench.analysis.evidence import (
+    ConstantReply,
+    Demand,
+    EarlyStop,
+    Evidence,
+    Outcomes,
+    PlannedGroups,
+    beats_chance,
+    evidence_for,
+    paired_groups,
+)
 from recbench.analysis.ledger import Standing, standing
-from recbench.analysis.paired import ratio_interval
+from recbench.analysis.paired import Test, ratio_interval
 from recbench.core import AXES
 from recbench.core.item import Phase
 from recbench.core.row import Row
@@ -26,7 +36,7 @@ class Tally:
     """Sums the figures of one cell that a claim or a pick rests on, as its rows stream past."""
 
     def __init__(self, protocol: Protocol, cell: Cell) -> None:
-        self.cell, self.outcomes = cell, Outcomes(protocol, cell)
+        self.cell, self.outcomes = cell, Outcomes(protocol)
         self.counts: Counter[str] = Counter()
         self.answered_by: set[str] = set()
         self._score = 0.0
@@ -40,6 +50,8 @@ class Tally:
             "n": True,
             "correct": row.correct,
             "errors": row.error is not None,
+            "own_failures": row.error_in_system,
+            "unknown": row.is_unknown,
             "misses_at_limit": row.is_miss_at_limit,
             "self_reported": row.reported_usage is not None,
             "estimated": bill.is_estimated,
@@ -52,6 +64,9 @@ class Tally:
         sizes = Counter(outcome.group for outcome in self.outcomes).values()
         effective = sum(sizes) ** 2 / sum(size**2 for size in sizes)
         low, high = wilson(right / n * effective, effective)
+        constant = ConstantReply()
+        for outcome in self.outcomes:
+            constant.add([outcome])
         return Summary(
             cell=self.cell.name,
             **{axis: getattr(self.cell, axis) for axis in AXES},
@@ -64,7 +79,10 @@ class Tally:
             mean_score=self._score / n,
             wilson_low=low,
             wilson_high=high,
+            chance_level=constant.score,
             errors=self.counts["errors"],
+            own_failures=self.counts["own_failures"],
+            unknown=self.counts["unknown"],
             misses_at_limit=self.counts["misses_at_limit"],
             total_tokens=sum(outcome.tokens for outcome in self.outcomes) / n,
             text_tokens=self.counts["text_tokens"] / n,
@@ -87,7 +105,10 @@ def conclude(
 ) -> tuple[tuple[Gate, ...], tuple[Comparison, ...]]:
     """`other_failures` has what counts against each gate besides the tallies, such as the systems' own details."""
     demand = EarlyStop(protocol, planned, ledger) if protocol.stops_early else Demand()
-    evidence = demand.evidence if isinstance(demand, EarlyStop) else [Evidence() for _ in protocol.comparisons]
+    if isinstance(demand, EarlyStop):
+        evidence = demand.evidence
+    else:
+        evidence = [evidence_for(protocol, each, planned.horizon(each), ledger) for each in protocol.comparisons]
     outcomes = {name: tally.outcomes for name, tally in tallies.items()}
     for pairing, own in zip(protocol.comparisons, evidence, strict=True):
         own.add_all(paired_groups(pairing, outcomes))
@@ -129,21 +150,38 @@ def compare(
     summary: Mapping[str, Summary],
 ) -> tuple[Comparison, ...]:
     """`summary` has the figures of each cell. A simulation, which has no rows, leaves it empty."""
-    pairings = protocol.comparisons
-    figures = [_figures(protocol, *each, summary) for each in zip(pairings, evidence, strict=True)]
-    adjusted = holm([paired.as_two_sided(each["p_exact"], each["margin"]) for each in figures])
-    if_answered = holm([paired.as_two_sided(each["p_if_answered"], each["margin"]) for each in figures])
+    histories = [standing(protocol, pairing, ledger) for pairing in protocol.comparisons]
+    tests, p_values, worst_p_values = [], [], []
+    for pairing, own, history in zip(protocol.comparisons, evidence, histories, strict=True):
+        method = method_of(protocol, pairing, is_grouped=max(own.sizes) > 1, is_graded=own.is_graded)
+        test = Test(method, pairing.margin, history.level)
+        p = worst_p = paired.p_value(own.leads(own.a.worst_leads), own.leads(own.b.worst_leads), test)
+        if own.a.unknown or own.b.unknown:  # other leads bring other stakes, which could do worse by luck
+            p = min(worst_p, paired.p_value(own.leads(own.a.leads), own.leads(own.b.leads), test))
+        tests.append(test)
+        p_values.append(p)
+        worst_p_values.append(worst_p)
+    adjusted, if_answered = _adjusted(p_values, tests), _adjusted(worst_p_values, tests)
     results = []
-    for index, pairing in enumerate(pairings):
-        history = standing(protocol, pairing, ledger)
+    for index, (pairing, history) in enumerate(zip(protocol.comparisons, histories, strict=True)):
+        a_cells, b_cells = ([summary[name] for name in side if summary] for side in (pairing.a_cells, pairing.b_cells))
         result = Comparison(
-            **figures[index] | {"p_adjusted": adjusted[index], "p_if_answered": if_answered[index]},
+            a=pairing.a,
+            b=pairing.b,
+            **_test_figures(evidence[index], tests[index], passes=if_answered[index] <= history.threshold),
+            **_bill_figures(evidence[index]),
+            documents_only=evidence[index].has_divided_document
+            or any(protocol.family_setting(pairing, "independent_questions")),
+            p_exact=p_values[index],
+            p_adjusted=adjusted[index],
+            p_if_answered=if_answered[index],
+            is_estimated=any(entry.estimated for entry in (*a_cells, *b_cells)),
             threshold=history.threshold,
             holdout_number=history.number,
             holdouts_opened=history.opened,
             withheld=(),
         )
-        unfair = unfair_calls(protocol, *_sides(pairing, summary))
+        unfair = unfair_calls(protocol, a_cells, b_cells)
         results.append(result.model_copy(update={"withheld": _withheld(protocol, gates, history, result, unfair)}))
     return tuple(results)
 
@@ -152,60 +190,62 @@ def claims_of(comparisons: Sequence[Comparison]) -> tuple[Claim, ...]:
     return tuple(_claim(index, result) for index, result in enumerate(comparisons) if not result.withheld)
 
 
-def _sides(pairing: Pairing, summary: Mapping[str, Summary]) -> tuple[list[Summary], list[Summary]]:
-    a, b = ([summary[name] for name in side if summary] for side in (pairing.a_cells, pairing.b_cells))
-    return a, b
+def _adjusted(p_values: Sequence[float], tests: Sequence[Test]) -> list[float]:
+    """Each comparison has an equal part of the threshold. The exact tests pool theirs, by Holm's correction."""
+    two_sided = [paired.as_two_sided(p, test.margin) for p, test in zip(p_values, tests, strict=True)]
+    exact = [index for index, test in enumerate(tests) if test.method != "betting"]
+    adjusted = [p * len(tests) for p in two_sided]
+    for index, p in zip(exact, holm([two_sided[index] for index in exact]), strict=True):
+        adjusted[index] = p * (len(tests) / len(exact))
+    return [min(p, 1.0) for p in adjusted]
 
 
-def _figures(
-    protocol: Protocol, pairing: Pairing, evidence: Evidence, summary: Mapping[str, Summary]
-) -> dict[str, Any]:
-    a, b, groups, margin = evidence.a, evidence.b, evidence.groups, pairing.margin
-    method = method_of(protocol, pairing, is_grouped=groups < evidence.items, is_graded=evidence.is_graded)
-    # An interval that was wider than the test is strict could hold what a claim denies.
-    confidence = 1 - max(0.05, protocol.policy.threshold)
-    difference = paired.mean(a.leads)
-    low, high = paired.interval(a.leads, method, margin, confidence)
-    least_ratio, most_ratio = ratio_interval(a.tokens, b.tokens, confidence) or (None, None)
-    least_cost_ratio, most_cost_ratio = ratio_interval(a.costs, b.costs, confidence) or (None, None)
-
-    a_cells, b_cells = _sides(pairing, summary)
-    claimant, others = (a, b_cells) if margin is not None or difference > 0 else (b, a_cells)
-    # Reasoning without a tag looks like a wordy answer. So where most items end at the limit, every such miss counts.
-    is_mostly_cut_off = 2 * sum(each.misses_at_limit or 0 for each in others) > sum(each.n for each in others)
-    worst_leads = claimant.leads_if_longer if is_mostly_cut_off else claimant.leads_if_answered
-    lead_survives = margin is not None or paired.mean(worst_leads) > 0
+def _test_figures(evidence: Evidence, test: Test, *, passes: bool) -> dict[str, Any]:
+    a, b, horizon, items = evidence.a, evidence.b, evidence.horizon, sum(evidence.sizes)
+    as_scored, of_a, of_b = map(evidence.leads, (a.leads, a.worst_leads, b.worst_leads))
+    low, high = paired.interval(of_a, of_b, test, passes=passes)
     return {
-        "a": pairing.a,
-        "b": pairing.b,
-        "method": method,
-        "margin": margin,
-        "stopped_early": bool(evidence.rule and evidence.rule.groups_left),
-        "n": evidence.items,
-        "groups": groups,
-        "planned_groups": groups + (evidence.rule.groups_left if evidence.rule else 0),
-        "documents_only": evidence.has_divided_document
-        or any(protocol.family_setting(pairing, "independent_questions")),
+        "method": test.method,
+        "margin": test.margin,
+        "weigh": horizon.weigh,
+        "stopped_early": len(evidence.sizes) < horizon.groups,
+        "n": items,
+        "groups": len(evidence.sizes),
+        "planned_groups": horizon.groups,
+        "planned_items": horizon.items,
+        "largest_group": horizon.largest,
         "a_only": a.wins,
         "b_only": b.wins,
-        "p_exact": paired.p_value(a.leads, method, margin),
-        "p_if_answered": paired.p_value(worst_leads, method, margin) if lead_survives else 1.0,
-        "a_score": a.sum_of_group_scores / groups,
-        "b_score": b.sum_of_group_scores / groups,
-        "difference": difference,
-        "item_difference": (a.sum_of_item_scores - b.sum_of_item_scores) / evidence.items,
-        "mean_square": paired.mean(a.leads, power=2),
-        "confidence": confidence,
+        "a_unknown": a.unknown,
+        "b_unknown": b.unknown,
+        "level": test.level,
+        "mean_stake": of_a.gambler(test.bound, test).mean_stake if test.method == "betting" else None,
+        "a_score": a.weighted_score / evidence.weight,
+        "b_score": b.weighted_score / evidence.weight,
+        "chance_level": evidence.constant.score if test.margin else None,
+        "difference": as_scored.mean(),
+        "item_difference": (a.item_score - b.item_score) / items,
+        "mean_square": as_scored.mean(power=2),
+        "confidence": test.confidence,
         "low": low,
         "high": high,
-        "a_cost": math.fsum(a.costs),
-        "b_cost": math.fsum(b.costs),
-        "a_cost_without_cache": a.cost_without_cache,
-        "b_cost_without_cache": b.cost_without_cache,
+    }
+
+
+def _bill_figures(evidence: Evidence) -> dict[str, Any]:
+    a, b = evidence.a, evidence.b
+    scale = sum(evidence.sizes) / evidence.billed_weight if evidence.billed_items else 0.0
+    least_ratio, most_ratio = ratio_interval(a.tokens, b.tokens) or (None, None)
+    least_cost_ratio, most_cost_ratio = ratio_interval(a.costs, b.costs) or (None, None)
+    return {
+        "billed_items": evidence.billed_items,
+        "a_cost": scale * math.fsum(a.costs),
+        "b_cost": scale * math.fsum(b.costs),
+        "a_cost_without_cache": scale * math.fsum(a.costs_without_cache),
+        "b_cost_without_cache": scale * math.fsum(b.costs_without_cache),
         "cost_ratio_low": least_cost_ratio,
         "cost_ratio_high": most_cost_ratio,
-        "is_estimated": any(entry.estimated for entry in (*a_cells, *b_cells)),
-        "token_ratio": sum(a.tokens) / sum(b.tokens) if any(b.tokens) else None,
+        "token_ratio": math.fsum(a.tokens) / math.fsum(b.tokens) if any(b.tokens) else None,
         "token_ratio_low": least_ratio,
         "token_ratio_high": most_ratio,
     }
@@ -242,7 +282,10 @@ def _withheld(
     if result.p_adjusted > history.threshold:
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=history.threshold))
     elif (result.p_if_answered or 0.0) > history.threshold:
-        reasons.append(wording.CUT_OFF)
+        reasons.append(Sentences.UNKNOWN)
+    score, chance = result.b_score or 0.0, result.chance_level or 0.0
+    if result.margin and not beats_chance(score, chance, result.margin, result.groups or 0):
+        reasons.append(wording.NEAR_CHANCE)
     if history.first_run and not history.first_run.has_claim(*_claimant_first(result), result.margin):
         reasons.append(wording.REPLICATION)
     return tuple(reasons)

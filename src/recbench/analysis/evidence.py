@@ -2,20 +2,25 @@
 
 import math
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from recbench.analysis.betting import StoppingRule
+from recbench.analysis.betting import Horizon, StoppingRule
 from recbench.analysis.bill import Bill
 from recbench.analysis.ledger import standing
+from recbench.analysis.paired import Leads
 from recbench.core.item import Item
 from recbench.core.row import Row
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Cell, Pairing, Protocol
+from recbench.scorers.text import canonical
+
+_ROUNDING = 1e-9
+_SEVERAL = -1  # stands for the replies of repeats that differ; no hash has this value
 
 
 class Outcome(NamedTuple):
@@ -24,25 +29,30 @@ class Outcome(NamedTuple):
     item: int
     group: int
     """The rank of its group."""
-    document: int
-    """0 for an item without a context."""
-    tokens: int
-    cost: float
-    cost_without_cache: float
     score: float
-    score_if_answered: float
-    """The score if each reply that the token limit left without an answer had been right."""
-    score_if_longer: float
-    """The score if each miss with a reply that ended at the token limit had been right."""
+    best_score: float
+    """The score if each unknown outcome had been a right answer."""
+    tokens: int = 0
+    cost: float = 0.0
+    cost_without_cache: float = 0.0
+    errors: int = 0
+    document: int = 0
+    """0 for an item without a context."""
+    family: int = 0
+    reply: int = _SEVERAL
+    """The hash of its reply."""
+    answers: tuple[int, ...] = ()
+    """The hashes of its right answers."""
 
 
 class Outcomes:
     """The outcomes of one cell. They are kept in columns, since a study may have millions."""
 
-    def __init__(self, protocol: Protocol, cell: Cell) -> None:
-        self._protocol, self._prompt = protocol, protocol.prompt(cell)
-        self._columns: list[array[Any]] = [
-            array("q" if kind is int else "d") for kind in Outcome.__annotations__.values()
+    def __init__(self, protocol: Protocol) -> None:
+        self._protocol = protocol
+        codes = {int: "q", float: "d"}
+        self._columns: list[array[Any] | list[Any]] = [
+            array(codes[kind]) if kind in codes else [] for kind in Outcome.__annotations__.values()
         ]
         self._repeats: list[tuple[Row, Bill]] = []
 
@@ -66,17 +76,56 @@ class Outcomes:
     def _outcome(self, repeats: list[tuple[Row, Bill]]) -> Outcome:
         rows, bills = zip(*repeats, strict=True)
         first, count = rows[0], len(rows)
+        replies = {canonical(row.message.text_with_calls) for row in rows}
         return Outcome(
             item=int(first.item_sha256[:15], 16),
             group=self._protocol.group_rank(first.group),
-            document=int(first.source_sha256[:15], 16) if first.input_tokens else 0,
+            score=math.fsum(row.score for row in rows) / count,
+            best_score=math.fsum(1 if row.is_unknown else row.score for row in rows) / count,
             tokens=sum(each.tokens for each in bills),
             cost=sum(each.cost for each in bills),
             cost_without_cache=sum(each.cost_without_cache for each in bills),
-            score=math.fsum(row.score for row in rows) / count,
-            score_if_answered=math.fsum(1 if row.is_cut_off(self._prompt) else row.score for row in rows) / count,
-            score_if_longer=math.fsum(1 if row.is_miss_at_limit else row.score for row in rows) / count,
+            errors=sum(row.error is not None for row in rows),
+            document=int(first.source_sha256[:15], 16) if first.input_tokens else 0,
+            family=hash(first.family),
+            reply=hash(replies.pop()) if len(replies) == 1 else _SEVERAL,
+            answers=tuple(hash(canonical(target)) for target in first.targets),
         )
+
+
+class ConstantReply:
+    """Finds what the best constant reply to each family would score, as far as the rows show.
+
+    A reply scores 1 where it is a right answer, and elsewhere what a side got that gave it. So no scorer is asked.
+    """
+
+    def __init__(self) -> None:
+        self._totals: defaultdict[tuple[int, int], float] = defaultdict(float)
+        self._best: dict[int, float] = {}
+        self._weight = 0.0
+
+    def add(self, outcomes: Sequence[Outcome], weight: float = 1.0) -> None:
+        """Takes the outcomes of one item."""
+        scores = {
+            each.reply: each.score for each in sorted(outcomes, key=lambda each: each.score) if each.reply != _SEVERAL
+        }
+        family = outcomes[0].family
+        for reply, score in (scores | dict.fromkeys(outcomes[0].answers, 1.0)).items():
+            self._totals[family, reply] += weight * score
+            self._best[family] = max(self._best.get(family, 0.0), self._totals[family, reply])
+        self._weight += weight
+
+    @property
+    def score(self) -> float:
+        return min(sum(self._best.values()) / self._weight, 1.0)
+
+    def forget_the_replies(self) -> None:
+        self._totals.clear()
+
+
+def beats_chance(score: float, chance: float, margin: float, groups: int) -> bool:
+    """True if a reference is so far ahead of a constant reply that a loss could show, and not by luck."""
+    return score - chance > max(margin, 2 * math.sqrt(chance * (1 - chance) / groups)) + _ROUNDING
 
 
 Pair = tuple[Outcome, Outcome]
@@ -85,46 +134,48 @@ Pair = tuple[Outcome, Outcome]
 
 class SideEvidence:
     def __init__(self) -> None:
-        self.wins = 0
-        self.cost_without_cache = self.sum_of_item_scores = self.sum_of_group_scores = 0.0
-        self.tokens = array("q")
-        self.costs = array("d")
-        """The tokens and the cost of each group."""
-        # Its mean lead in each group: as scored, and with the other side's cut-off replies taken as right.
-        self.leads: Counter[float] = Counter()
-        self.leads_if_answered: Counter[float] = Counter()
-        self.leads_if_longer: Counter[float] = Counter()
+        self.wins = self.unknown = 0
+        self.weighted_score = self.item_score = 0.0
+        """These are sums over the items."""
+        # For each group, its mean lead as scored, and with the other side's unknown outcomes taken as right.
+        self.leads, self.worst_leads = array("d"), array("d")
+        # For each group that has items without an error, the weighted totals of those.
+        self.tokens, self.costs, self.costs_without_cache = array("d"), array("d"), array("d")
 
-    def add(self, pairs: Sequence[Pair]) -> float:
-        """Each pair has this side first. Returns the lead that would be left if the other side had always answered."""
+    def add(self, pairs: Sequence[Pair], item_weight: float) -> None:
+        """Takes the items of a group. Each pair has this side first."""
         for own, other in pairs:
             self.wins += own.score > other.score
-            self.cost_without_cache += own.cost_without_cache
-            self.sum_of_item_scores += own.score
-        self.sum_of_group_scores += fmean([own.score for own, _ in pairs])
-        self.tokens.append(sum(own.tokens for own, _ in pairs))
-        self.costs.append(sum(own.cost for own, _ in pairs))
-        self.leads[fmean([own.score - other.score for own, other in pairs])] += 1
-        self.leads_if_longer[fmean([own.score - other.score_if_longer for own, other in pairs])] += 1
-        lead_if_answered = fmean([own.score - other.score_if_answered for own, other in pairs])
-        self.leads_if_answered[lead_if_answered] += 1
-        return lead_if_answered
+            self.unknown += own.best_score > own.score
+            self.item_score += own.score
+            self.weighted_score += item_weight * own.score
+        self.leads.append(fmean([own.score - other.score for own, other in pairs]))
+        self.worst_leads.append(fmean([own.score - other.best_score for own, other in pairs]))
+
+    def add_bill(self, outcomes: Sequence[Outcome], item_weight: float) -> None:
+        self.tokens.append(item_weight * sum(each.tokens for each in outcomes))
+        self.costs.append(item_weight * math.fsum(each.cost for each in outcomes))
+        self.costs_without_cache.append(item_weight * math.fsum(each.cost_without_cache for each in outcomes))
 
 
 class Evidence:
-    def __init__(self, rule: StoppingRule | None = None) -> None:
+    def __init__(self, margin: float | None, horizon: Horizon, rule: StoppingRule | None = None) -> None:
         """Without a rule, it takes every group."""
-        self.a, self.b, self.rule = SideEvidence(), SideEvidence(), rule
-        self.items = 0
+        self.a, self.b, self.horizon = SideEvidence(), SideEvidence(), horizon
+        self._margin, self._rule = margin, rule
+        self.sizes = array("q")
+        self.weight = self.billed_weight = 0.0
+        """The sums of the weights of all items, and of those without an error."""
+        self.billed_items = 0
+        self.constant = ConstantReply()
         self.is_graded = self.has_divided_document = False
         self.last_group: int | None = None
         """The rank of the group that ended it."""
         self._items: set[int] = set()
         self._group_of_document: dict[int, int] = {}
 
-    @property
-    def groups(self) -> int:
-        return len(self.a.tokens)
+    def leads(self, values: Sequence[float]) -> Leads:
+        return Leads(values, self.sizes, self.horizon)
 
     def takes(self, group: int) -> bool:
         return self.last_group is None or group <= self.last_group
@@ -139,15 +190,13 @@ class Evidence:
                 self.is_graded |= a.score not in (0, 1) or b.score not in (0, 1)
                 if a.document and self._group_of_document.setdefault(a.document, group) != group:
                     self.has_divided_document = True
-        self.items += len(new)
-        if new:
-            leads = self.a.add(new), self.b.add([(b, a) for a, b in new])
-            if self.rule:
-                self.rule.add(*leads)
-        elif self.rule:
-            self.rule.skip()
-        if self.rule and self.rule.is_over:
-            self.last_group = group
+        if not new:
+            return
+        self._add_items(new, 1.0 if self.horizon.weigh == "items" else 1 / len(new))
+        if self._rule:
+            self._rule.add(self.horizon.weight(len(new)), self.a.worst_leads[-1], self.b.worst_leads[-1])
+            if self._rule.is_over(awaits_the_reference=self._awaits_the_reference()):
+                self.last_group = group
 
     def add_all(self, groups: Iterable[tuple[int, Iterable[Pair]]]) -> None:
         for group, pairs in groups:
@@ -155,6 +204,27 @@ class Evidence:
                 break
             self.add(group, pairs)
         self._items, self._group_of_document = set(), {}  # a study may have thousands of comparisons
+        self.constant.forget_the_replies()
+
+    def _add_items(self, pairs: list[Pair], item_weight: float) -> None:
+        self.sizes.append(len(pairs))
+        self.weight += item_weight * len(pairs)
+        self.a.add(pairs, item_weight)
+        self.b.add([(b, a) for a, b in pairs], item_weight)
+        for pair in pairs if self._margin else ():
+            self.constant.add(pair, item_weight)
+        # A call that failed costs little, which must not pass for a saving.
+        if billed := [(a, b) for a, b in pairs if not (a.errors or b.errors)]:
+            self.a.add_bill([a for a, _ in billed], item_weight)
+            self.b.add_bill([b for _, b in billed], item_weight)
+            self.billed_items += len(billed)
+            self.billed_weight += item_weight * len(billed)
+
+    def _awaits_the_reference(self) -> bool:
+        if self._margin is None:
+            return False
+        score, chance = self.b.weighted_score / self.weight, self.constant.score
+        return score > chance + _ROUNDING and not beats_chance(score, chance, self._margin, len(self.sizes))
 
 
 def paired_groups(pairing: Pairing, outcomes: Mapping[str, Outcomes]) -> Iterator[tuple[int, list[Pair]]]:
@@ -175,20 +245,33 @@ class PlannedGroups:
     def __init__(self, protocol: Protocol) -> None:
         self._protocol = protocol
         self._sizes: dict[tuple[str, int], Counter[int]] = {}
-        self._items: dict[tuple[str, int], set[int]] = {}
+        self._first_groups: dict[tuple[str, int], dict[int, int]] = {}
+        """For each item, the rank of the first group that has it."""
+        self._distinct_sizes: dict[tuple[tuple[str, int], ...], list[int]] = {}
 
     def add(self, cell: Cell, item: Item) -> None:
         """An item is added once for all cells with that family and seed."""
-        key = (cell.family, cell.seed)
-        self._sizes.setdefault(key, Counter())[self._protocol.group_rank(item.group_name)] += 1
-        self._items.setdefault(key, set()).add(hash(item.sha256))
+        key, group = (cell.family, cell.seed), self._protocol.group_rank(item.group_name)
+        self._sizes.setdefault(key, Counter())[group] += 1
+        _keep_the_first(self._first_groups.setdefault(key, {}), hash(item.sha256), group)
 
     def sizes(self, cell: Cell) -> Counter[int]:
         """The number of items, by each group's rank."""
         return self._sizes[cell.family, cell.seed]
 
-    def groups(self, pairing: Pairing) -> int:
-        return len(set[int]().union(*(self.sizes(self._protocol.cell[name]) for name in pairing.a_cells)))
+    def distinct_sizes(self, pairing: Pairing) -> list[int]:
+        """Returns the size of each of the comparison's groups in order, with each item counted once."""
+        keys = tuple((cell.family, cell.seed) for cell in self._protocol.sides(pairing)[0])
+        if keys not in self._distinct_sizes:
+            first_groups: dict[int, int] = {}
+            for key in keys:
+                for item, group in self._first_groups[key].items():
+                    _keep_the_first(first_groups, item, group)
+            self._distinct_sizes[keys] = [size for _, size in sorted(Counter(first_groups.values()).items())]
+        return self._distinct_sizes[keys]
+
+    def horizon(self, pairing: Pairing) -> Horizon:
+        return Horizon.of(self.distinct_sizes(pairing), self._protocol.policy.weigh)
 
     def groups_in_several_families(self, pairing: Pairing) -> int:
         by_family: dict[str, set[int]] = {}
@@ -197,10 +280,17 @@ class PlannedGroups:
         families_of = Counter(group for groups in by_family.values() for group in groups)
         return sum(count > 1 for count in families_of.values())
 
-    def items(self, pairing: Pairing) -> int:
-        """Counts the distinct items."""
-        cells = [self._protocol.cell[name] for name in pairing.a_cells]
-        return len(set[int]().union(*(self._items[cell.family, cell.seed] for cell in cells)))
+
+def _keep_the_first(groups: dict[int, int], item: int, group: int) -> None:
+    groups[item] = min(group, groups.get(item, group))
+
+
+def evidence_for(protocol: Protocol, pairing: Pairing, horizon: Horizon, ledger: Sequence[Entry]) -> Evidence:
+    """Returns a comparison that has seen nothing yet."""
+    if not protocol.stops_early:
+        return Evidence(pairing.margin, horizon)
+    rule = StoppingRule(pairing.margin, standing(protocol, pairing, ledger).level / 2, horizon)
+    return Evidence(pairing.margin, horizon, rule)
 
 
 class Demand:
@@ -225,9 +315,7 @@ class EarlyStop(Demand):
         """The evidence of each of the protocol's comparisons."""
         self._evidence_of: dict[str, list[Evidence]] = {}
         for pairing in protocol.comparisons:
-            threshold = standing(protocol, pairing, ledger).threshold
-            rule = StoppingRule(pairing.margin, planned.groups(pairing), threshold, len(protocol.comparisons))
-            self.evidence.append(Evidence(rule))
+            self.evidence.append(evidence_for(protocol, pairing, planned.horizon(pairing), ledger))
             for name in (*pairing.a_cells, *pairing.b_cells):
                 self._evidence_of.setdefault(name, []).append(self.evidence[-1])
         self._first_group = {cell.name: min(planned.sizes(cell)) for cell in protocol.cells}
@@ -240,7 +328,7 @@ class EarlyStop(Demand):
 
     def add_row(self, cell: Cell, number: int, row: Row) -> None:
         if cell.name not in self._in_this_group:
-            self._in_this_group[cell.name] = [], Outcomes(self._protocol, cell)
+            self._in_this_group[cell.name] = [], Outcomes(self._protocol)
         numbers, outcomes = self._in_this_group[cell.name]
         numbers += [number] if row.repeat == 0 else []
         outcomes.add(row, Bill())  # no stop depends on the bill

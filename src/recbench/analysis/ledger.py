@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ from recbench.formats.ledger import (
     with_aliases,
 )
 from recbench.formats.limits import design_sha256, limits_of
-from recbench.formats.protocol import Pairing, Protocol, frozen_as
+from recbench.formats.protocol import REFERENCE, Pairing, Protocol, frozen_as
 from recbench.formats.study import StoredStudy
 
 ANY_MODEL = "*"
@@ -118,13 +119,29 @@ class Ledger:
         lines = self._lines()
         own = own_entries(protocol, [line.entry for line in lines])
         systems, names = {subject_of(protocol, cell).system for cell in protocol.cells}, names_in(protocol, own)
+        # A claim that comes after the opening must not move the threshold of a holdout that is under way.
+        before = list(takewhile(lambda entry: entry not in own, (line.entry for line in lines)))
         opened = [
-            _with_overlaps(line, lines[:at]) if line.entry in own else line.entry
+            _with_overlaps(line, lines[:at]) if line.entry in own else self._with_claims(line.entry, before)
             for at, line in enumerate(lines)
             if systems & {each.system for each in with_aliases(line.entry, names).subjects}
         ]
         continued, completed = ([e for e in own if e.event == event] for event in ("continued", "completed"))
         return (*opened, *continued, *completed[:1])
+
+    def _with_claims(self, opened: Entry, entries: Sequence[Entry]) -> Entry:
+        """The entry that completes a holdout names its claims by labels, which its protocol resolves."""
+        completed = [each for each in _entries_of(opened.protocol_sha256, entries) if each.event == "completed"]
+        claims = {(claim[0], claim[1]) for each in completed[:1] for claim in (*each.claimed, *each.no_worse)}
+        protocol = frozen_as(opened.stem, self._path.parent) if claims else None
+        if protocol is None:
+            return opened
+        earned: list[tuple[Subject, Subject]] = []
+        for pairing in protocol.comparisons:
+            pairs = _subjects(protocol, pairing)
+            earned += pairs if (pairing.a, pairing.b) in claims else []
+            earned += [(b, a) for a, b in pairs] if (pairing.b, pairing.a) in claims else []
+        return opened.model_copy(update={"earned": tuple(dict.fromkeys(earned))})
 
     def _with_other_limits(self, protocol: Protocol, entries: Sequence[Entry]) -> Protocol | None:
         """The first protocol of `entries` that differs from `protocol` only in its limits and prices."""
@@ -209,8 +226,12 @@ def _shares(models: Sequence[KnownModel], items: ItemHashes, line: _Line) -> boo
 
 def own_entries(protocol: Protocol, entries: Sequence[Entry]) -> list[Entry]:
     """Returns the entries of the protocol's holdout, under whichever limits it ran."""
+    return _entries_of(protocol.sha256, entries)
+
+
+def _entries_of(protocol_sha256: str, entries: Sequence[Entry]) -> list[Entry]:
     first_of = {entry.protocol_sha256: entry.continues for entry in entries if entry.continues}
-    first = first_of.get(protocol.sha256, protocol.sha256)
+    first = first_of.get(protocol_sha256, protocol_sha256)
     return [entry for entry in entries if first_of.get(entry.protocol_sha256, entry.protocol_sha256) == first]
 
 
@@ -219,6 +240,8 @@ class Standing:
     """What the ledger means for one comparison."""
 
     threshold: float
+    level: float
+    """The comparison's equal part of the threshold."""
     number: int = 0
     opened: int = 0
     overlaps: tuple[str, ...] = ()
@@ -227,32 +250,52 @@ class Standing:
 
 
 def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> Standing:
+    threshold, comparisons = protocol.policy.threshold, max(len(protocol.comparisons), 1)
     if protocol.phase is not Phase.HOLDOUT:
-        return Standing(protocol.policy.threshold)
-    pairs = [
-        {subject_of(protocol, protocol.cell[name]) for name in names}
-        for names in zip(pairing.a_cells, pairing.b_cells, strict=True)
-    ]
-    own = own_entries(protocol, entries)
+        return Standing(threshold, threshold / comparisons)
+    pairs, own = _subjects(protocol, pairing), own_entries(protocol, entries)
     own_protocols, names = {entry.protocol_sha256 for entry in own}, names_in(protocol, own)
     opened = [with_aliases(entry, names) for entry in entries if entry.event == "opened"]
-    alike = [entry for entry in opened if any(_was_tested(pair, entry) for pair in pairs)]
+    number = 1
     # Before it is opened, a protocol stands where its entry will go.
-    places = ((k, entry.overlaps) for k, entry in enumerate(alike, 1) if entry.protocol_sha256 in own_protocols)
-    number, overlaps = next(places, (len(alike) + 1, ()))
+    for entry in takewhile(lambda entry: entry.protocol_sha256 not in own_protocols, opened):
+        if tried := [(a, b) for a, b in pairs if _was_tested(a, b, entry)]:
+            number = 1 if all(_was_confirmed(a, b, pairing.margin, entry) for a, b in tried) else number + 1
+    threshold *= 0.5 ** (number - 1)
     systems = {subject.system for subject in pairs[0]}
     return Standing(
-        threshold=protocol.policy.threshold * 0.5 ** (number - 1),
+        threshold=threshold,
+        level=threshold / comparisons,
         number=number,
         opened=sum(systems <= {subject.system for subject in entry.subjects} for entry in opened),
-        overlaps=overlaps,
+        overlaps=tuple(other for entry in own for other in entry.overlaps),
         first_run=next((entry for entry in own if entry.event == "completed"), None),
     )
 
 
-def _was_tested(pair: set[Subject], entry: Entry) -> bool:
-    """Changing the prompt must not reset the threshold, so prompts count only where they are what is compared."""
-    apart_from_prompts = {each.without_prompt() for each in pair}
-    if len(pair) == 2 and len(apart_from_prompts) == 1:
-        return pair <= set(entry.subjects)
-    return apart_from_prompts <= {each.without_prompt() for each in entry.subjects}
+def _subjects(protocol: Protocol, pairing: Pairing) -> list[tuple[Subject, Subject]]:
+    sides = zip(*protocol.sides(pairing), strict=True)
+    return list(dict.fromkeys((subject_of(protocol, a), subject_of(protocol, b)) for a, b in sides))
+
+
+def _compares_prompts(a: Subject, b: Subject) -> bool:
+    return a.in_any_version == b.in_any_version and a.prompt != b.prompt
+
+
+def _was_tested(a: Subject, b: Subject, entry: Entry) -> bool:
+    """No edit resets the count. So of two prompts, it is enough that either was set against another."""
+    if _compares_prompts(a, b):
+        prompts = {each.prompt for each in entry.subjects if each.in_any_version == a.in_any_version}
+        return len(prompts) > 1 and not prompts.isdisjoint([a.prompt, b.prompt])
+    return {a.in_any_version, b.in_any_version} <= {each.in_any_version for each in entry.subjects}
+
+
+def _was_confirmed(a: Subject, b: Subject, margin: float | None, entry: Entry) -> bool:
+    """True if the entry earned the claim that is now tried. That the reference is better is no such claim."""
+    return any(
+        (winner.in_any_version, rival.in_any_version) == (own.in_any_version, other.in_any_version)
+        and (not _compares_prompts(own, other) or winner.prompt == own.prompt or rival.prompt == other.prompt)
+        and (own.system != REFERENCE or other.system == REFERENCE or margin is not None)
+        for own, other in ([(a, b)] if margin else [(a, b), (b, a)])
+        for winner, rival in entry.earned
+    )

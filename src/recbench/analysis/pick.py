@@ -13,13 +13,16 @@ from typing import NamedTuple
 from recbench.analysis.bill import Bill, Meter
 from recbench.analysis.conclusions import unfair_calls
 from recbench.components import PLUGIN
+from recbench.formats.money import Money
 from recbench.formats.protocol import preset_of
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import NextStep, StoredStudy, Summary
-from recbench.formats.wording import Money
+from recbench.formats.wording import points
 from recbench.stats import wilson
 
 DEFAULT_MARGIN = 0.05
+ADVICE_ON_ERRORS = "Run the same command again, which retries the calls that failed."
+ADVICE_ON_THE_LIMIT = "Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
 _LEAST_SAVING = 0.02  # the length of the replies alone moves the tokens by about this much
 _ROUNDING = 1e-9
 
@@ -33,6 +36,8 @@ class RowSums(NamedTuple):
     tokens: float
     cost: float
     cost_without_cache: float
+    errors: int
+    unknown: int
 
     @property
     def mean_score(self) -> float:
@@ -67,8 +72,8 @@ class Arm:
         return tuple(entry.cell for entry in self.entries)
 
     @property
-    def errors(self) -> int:
-        return sum(entry.errors for entry in self.entries)
+    def chance_level(self) -> float:
+        return sum((entry.chance_level or 0.0) * entry.n for entry in self.entries) / self.totals.n
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -98,9 +103,18 @@ class Arms:
         return [self._items(entry) for entry in a.entries] == [self._items(entry) for entry in b.entries]
 
     def on_shared_items(self, a: Arm, b: Arm) -> tuple[RowSums, RowSums]:
-        """A study that stops early may have run more items in one of them."""
+        """A study that stops early may have run more items in one of them.
+
+        A call that failed costs little, so the spending is scaled up from the items on which neither failed.
+        """
         sizes = [min(one.n, other.n) for one, other in zip(a.entries, b.entries, strict=True)]
-        return self._first_rows(a, sizes), self._first_rows(b, sizes)
+        own, others = self._first_rows(a, sizes), self._first_rows(b, sizes)
+        if not (own.errors or others.errors):
+            return own, others
+        cells = zip(a.cells, b.cells, strict=True)
+        pairs = [pair for x, y in cells for pair in zip(self._rows[x], self._rows[y], strict=False)]
+        sound = [(one, other) for one, other in pairs if not (one.errors or other.errors)] or pairs
+        return _spending_as(own, [one for one, _ in sound]), _spending_as(others, [other for _, other in sound])
 
     def _items(self, entry: Summary) -> object:
         """A system's file may give the family another prompt, and with it another label."""
@@ -121,9 +135,8 @@ class Arms:
         meter = Meter(self._study.protocol.models) if rules_of(self._study).KNOWS_THE_BILL else None
         for row in read_rows(self._folder, self._study):
             bill = meter.add(row) if meter else Bill(0, mean_cost[row.cell], mean_cost[row.cell])
-            rows[row.cell].append(
-                RowSums(1, row.correct, row.score, row.total_tokens, bill.cost, bill.cost_without_cache)
-            )
+            spent = row.total_tokens, bill.cost, bill.cost_without_cache
+            rows[row.cell].append(RowSums(1, row.correct, row.score, *spent, row.error is not None, row.is_unknown))
         return rows
 
     @cached_property
@@ -139,7 +152,10 @@ class Arms:
         if entry.total_tokens is None:  # the first release did not sum them
             return _sum(self._rows[entry.cell])
         costs = entry.cost, entry.cost if entry.cost_without_cache is None else entry.cost_without_cache
-        return RowSums(entry.n, entry.correct, entry.mean_score * entry.n, entry.total_tokens * entry.n, *costs)
+        failed = entry.errors, entry.errors if entry.unknown is None else entry.unknown
+        return RowSums(
+            entry.n, entry.correct, entry.mean_score * entry.n, entry.total_tokens * entry.n, *costs, *failed
+        )
 
     def _make_arms(self) -> list[Arm]:
         """A system that ignores its budget, as `raw` does, is one arm however many budgets were swept."""
@@ -176,13 +192,14 @@ def _may_repeat_items(study: StoredStudy, entries: list[Summary]) -> bool:
 
 
 def _sum(parts: list[RowSums]) -> RowSums:
-    return RowSums(
-        n=sum(part.n for part in parts),
-        right=sum(part.right for part in parts),
-        score=sum(part.score for part in parts),
-        tokens=sum(part.tokens for part in parts),
-        cost=sum(part.cost for part in parts),
-        cost_without_cache=sum(part.cost_without_cache for part in parts),
+    return RowSums._make(map(sum, zip(*parts, strict=True)))
+
+
+def _spending_as(totals: RowSums, rows: list[RowSums]) -> RowSums:
+    """Returns the totals as if each of their rows had spent the mean of `rows`."""
+    spent, scale = _sum(rows), totals.n / len(rows)
+    return totals._replace(
+        tokens=spent.tokens * scale, cost=spent.cost * scale, cost_without_cache=spent.cost_without_cache * scale
     )
 
 
@@ -217,6 +234,11 @@ class Match:
     @property
     def lead(self) -> float:
         return self.own.mean_score - self.other.mean_score
+
+    @property
+    def worst_lead(self) -> float:
+        """The lead if the rival had been right wherever its outcome is unknown, as a holdout would assume."""
+        return self.own.mean_score - min((self.other.score + self.other.unknown) / self.other.n, 1.0)
 
     @property
     def token_ratio(self) -> float | None:
@@ -280,12 +302,15 @@ class Pick:
 
 
 class Ranking:
-    """Each arm beside the reference, which is the best `raw` arm, or without one the best arm."""
+    """Each arm beside the reference: the best `raw` arm, or that of `policy.margin`, or else the best arm."""
 
     def __init__(self, study: StoredStudy, arms: Arms) -> None:
         self._study, self._arms = study, arms
         self.margin = _margin_of(study)
         references = [arm for arm in arms.all if arms.is_reference(arm)]
+        if study.protocol.policy.margin and len(references) in (0, len(arms.all)):
+            named = {name for each in study.protocol.comparisons if each.margin for name in each.b_cells}
+            references = [arm for arm in arms.all if named.intersection(arm.cells)]
         self._has_several_models = len({arm.entries[0].model for arm in arms.all}) > 1
         self.reference = max(references or arms.all, key=self._merit)
         self.matches = [
@@ -301,12 +326,18 @@ class Ranking:
         if obstacle := self._obstacle():
             return obstacle
         reference, totals = self.reference.name, self.reference.totals
-        if totals.mean_score <= self.margin:
+        if not self._could_show_a_loss(self.reference):
+            chance = self.reference.chance_level
             return (
-                f"{reference} gets {totals.right}/{totals.n} right, so no loss against it could show. "
-                "Read its misses in the report, and try another prompt, checker or model."
+                f"{reference} gets {totals.right}/{totals.n} right, and a constant reply would score {chance:.0%}, so "
+                f"no loss of {points(self.margin)} against it could show. {advice_near_chance(chance)}"
             )
         closest = max(self.matches, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
+        if closest.other.unknown and (closest.lead > 0 or (closest.saves and -closest.lead < self.margin - _ROUNDING)):
+            return (
+                f"{closest.other.unknown} outcomes of {reference} are unknown, and could have decided it. The closest "
+                f"is {closest}. {ADVICE_ON_ERRORS if closest.other.errors else ADVICE_ON_THE_LIMIT}"
+            )
         saved = "money" if self._arms.by_cost else "tokens"
         if closest.saves:
             return (
@@ -341,17 +372,18 @@ class Ranking:
         for match in self.matches:
             if reasons := unfair_calls(self._study.protocol, match.arm.entries, match.rival.entries):
                 return f"{reasons[0]}."
-        if self._study.errors:
-            return "rows with execution errors lower scores and token counts. The same command retries them."
         if failed := [gate.name for gate in self._study.gates if not gate.passed]:
             return f"the gate {failed[0]} failed, which on a holdout would withhold every claim."
         return None
 
+    def _could_show_a_loss(self, reference: Arm) -> bool:
+        return reference.totals.mean_score - reference.chance_level > self.margin + _ROUNDING
+
     def _cheapest(self) -> Pick | None:
         """A loss of exactly the margin does not count, since no holdout could confirm it."""
-        if self.reference.totals.mean_score <= self.margin:
+        if not self._could_show_a_loss(self.reference):
             return None
-        close = [match for match in self.matches if match.saves and -match.lead < self.margin - _ROUNDING]
+        close = [match for match in self.matches if match.saves and -match.worst_lead < self.margin - _ROUNDING]
         if not close:
             return None
         return Pick(min(close, key=lambda match: (match.spending_ratio, -match.lead)), self.margin)
@@ -363,9 +395,10 @@ class Ranking:
             match = self._match(match.rival, match.arm)
         elif affordable := [each for each in self.matches if not each.costs_more]:
             match = max(affordable, key=lambda match: (match.lead, -match.spending_ratio))
-        if match.lead <= _ROUNDING or match.costs_more:
+        is_ahead = min(match.worst_lead, match.arm.totals.mean_score - match.arm.chance_level) > _ROUNDING
+        if match.costs_more or not is_ahead:
             return None
-        is_a_replacement = match.saves and match.other.mean_score > self.margin
+        is_a_replacement = match.saves and self._could_show_a_loss(match.rival)
         return Pick(match, self.margin if is_a_replacement else None, is_by_score=True)
 
 
@@ -377,8 +410,10 @@ def token_change(ratio: float) -> str:
     return f"{percent}% more" if ratio > 1 else f"{min(percent, 99) if ratio else 100}% fewer"
 
 
-def points(share: float) -> str:
-    return "1 point" if share == 0.01 else f"{share * 100:g} points"
+def advice_near_chance(chance: float) -> str:
+    if chance > 0.75:
+        return "Add items whose answers differ from the commonest one, and make sure that the checker can fail a reply."
+    return "Read its misses in the report, and try another prompt, checker or model."
 
 
 def _margin_of(study: StoredStudy) -> float:

@@ -115,6 +115,13 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     )
     grouping.add_argument("--independent", action="store_true", help="count each item alone, whatever its group")
     parser.add_argument(
+        "--weigh",
+        choices=("items", "groups"),
+        default="items",
+        metavar="WHAT",
+        help="items weighs each item the same, and groups each group (items)",
+    )
+    parser.add_argument(
         "--errors",
         choices=("zero", "drop"),
         default="zero",

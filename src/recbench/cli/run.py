@@ -8,8 +8,9 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from recbench.analysis import sizing
+from recbench.analysis.paired import Test
 from recbench.analysis.prospects import Prospect
-from recbench.analysis.sizing import USUAL_AGAINST, USUAL_POWER, Rates, Test
+from recbench.analysis.sizing import USUAL_AGAINST, USUAL_POWER, USUAL_RATES
 from recbench.api import Ran, RegressionError, rerun, run_sweep
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer
@@ -22,8 +23,8 @@ from recbench.core.item import Phase
 from recbench.engine.preview import Estimate, Preview, Use, preview
 from recbench.engine.run import Plan
 from recbench.formats.config import Run
+from recbench.formats.money import dollars
 from recbench.formats.study import STUDY_FILE
-from recbench.formats.wording import dollars
 from recbench.report.terminal import print_findings, print_study, print_table
 from recbench.systems.details import Table
 
@@ -58,12 +59,12 @@ def _report(ran: Ran, *, verbose: bool) -> int:
     print_findings(ran.findings)
     for line in ran.logged.lines(verbose=verbose) if ran.logged else ():
         say(line)
-    for line in ran.regressions:
+    for line in ran.answer.study.regressions or ():
         note(f"Regression: {line}")
     print(ran.answer.folder / STUDY_FILE)
     if ran.answer.study.errors or not ran.findings.intact:
         return 1
-    return RegressionError.exit_code if ran.regressions else 0
+    return RegressionError.exit_code if ran.answer.study.regressions else 0
 
 
 def _print_config(sweep: Sweep, plan: Plan, arguments: argparse.Namespace) -> None:
@@ -211,7 +212,7 @@ def _what_it_can_show(found: Preview) -> list[str]:
 
 def _power_line(prospect: Prospect) -> str:
     if shortfall := prospect.shortfall():
-        return f"This study is {shortfall}."
+        return " ".join([f"This study is {shortfall}.", *prospect.remedies()])
     return f"With {prospect.size}, {_power(prospect.groups, prospect.unit, prospect.test)}."
 
 
@@ -221,10 +222,9 @@ def _power(groups: int, unit: str, test: Test) -> str:
         effect = sizing.smallest_effect(groups, 0.0, test, USUAL_POWER)
         lead = f"a lead of {effect * 100:.1f} points or more" if effect else "no lead"
         return f"{lead} is detected with power {USUAL_POWER:g}, if the other side never wins"
-    rates = Rates(USUAL_AGAINST, USUAL_AGAINST)
-    needed = sizing.as_text(sizing.groups_needed(rates, test, USUAL_POWER))
+    needed = sizing.as_text(sizing.groups_needed(USUAL_RATES, test, USUAL_POWER))
     return (
         f"two equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit} get the claim at a margin of "
-        f"{test.margin:g} with a power of about {sizing.power_of(groups, rates, test):.2f}. "
+        f"{test.margin:g} with a power of about {sizing.power_of(groups, USUAL_RATES, test):.2f}. "
         f"Power {USUAL_POWER:g} takes {needed} {unit}"
     )

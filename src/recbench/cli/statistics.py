@@ -7,10 +7,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from recbench.analysis import paired, sizing
-from recbench.analysis.sizing import Rates, Test
+from recbench.analysis.paired import Test
+from recbench.analysis.sizing import Rates
 from recbench.console import note, say
 from recbench.core.errors import UsageError
 from recbench.data.base import MAX_ITEMS
+from recbench.formats.wording import points, signed_points
 
 if TYPE_CHECKING:
     from recbench.compare.comparison import PairedResult
@@ -30,6 +32,7 @@ def compare_command(arguments: argparse.Namespace) -> int:
             margin=arguments.margin,
             group=arguments.group,
             independent=arguments.independent,
+            weigh=arguments.weigh,
             errors=arguments.errors,
             id_offset=arguments.id_offset,
             trust_ids=arguments.trust_ids,
@@ -69,25 +72,20 @@ def _comparison_lines(result: "PairedResult") -> Iterator[str]:
         groups = f" in {result.groups} group{'s' if result.groups > 1 else ''}" if result.groups < result.n else ""
         yield f"{result.n} paired items{groups}. A scores higher on {result.a_only}, and B on {result.b_only}."
     test = "betting test's" if result.method == "betting" else "exact"
-    difference = (
-        f"Difference {_points(result.difference)} points (95% interval {_points(result.low)} to {_points(result.high)})"
-    )
+    interval = f"95% interval {signed_points(result.low)} to {signed_points(result.high)}"
+    difference = f"Difference {signed_points(result.difference)} points ({interval})"
     yield f"{difference}, {test} two-sided p = {result.p_exact:.4g}." if result.margin is None else f"{difference}."
     if result.groups < result.n:
-        yield "Every group weighs the same."
-        if _points(result.item_difference) != _points(result.difference):
-            yield f"If every item weighed the same, the difference would be {_points(result.item_difference)} points."
+        yield f"Every {result.weigh.removesuffix('s')} weighs the same."
+        if signed_points(result.item_difference) != signed_points(result.difference):
+            by_item = signed_points(result.item_difference)
+            yield f"If every item weighed the same, the difference would be {by_item} points."
     if result.margin is not None:
-        margin = "1 point" if result.margin == 0.01 else f"{result.margin * 100:g} points"
         verdict = "rule out" if result.p_exact <= 0.025 else "do not rule out"
         yield (
-            f"At 0.025, the data {verdict} that A is worse than B by {margin} or more: "
+            f"At 0.025, the data {verdict} that A is worse than B by {points(result.margin)} or more: "
             f"{test} one-sided p = {result.p_exact:.4g}."
         )
-
-
-def _points(fraction: float) -> str:
-    return f"{fraction * 100:+.1f}"
 
 
 def power_command(arguments: argparse.Namespace) -> int:
@@ -102,11 +100,11 @@ def power_command(arguments: argparse.Namespace) -> int:
     rates = Rates(against + max(effect or 0.0, 0.0), against + max(-(effect or 0.0), 0.0))
     if margin is None:
         goal, verb = f"an effect of {effect or 0:g}", "detect"
-        terms = f"at p <= {test.alpha:.4g}, when the worse side alone is right on {against:.0%} of {unit}"
+        terms = f"at p <= {test.level:.4g}, when the worse side alone is right on {against:.0%} of {unit}"
     else:
         goal, verb = f"a margin of {margin:g}", "show"
         terms = (
-            f"at a one-sided p <= {test.alpha / 2:.4g}, when a alone is right on {rates.wins * 100:g}% of {unit} "
+            f"at a one-sided p <= {test.level / 2:.4g}, when a alone is right on {rates.wins * 100:g}% of {unit} "
             f"and b alone on {rates.losses * 100:g}%"
         )
 

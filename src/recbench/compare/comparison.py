@@ -1,19 +1,22 @@
 """Reads two sides, pairs them, and gives the figures with an account of what was left out."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from unicodedata import normalize
 
 from recbench.analysis import paired
+from recbench.analysis.betting import Horizon
+from recbench.analysis.paired import Leads, Test
 from recbench.compare.pairing import Pair, grouped, pair_items
 from recbench.compare.readers import read_side
 from recbench.compare.sides import Options, SampleSet, ScoredItem, SideOptions, choose_score, items_of, named
 from recbench.core.errors import UsageError
+from recbench.core.values import sha256_text
+from recbench.formats.config import Weigh
 from recbench.formats.study import Method
 
-_CONFIDENCE = 0.95
+_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class PairedResult:
     unpaired_b: list[str]
     method: Method
     margin: float | None
+    weigh: Weigh
     groups: int
     item_difference: float
     score_a: str
@@ -62,12 +66,16 @@ def compare(side_a: SideOptions, side_b: SideOptions, options: Options) -> Paire
         raise UsageError(
             f"No item has a score on both sides: {named(left_out)} errored or were not scored.", "Run them again."
         )
-    groups = grouped(pairs)
-    by_group = Counter(fmean(map(_difference, group)) for group in groups)
+    # The stakes follow the order of the groups, which must not be one that a file's sorting chose.
+    ids = {item: key for side in (items_a, items_b) for key, item in side.items()}
+    groups = sorted(grouped(pairs), key=lambda group: sha256_text(min(ids[item] for pair in group for item in pair)))
+    leads, sizes = [fmean(map(_difference, group)) for group in groups], list(map(len, groups))
+    of_a = Leads(leads, sizes, Horizon.of(sizes, options.weigh))
+    of_b = of_a._replace(values=[-lead for lead in leads])
     is_simple = len(groups) == len(pairs) and all(_is_right_or_wrong(item) for pair in pairs for item in pair)
-    method = paired.choose_method(options.margin, is_simple=is_simple)
-    p = paired.p_value(by_group, method, options.margin)
-    low, high = paired.interval(by_group, method, options.margin, _CONFIDENCE)
+    test = Test(paired.choose_method(options.margin, is_simple=is_simple), options.margin, _LEVEL)
+    p = paired.p_value(of_a, of_b, test)
+    low, high = paired.interval(of_a, of_b, test, passes=paired.as_two_sided(p, test.margin) <= _LEVEL)
     notes = [
         *a.notes,
         *b.notes,
@@ -87,13 +95,14 @@ def compare(side_a: SideOptions, side_b: SideOptions, options: Options) -> Paire
         b_only=sum(_difference(pair) < 0 for pair in pairs),
         p_exact=p,
         p_adjusted=paired.as_two_sided(p, options.margin),
-        difference=paired.mean(by_group),
+        difference=of_a.mean(),
         low=low,
         high=high,
         unpaired_a=[key for key in pairing.a if key not in items_a],
         unpaired_b=[key for key in pairing.b if key not in items_b],
-        method=method,
+        method=test.method,
         margin=options.margin,
+        weigh=options.weigh,
         groups=len(groups),
         item_difference=fmean(map(_difference, pairs)),
         score_a=score_a,

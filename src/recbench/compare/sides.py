@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Literal
 
 from recbench.core.errors import UsageError
+from recbench.formats.config import Weigh
 
 WORDING = "wording of the question"
 _IDENTIFYING = {"question", "input", "inspect_input", "doc", "doc_fields", "item_sha256"}
@@ -35,6 +36,7 @@ class Options:
     margin: float | None = None
     group: str | None = None
     independent: bool = False
+    weigh: Weigh = "items"
     errors: Literal["zero", "drop"] = "zero"
     id_offset: int | None = None
     trust_ids: bool = False

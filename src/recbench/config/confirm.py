@@ -5,9 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from recbench.analysis.ledger import Ledger, standing
+from recbench.analysis.paired import Test
 from recbench.analysis.pick import Pick
 from recbench.analysis.prospects import Prospect
-from recbench.analysis.sizing import USUAL_AGAINST, USUAL_POWER, Rates, Test, groups_needed, power_of
+from recbench.analysis.sizing import USUAL_AGAINST, USUAL_POWER, Rates, groups_needed, power_of
 from recbench.config.arguments import Argument, quoted
 from recbench.config.narrowing import Arguments, Narrowing, without_needless_quotes
 from recbench.config.sweep import Sweep
@@ -78,7 +79,8 @@ def _declare_the_test(arguments: Arguments, narrowed: Plan, own: Cell, rival: Ce
     references = [label for label, system in design.systems.items() if system.is_reference]
     if is_the_only_pair and margin is None:
         return
-    if is_the_only_pair and apart == ["system"] and references == [rival.system]:
+    is_listed_first = apart in (["model"], ["prompt"]) and design.cells[0].name == rival.name
+    if is_the_only_pair and (is_listed_first or (apart == ["system"] and references == [rival.system])):
         arguments.set("policy.margin", f"{margin:g}")
         return
     fields = [f"a:{_side(own, apart)}", f"b:{_side(rival, apart)}"]
@@ -114,7 +116,7 @@ def _with_the_test_that_fits(arguments: Arguments, found: Preview, pick: Pick) -
     early = Holdout(list(arguments.all), found)
     [prospect] = found.prospects
     has_enough = chance_of_a_claim(prospect, 0.0 if pick.margin else pick.match.lead) >= LOW_CHANCE
-    if found.overlapping or has_enough or prospect.groups < prospect.items or not found.protocol.stops_early:
+    if found.overlapping or has_enough or prospect.is_grouped or not found.protocol.stops_early:
         return early
     arguments.set("policy.stop_early", "false")
     fixed = preview(arguments.plan(), with_estimates=False)
@@ -148,10 +150,10 @@ def _holdout_sizes(plan: Plan, protocol: Protocol, pick: Pick) -> dict[str, int 
 
 
 def _next_threshold(plan: Plan, protocol: Protocol, pick: Pick) -> float:
-    """Each earlier holdout of the same two sides halves the threshold."""
+    """Each holdout of the same two sides since their last claim halves the threshold."""
     arm, rival = pick.match.arm, pick.match.rival
     as_holdout = protocol.model_copy(update={"phase": Phase.HOLDOUT})
-    pairing = Pairing(a=arm.name, b=rival.name, a_cells=arm.cells, b_cells=rival.cells)
+    pairing = Pairing(a=arm.name, b=rival.name, a_cells=arm.cells, b_cells=rival.cells, margin=pick.margin)
     return standing(as_holdout, pairing, Ledger(plan.config.paths.protocols).entries_for(as_holdout)).threshold
 
 

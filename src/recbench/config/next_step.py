@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
-from recbench.analysis.pick import Pick, points, without_a_command
-from recbench.analysis.prospects import Prospect
-from recbench.analysis.sizing import USUAL_AGAINST, USUAL_POWER, power_of
+from recbench.analysis.pick import Pick, without_a_command
+from recbench.analysis.sizing import USUAL_AGAINST
 from recbench.config.arguments import Argument, split_argument, value_options
 from recbench.config.catalog import Catalog
 from recbench.config.composer import concealer_of
-from recbench.config.confirm import LOW_CHANCE, chance_of_a_claim, holdout_for, rates_with
+from recbench.config.confirm import LOW_CHANCE, chance_of_a_claim, holdout_for
 from recbench.config.sweep import Sweep
 from recbench.console import collected_notices
 from recbench.core.concealing import Concealer
@@ -25,7 +23,6 @@ from recbench.report.tracking import without_credentials
 
 _SECRET = "YOUR_VALUE"
 _PLAIN_VALUE = re.compile(r"[\w.,/:-]*|\$\{oc\.env:\w+\}")
-_WIDER_MARGINS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
 def command_of(sweep: Sweep) -> tuple[str, ...]:
@@ -49,20 +46,12 @@ def next_step(sweep: Sweep, plan: Plan, study: StoredStudy, pick: Pick) -> NextS
     try:
         with collected_notices():  # the notices about the files and the config came with the run
             holdout = holdout_for(sweep, plan, study.protocol, pick)
-            [first_try] = holdout.preview.prospects
-            # The default margin gives way where no result could meet it. One that the user chose does not.
-            is_chosen = bool(study.protocol.policy.margin) or any(each.margin for each in study.comparisons)
-            wider = _wider_margin(first_try) if first_try.shortfall() and not is_chosen else None
-            if wider and not holdout.preview.overlapping:
-                holdout = holdout_for(sweep, plan, study.protocol, replace(pick, margin=wider))
     except Exception as error:  # it runs the user's own family too, and must not fail a study that is complete
         return without_a_command(pick, redact(f"That command could not be prepared: {error}"))
     if holdout.preview.overlapping:
         advice, *remarks = _without_a_holdout(study, holdout.preview.overlapping)
         return NextStep(pick=pick.name, advice=advice, remarks=tuple(remarks))
     advice, remarks = _about_the_chances(pick, holdout.preview)
-    if wider:
-        advice = f"The holdout is {first_try.shortfall()}. Add data, or confirm it within {points(wider)}:"
     if len(holdout.preview.protocol.families) < len(study.protocol.families):
         remarks.append("It takes the first value of each swept family setting, since the others repeat the same data.")
     command = _command(sweep, holdout.arguments)
@@ -91,9 +80,10 @@ def _about_the_chances(pick: Pick, preview: Preview) -> tuple[str, list[str]]:
     """Returns the sentence before the command, and the lines after it."""
     [prospect] = preview.prospects
     if shortfall := prospect.shortfall():
-        wider = _wider_margin(prospect)
-        fix = f"Add data, or change the command's margin to {wider:g}," if wider else "Add data"
-        return f"The holdout is {shortfall}. {fix} before you run:", []
+        if pick.margin is None:
+            return f"The holdout is {shortfall}. Add data before you run:", []
+        fix = "So this command is refused until you add data, or put in a wider margin that you can accept:"
+        return f"The holdout is {shortfall}. {fix}", prospect.remedies()
     if preview.protocol.stops_early:
         remarks = [f"That runs up to {prospect.size}, and stops as soon as the answer is known."]
     else:
@@ -106,23 +96,11 @@ def _about_the_chances(pick: Pick, preview: Preview) -> tuple[str, list[str]]:
     if pick.match.lead and (is_short_for_equals or as_seen < LOW_CHANCE):
         seen = "lead" if pick.match.lead > 0 else "loss"
         remarks.append(f"If the pick's {seen} is real, the chance of a claim is about {as_seen:.0%}.")
-    if is_short_for_equals and (wider := _wider_margin(prospect)):
+    if is_short_for_equals and (wider := prospect.wider_margin()):
         remarks.append(f"Changing its margin to {wider:g} gives equal systems 80%. Choose now: a holdout is used once.")
     if as_seen < 0.5:
         return "A claim on the holdout is unlikely, so read on before you confirm it with:", remarks
     return "Confirm it on the holdout:", remarks
-
-
-def _wider_margin(prospect: Prospect) -> float | None:
-    """Returns the narrowest margin that gives equally good systems a fair chance, if the test has a margin."""
-    test = prospect.test
-    if test.margin is None:
-        return None
-    equal = rates_with(0.0)
-    for wider in _WIDER_MARGINS:
-        if wider > test.margin and power_of(prospect.groups, equal, test._replace(margin=wider)) >= USUAL_POWER:
-            return wider
-    return None
 
 
 def _command(sweep: Sweep, arguments: Sequence[Argument]) -> tuple[str, ...]:

@@ -83,6 +83,7 @@ def assemble(
         claims=tuple(sentences.claim(claim, comparisons[claim.comparison]) for claim in claims),
         limitations=sentences.limitations(environment, summary),
         next_step=None,
+        regressions=None,
         ledger=tuple(ledger),
         rows_sha256=digest.hexdigest(),
         payload_sha256="",

@@ -12,9 +12,9 @@ from recbench.core.messages import Reply, Request, Usage
 from recbench.core.row import ReportedUsage
 from recbench.engine.workspace import Workspace
 from recbench.formats.config import Run
+from recbench.formats.money import dollars
 from recbench.formats.protocol import ModelPin, Protocol
 from recbench.formats.store import Store
-from recbench.formats.wording import dollars
 from recbench.tokens import count_all, template_allowance
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from recbench.analysis.evidence import PlannedGroups
 from recbench.analysis.ledger import ANY_MODEL, Ledger, own_entries
-from recbench.analysis.prospects import holdout_warnings, note_merged_groups
+from recbench.analysis.prospects import check_the_holdouts_size, note_merged_groups
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Conversation, Item, Phase, Task, document_name
@@ -123,7 +123,9 @@ class Survey:
                 self.longest = len(request.text), f"{setup.cell.name}, {item.id}: {error}"
 
 
-def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger) -> PlannedGroups:
+def open_items(
+    protocol: Protocol, design: Design, folder: Path, ledger: Ledger, *, accepts_errors: bool
+) -> PlannedGroups:
     """Checks that every cell's items can be made and asked, and enters them in the ledger where that matters."""
     is_holdout = protocol.phase is Phase.HOLDOUT
     for family in design.families.values():
@@ -138,15 +140,14 @@ def open_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger)
         )
     if survey.too_long:
         problem = f"Prompts that do not fit: {survey.too_long}. The longest is in {survey.longest[1]}."
-        if is_holdout and protocol.gates.no_errors:  # a holdout whose gate is sure to fail stays sealed
-            raise UsageError(problem, "No item was shown to a model.")
+        if is_holdout and not accepts_errors:
+            raise UsageError(problem, "No item was shown to a model. To run the others, pass gates.no_errors=false.")
         note(f"Warning: {problem} They are not sent, and become error rows.")
     note_merged_groups(protocol, survey.planned)
     if protocol.policy.stop_early and not protocol.comparisons:
         note("Notice: policy.stop_early has no comparison to decide, so every item runs.")
     if is_holdout and not ledger.continues(protocol):
-        for warning in holdout_warnings(protocol, survey.planned, ledger.entries_for(protocol)):
-            note(f"Warning: {warning}")
+        check_the_holdouts_size(protocol, survey.planned, ledger.entries_for(protocol))
     if survey.hashes:
         ledger.open(protocol, survey.hashes, survey.older_hashes, list(dict.fromkeys(_known_code(protocol, design))))
     for entry in own_entries(protocol, ledger.entries_for(protocol)):

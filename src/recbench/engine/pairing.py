@@ -53,11 +53,7 @@ def pair_cells(
     tests = [(a, b, each.margin) for each in contrasts for a, b in declared_pairs(each, cells, systems.names)]
     if margin is not None:
         with_own_margin = {(a, b) for a, b, own in tests if own is not None}
-        tests += [
-            (a, b, margin)
-            for a, b in _against_the_reference(cells, systems.references)
-            if (a, b) not in with_own_margin
-        ]
+        tests += [(a, b, margin) for a, b in _against_the_reference(cells, systems) if (a, b) not in with_own_margin]
     elif not tests:
         tests = [(a, b, None) for a, b in _neighbours(cells, systems.ignored_axes)]
     shown = varying(cells)
@@ -71,17 +67,22 @@ def pair_cells(
     return tuple(distinct.values())
 
 
-def _against_the_reference(cells: Sequence[Cell], references: Collection[str]) -> list[tuple[_Arm, _Arm]]:
-    if not references:
-        raise UsageError(
-            "policy.margin compares each system with raw, which is not in this study.",
-            "Add it, as in system=raw,bm25. For another pair, declare the comparison with a `margin` of its own.",
-        )
+def _against_the_reference(cells: Sequence[Cell], systems: SystemFacts) -> list[tuple[_Arm, _Arm]]:
+    """The reference is `raw` if other systems stand beside it, and otherwise the first model with the first prompt."""
     arms = _arms(cells, pooled=False)
-    pairs = product(
-        [arm for arm in arms if arm.system not in references], [arm for arm in arms if arm.system in references]
+    references = [arm for arm in arms if arm.system in systems.references]
+    if 0 < len(references) < len(arms):
+        pairs = product([arm for arm in arms if arm.system not in systems.references], references)
+        return [(a, b) for a, b in pairs if a.items == b.items and _apart(a, b) == {"system"}]
+    firsts: dict[object, _Arm] = {}
+    beside_the_first = ((arm, firsts.setdefault((arm.system, arm.budget, arm.items), arm)) for arm in arms)
+    if found := [(a, b) for a, b in beside_the_first if _apart(a, b) - systems.ignored_axes[a.system]]:
+        return found
+    raise UsageError(
+        "policy.margin compares each system with raw, or each prompt or model with the first, and this study has "
+        "no such pair.",
+        "Sweep one, as in system=raw,bm25. For another pair, declare the comparison with a `margin` of its own.",
     )
-    return [(a, b) for a, b in pairs if a.items == b.items and _apart(a, b) == {"system"}]
 
 
 def declared_pairs(contrast: Contrast, cells: Sequence[Cell], names: Mapping[str, str]) -> list[tuple[_Arm, _Arm]]:

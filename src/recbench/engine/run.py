@@ -31,7 +31,7 @@ from recbench.files import copy_atomically
 from recbench.formats.config import StudyConfig
 from recbench.formats.limits import questions_sha256
 from recbench.formats.protocol import Protocol, freeze
-from recbench.formats.study import Environment, NextStep, Runtime, StoredStudy
+from recbench.formats.study import Environment, Runtime, StoredStudy
 from recbench.process import remove_abandoned_folders, scratch_folder
 from recbench.verify.study import verify_study
 
@@ -76,15 +76,20 @@ class Finished:
 def run_study(
     plan: Plan,
     on_frozen: Callable[[], None] = lambda: None,
-    advise: Callable[[StoredStudy, Path], NextStep | None] = lambda study, folder: None,
+    annotate: Callable[[StoredStudy, Path], StoredStudy] = lambda study, folder: study,
 ) -> Finished:
-    """`on_frozen` is called once it is clear that the study will run. `advise` gets it with its rows' folder."""
+    """`on_frozen` is called once it is clear that the study will run.
+
+    `annotate` gets the study with its rows' folder before it is written, and adds what rests on more than its rows.
+    """
     config = plan.config
     started, clock = datetime.now(UTC), time.monotonic()
     with _prepared(plan) as (protocol, design, workspace):
         ledger = Ledger(config.paths.protocols)
         servers = enter_servers(protocol, design, workspace, config)
-        planned = open_items(protocol, design, workspace.folder, ledger)
+        is_chosen = plan.frozen is not None or "no_errors" in config.gates.model_fields_set
+        accepts_errors = is_chosen and not protocol.gates.no_errors
+        planned = open_items(protocol, design, workspace.folder, ledger, accepts_errors=accepts_errors)
         entries = ledger.entries_for(protocol)
         remember(protocol, design.placement())
         on_frozen()
@@ -111,13 +116,12 @@ def run_study(
         draft = workspace.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         study = assemble(protocol, design, planned, workspace, environment, entries, draft)
-        study = write_study(
-            study.model_copy(update={"command": plan.command, "next_step": advise(study, draft)}), draft
-        )
+        study = write_study(annotate(study.model_copy(update={"command": plan.command}), draft), draft)
         findings = verify_study(draft, design.code())
-        finished = findings.intact and not study.errors
+        finished = findings.intact and not study.errors_to_retry
+        has_every_claim = findings.intact and 0 < len(study.claims) == len(study.comparisons)  # a retry could add none
         # Entered before the study can be read, so that no result is ever seen without it.
-        if finished and protocol.phase is Phase.HOLDOUT:
+        if (finished or has_every_claim) and protocol.phase is Phase.HOLDOUT:
             ledger.complete(study)
         folder = draft.rename(config.paths.outputs / f"{protocol.stem}-{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         if finished:

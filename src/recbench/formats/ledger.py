@@ -31,6 +31,11 @@ class Subject(Record):
     def without_prompt(self) -> "Subject":
         return self.model_copy(update={"prompt": None})
 
+    @property
+    def in_any_version(self) -> tuple[str, tuple[str, ...], str]:
+        """What stays the same when its code or its prompt is edited."""
+        return self.system, self.models, self.family
+
 
 class KnownModel(Record):
     identity: str
@@ -68,6 +73,8 @@ class Entry(Record):
     code: tuple[KnownCode, ...] = added_later(())
     no_worse: tuple[tuple[str, str, float], ...] = added_later(())
     """Each claim of that kind, with its margin. `claimed` has those of being better."""
+    earned: tuple[tuple[Subject, Subject], ...] = added_later(())
+    """Only in a later study's copy of an entry `opened`: each side that went on to earn a claim, with its rival."""
 
     def has_claim(self, subject: str, other: str, margin: float | None) -> bool:
         return (subject, other) in self.claimed if margin is None else (subject, other, margin) in self.no_worse
@@ -133,7 +140,8 @@ def is_same_model(one: KnownModel, other: KnownModel) -> bool:
 def with_aliases(entry: Entry, names: Names) -> Entry:
     """Returns the entry with each subject repeated under every name that `names` has for its system and models."""
     subjects = [alias for subject in entry.subjects for alias in _aliases(subject, entry, names)]
-    return entry.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
+    earned = [pair for sides in entry.earned for pair in product(*(_aliases(each, entry, names) for each in sides))]
+    return entry.model_copy(update={"subjects": tuple(dict.fromkeys(subjects)), "earned": tuple(earned)})
 
 
 def _aliases(subject: Subject, entry: Entry, names: Names) -> list[Subject]:

@@ -1,6 +1,6 @@
 """Reads a study of any release as a current one."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ def read_study(path: Path) -> StoredStudy:
         raise Damaged(file, str(error)) from None
 
 
-def read_rows(path: Path, study: StoredStudy | None = None) -> Iterator[Row]:
+def read_rows(path: Path, study: StoredStudy | None = None) -> Generator[Row, None, None]:
     """Passing the study at `path` saves reading it again."""
     study, file = study or read_study(path), study_file(path).with_name(ROWS_FILE)
     for number, line in enumerate(read_lines(file), 1):

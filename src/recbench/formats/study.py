@@ -7,9 +7,11 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from recbench.core import AXES
+from recbench.core.item import Phase
 from recbench.core.record import OpenRecord, Record
 from recbench.core.row import Row
 from recbench.core.values import some
+from recbench.formats.config import Weigh
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Protocol, preset_of
 
@@ -111,7 +113,13 @@ class Summary(OpenRecord):
     mean_score: float
     wilson_low: float
     wilson_high: float
+    chance_level: float | None
+    """What the best constant reply would score, as far as the cell's rows show."""
     errors: int
+    own_failures: int | None
+    """The errors that are the system's own."""
+    unknown: int | None
+    """The misses that another error or the token limit may have caused."""
     misses_at_limit: int | None
     """The wrong items with a reply that ended at the token limit, whatever it had said by then."""
     total_tokens: float | None
@@ -136,26 +144,39 @@ class Comparison(Record):
     method: Method
     margin: float | None
     """How much worse than b the test lets a be. None tests for a difference."""
+    weigh: Weigh
+    """What weighs the same in the scores, the test and the bill."""
     stopped_early: bool
     n: int
     """Distinct items."""
     groups: int | None
     planned_groups: int | None
+    planned_items: int | None
+    largest_group: int | None
+    """The items of the largest planned group, whose weight is 1."""
     documents_only: bool | None
     """Questions on one document count as independent, so the result says nothing of other documents."""
     a_only: int
     """The items on which a scored higher."""
     b_only: int
+    a_unknown: int | None
+    """The items on which a's outcome is unknown."""
+    b_unknown: int | None
+    level: float | None
+    """Its equal part of `threshold`, at which the stakes and the interval are set."""
+    mean_stake: float | None
+    """The share of the wealth that the betting test staked on a in a group, on average."""
     p_exact: float
     """Two-sided for a difference, and one-sided with a margin."""
     p_adjusted: float
     """To be held against `threshold`. A one-sided p is doubled first, since each side has half of that."""
     p_if_answered: float | None
-    """`p_adjusted` if the loser had been right wherever it was cut off. 1 if it would then not lose."""
+    """`p_adjusted` if the other side had been right wherever its outcome is unknown. This is what a claim needs."""
     a_score: float | None
     b_score: float | None
+    chance_level: float | None
+    """With a margin, what the best constant reply would score on these items."""
     difference: float
-    """Like the two scores, a mean in which each group weighs the same."""
     item_difference: float | None
     """The difference with each item weighing the same."""
     mean_square: float | None
@@ -163,6 +184,9 @@ class Comparison(Record):
     confidence: float
     low: float
     high: float
+    """The interval holds whatever the unknown outcomes are."""
+    billed_items: int | None
+    """The items with no error on either side. The tokens are theirs, and so are the costs, scaled up to `n` items."""
     a_cost: float | None
     b_cost: float | None
     a_cost_without_cache: float | None
@@ -178,7 +202,7 @@ class Comparison(Record):
     token_ratio_high: float | None
     threshold: float
     holdout_number: int
-    """This is the k-th holdout for the same systems, versions, model and family. 0 in development."""
+    """This is the k-th holdout of these two sides since their last claim. 0 in development."""
     holdouts_opened: int
     """The number of holdouts of this pair of systems, with any version, model or family."""
     withheld: tuple[str, ...]
@@ -238,6 +262,8 @@ class StoredStudy(OpenRecord):
     claims: tuple[str, ...]
     limitations: tuple[str, ...]
     next_step: NextStep | None
+    regressions: tuple[str, ...] | None
+    """Why the run failed the gate that the `regression` keys set. None without one. It is not verified."""
     ledger: tuple[Entry, ...]
     rows_sha256: str
     payload_sha256: str
@@ -247,6 +273,14 @@ class StoredStudy(OpenRecord):
         """Execution errors, in scored rows and in calibration."""
         calibration = sum(row.error is not None for each in self.calibrations for row in each.evidence)
         return calibration + sum(entry.errors for entry in self.summary)
+
+    @property
+    def errors_to_retry(self) -> int:
+        """The errors that the same command tries again. On a holdout, a system's own failure stands."""
+        if self.protocol.phase is Phase.DEVELOPMENT:
+            return self.errors
+        calibration = sum(row.can_be_retried for each in self.calibrations for row in each.evidence)
+        return calibration + sum(entry.errors - (entry.own_failures or 0) for entry in self.summary)
 
     @property
     def is_graded(self) -> bool:

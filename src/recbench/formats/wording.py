@@ -5,22 +5,21 @@ Released studies share most of them. So before a sentence changes, `released/` m
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import ClassVar
 
 from recbench.core.item import Phase
+from recbench.formats.money import change, has_one_model, interval_of_change, money_of
 from recbench.formats.protocol import Cell, ModelPin, Prices, Protocol
 from recbench.formats.study import Claim, Comparison, Environment, Runtime, Summary
 
 WORDING = "7"
-_ROUNDING = 1e-12
 
 # These say why a claim is withheld.
 DEVELOPMENT = "development items make no claims"
 GATE_FAILED = "the gate {name} failed"
 NOT_SIGNIFICANT = "the adjusted p of {p:.4g} is above the threshold of {threshold:.4g}"
-CUT_OFF = (
-    "replies that ended at the token limit with no answer could have decided it; "
-    "raise model.max_new_tokens, or set model.thinking=false"
+NEAR_CHANCE = (
+    "the reference does not clearly beat a constant reply by more than the margin, so no loss could have shown"
 )
 CUT_PROMPT = "the server cut prompts short; give it a larger window"
 OTHER_MODELS = (
@@ -31,12 +30,19 @@ ALREADY_USED = "items of this holdout were already used under protocol "
 REPLICATION = "this is a replication, and the first complete run of the protocol made no such claim"
 
 ESTIMATED = "The backend gave no usage for some calls, so their tokens are estimated from the text."
+DOCUMENTS_ONLY = "Questions on one document were taken as independent, so it holds for these documents only."
+GROUPS_ALIKE = "In a comparison each group weighs the same, whatever its size. In a cell's accuracy each item does."
 WITHOUT_MCP = "Compressors and their stores are called as libraries, so MCP transport is left out."
 """A limitation that the recovery families pin."""
 
 
 class Sentences:
     """Everything is filled from the frozen protocol, so a label cannot outlive the model that it describes."""
+
+    UNKNOWN: ClassVar[str] = (
+        "outcomes that are unknown, after a failed call or at the token limit, could have decided it"
+    )
+    """A reason for withholding a claim."""
 
     def __init__(self, protocol: Protocol) -> None:
         self.protocol = protocol
@@ -45,18 +51,9 @@ class Sentences:
         return f"{ALREADY_USED}{protocol_sha256[:12]}"
 
     def claim(self, claim: Claim, result: Comparison) -> str:
-        a, b = self.protocol.sides(self.protocol.comparisons[claim.comparison])
-        subject, other = (a, b) if claim.subject == result.a else (b, a)
-        bill = self.about_the_bill(claim, result, a, b)
-        if result.method == "mcnemar" and result.confidence == 0.95:
-            sentences = [self._right_more_often(claim, result, subject, other), *bill]
-        else:
-            sentences = [self._finding(claim, result, subject, other), *bill, *_about_weights(claim, result)]
-        if result.documents_only:
-            sentences.append(
-                "Questions on one document were taken as independent, so it holds for these documents only."
-            )
-        return " ".join(sentences)
+        """Its first line is the finding, and each other line has a label."""
+        sides = Sides(self.protocol, claim.comparison, result, is_turned=claim.subject != result.a)
+        return "\n".join([sides.finding(), *sides.evidence()])
 
     def limitations(self, environment: Environment, summary: Sequence[Summary]) -> tuple[str, ...]:
         protocol = self.protocol
@@ -82,23 +79,6 @@ class Sentences:
         found.append("Latency was measured under this run's batching and load. It is not production latency.")
         return tuple(dict.fromkeys(found))
 
-    def side(self, cell: Cell, rival: Cell) -> str:
-        protocol, pin = self.protocol, self.protocol.systems[cell.system]
-        parts = [self.system_with_model(cell, has_budget=pin.gets_budget)]
-        parts += [described(protocol.models[label]) for label in pin.models.values()]
-        if protocol.prompts and pin.behaviour.uses_prompt:
-            parts.append(f"the prompt {cell.prompt}")
-        own, rivals = (protocol.models[each.candidates[0]].settings.get("max_new_tokens") for each in (cell, rival))
-        if own != rivals:
-            parts.append(f"at most {own} new tokens")
-        *first, last = parts
-        return f"{', '.join(first)} and {last}" if first else last
-
-    def system_with_model(self, cell: Cell, *, has_budget: bool) -> str:
-        models = " or ".join(described(self.protocol.models[label]) for label in cell.candidates)
-        budget = f" at budget {cell.budget}" if has_budget else ""
-        return f"{cell.system} (version {self.protocol.systems[cell.system].version}){budget} with {models}"
-
     def models_named(self) -> list[str]:
         return list(dict.fromkeys(map(described, self.protocol.models.values())))
 
@@ -108,10 +88,7 @@ class Sentences:
         if all(entry.groups == entry.items for entry in summary):
             found = about_few_items(fewest)
         else:
-            found = [
-                "Items that share a context or a group are one piece of evidence. In a comparison each group weighs "
-                "the same, whatever its size. In a cell's accuracy each item does."
-            ]
+            found = [f"Items that share a context or a group are one piece of evidence. {self.about_weights()}"]
             if fewest < 100:
                 found.append(
                     f"With {'one group' if fewest == 1 else f'{fewest} groups'} in a cell, the intervals are wide."
@@ -129,6 +106,9 @@ class Sentences:
                 "The estimates, the cells' intervals and the intervals of the token ratios do not."
             )
         return found
+
+    def about_weights(self) -> str:
+        return "Each item weighs the same." if self.protocol.policy.weigh == "items" else GROUPS_ALIKE
 
     def about_systems(self, summary: Sequence[Summary]) -> list[str]:
         found, systems = [], self.protocol.systems
@@ -168,62 +148,6 @@ class Sentences:
                 found.append(f"The replies of {pin.name} come from {count} servers or versions of one.")
         return found
 
-    def _right_more_often(self, claim: Claim, result: Comparison, subject: list[Cell], other: list[Cell]) -> str:
-        return (
-            f"On {_items(result, subject)}, {self.side(subject[0], other[0])} was right more often than "
-            f"{self.side(other[0], subject[0])}, by {claim.difference * 100:.1f} points (95% interval "
-            f"{claim.low * 100:.1f} to {claim.high * 100:.1f}; adjusted exact p = {_against_the_threshold(result)})."
-        )
-
-    def _finding(self, claim: Claim, result: Comparison, subject: list[Cell], other: list[Cell]) -> str:
-        scores = [result.a_score or 0.0, result.b_score or 0.0]
-        own, others = scores if claim.subject == result.a else reversed(scores)
-        figures = (
-            f"{own:.1%} against {others:.1%}, a difference of {_points(claim.difference)} points "
-            f"({result.confidence * 100:g}% interval {_points(claim.low)} to {_points(claim.high)}; "
-            f"adjusted p = {_against_the_threshold(result)})"
-        )
-        sample = _items(result, subject)
-        if result.groups != result.n:
-            sample += f" in {result.groups} groups"
-        if self.protocol.repeats > 1:
-            sample += f", each asked {self.protocol.repeats} times"
-        if result.stopped_early:
-            sample += f" (stopped early, after {result.groups} of {result.planned_groups} groups)"
-        start, second = f"On {sample}, {self.side(subject[0], other[0])}", self.side(other[0], subject[0])
-        if result.margin is None:
-            return f"{start} scored higher than {second}: {figures}."
-        return (
-            f"{start} was no worse than {second} within a margin of {result.margin * 100:g} points"
-            f"{self.saving(result, subject, other)}. It scored {figures}."
-        )
-
-    def saving(self, result: Comparison, a: list[Cell], b: list[Cell]) -> str:
-        """Ends the sentence that says "no worse". It gives the money where that is known, and else the tokens."""
-        if money := money_of(self.protocol, result, a, b):
-            interval = _interval(money.ratio, result.cost_ratio_low, result.cost_ratio_high, result.confidence)
-            return f", {money.conjunction} it {money}{interval}"
-        is_dearer = (result.token_ratio or 0) > 1 and has_one_model(self.protocol, a, b)
-        return (", but it costs more" if is_dearer else "") + token_saving(result)
-
-    def about_the_bill(self, claim: Claim, result: Comparison, a: list[Cell], b: list[Cell]) -> list[str]:
-        found, money, ratio = [], money_of(self.protocol, result, a, b), result.token_ratio
-        if claim.subject != result.a:
-            money, ratio = money and money.reversed(), ratio and 1 / ratio
-        if money and result.margin is None:
-            found.append(f"It {money}.")
-        if money and money.rests_on_the_cache:
-            found.append(money.about_the_cache())
-        if money and ratio is not None:
-            found.append(f"It uses {_change(ratio, 'fewer')} tokens.")
-        if not money and result.margin is None and ratio and ratio > 1 and has_one_model(self.protocol, a, b):
-            found.append(f"It costs more, with {_change(ratio, 'fewer')} tokens.")
-        if not money and (result.a_cost or result.b_cost) and (free := self.protocol.unpriced([*a, *b])):
-            found.append(f"The money is not compared, since no price is set for {', '.join(free)}.")
-        elif (result.a_cost or result.b_cost) and self.protocol.has_free_output([*a, *b]):
-            found.append(f"Output has no price, so {'it counts as free' if money else 'the money is not compared'}.")
-        return found + ([ESTIMATED] if result.is_estimated else [])
-
     def about_billing(self, summary: Sequence[Summary]) -> list[str]:
         pins = self.protocol.models.values()
         found = [ESTIMATED] if any(entry.estimated for entry in summary) else []
@@ -238,72 +162,169 @@ class Sentences:
         return found
 
 
-class Money(NamedTuple):
-    """What 1,000 requests cost one side and the other."""
+class Sides:
+    """Words one comparison, with or without a claim. If it `is_turned`, b is the side that is spoken of."""
 
-    own: float
-    other: float
-    own_without_cache: float | None
-    other_without_cache: float | None
+    def __init__(self, protocol: Protocol, index: int, result: Comparison, *, is_turned: bool = False) -> None:
+        self._protocol, self._result, self._is_turned = protocol, result, is_turned
+        a, b = protocol.sides(protocol.comparisons[index])
+        self._own, self._others = (b, a) if is_turned else (a, b)
+        self._money, self._ratio = money_of(protocol, result, a, b), result.token_ratio
+        if is_turned:
+            self._money, self._ratio = self._money and self._money.reversed(), self._ratio and 1 / self._ratio
+        self.subject, self.other = self._name(self._own[0], self._others[0]), self._name(self._others[0], self._own[0])
+        self.scope = self._scope()
+        """It tells this comparison from the study's others, as in " on kev"."""
 
-    @property
-    def ratio(self) -> float:
-        return self.own / self.other if self.other else math.inf if self.own else 1.0
+    def finding(self) -> str:
+        """Says what is claimed, in a sentence that can be repeated without the rest."""
+        result, money, ratio = self._result, self._money, self._ratio
+        if money:
+            is_dearer = money.costs_more
+            spends = f"it costs {change(money.ratio, 'less')}" if money.other else "it costs more"
+        else:
+            is_dearer = (ratio or 0) > 1
+            spends = f"it uses {change(ratio, 'fewer')} tokens" if ratio is not None else ""
+            if is_dearer and has_one_model(self._protocol, self._own, self._others):
+                spends = f"it costs more, with {change(ratio or 0, 'fewer')} tokens"
+        spends = spends and f", {'but' if is_dearer else 'and'} {spends}"
+        per_group = (
+            " on the average group" if result.weigh == "groups" and result.groups not in (None, result.n) else ""
+        )
+        if result.margin is None:
+            finding = (
+                f"is better than {self.other}{self.scope}: it scores {abs(result.difference) * 100:.1f} points higher"
+            )
+        else:
+            verb = "is no worse than" if is_dearer else "can replace"
+            finding = f"{verb} {self.other}{self.scope}: it loses at most {points(result.margin)}"
+        cache = f" {money.about_the_cache()}" if money and money.turns_on_the_cache else ""
+        return f"{self.subject} {finding}{per_group}{spends}.{cache}"
 
-    @property
-    def costs_more(self) -> bool:
-        return self.ratio > 1 + _ROUNDING
+    def evidence(self) -> list[str]:
+        lines = {
+            "Score": self._scores(),
+            "Unknown": self._unknown(),
+            "Bill": self._bill(),
+            "Data": self._data(),
+            "Test": self._test(),
+            "Sides": f"{side(self._protocol, self._own[0], self._others[0])}, "
+            f"against {side(self._protocol, self._others[0], self._own[0])}.",
+        }
+        return [f"{label}: {text}" for label, text in lines.items() if text]
 
-    @property
-    def conjunction(self) -> str:
-        """The word that joins it to good news."""
-        return "but" if self.costs_more else "and"
+    def _name(self, cell: Cell, rival: Cell) -> str:
+        """Names a side by what tells it from its rival."""
+        protocol, pin = self._protocol, self._protocol.systems[cell.system]
+        parts = []
+        if cell.system != rival.system or cell.budget != rival.budget:
+            shows_budget = pin.may_depend_on_budget and len(protocol.budgets) > 1
+            parts.append(f"{cell.system} at {cell.budget}" if shows_budget else cell.system)
+        if cell.model != rival.model and not protocol.share_a_model(cell, rival) and len(cell.candidates) == 1:
+            name, rivals = (protocol.models[each.candidates[0]].name for each in (cell, rival))
+            parts.append(f"the model {cell.model if name == rivals else name}")
+        if cell.prompt != rival.prompt:
+            parts.append(f"the prompt {cell.prompt}")
+        return " with ".join(parts) or (f"the model {cell.model}" if cell.model != rival.model else cell.system)
 
-    @property
-    def without_cache(self) -> "Money":
-        """A released study has only one bill, which then stands for both."""
-        if self.own_without_cache is None or self.other_without_cache is None:
-            return self
-        return Money(self.own_without_cache, self.other_without_cache, None, None)
+    def _scope(self) -> str:
+        protocol, own, other = self._protocol, self._own[0], self._others[0]
+        axes = ["model", "prompt", *(["system", "budget"] if own.system == other.system else [])]
+        is_swept = {axis for axis in axes if any(getattr(cell, axis) != getattr(own, axis) for cell in protocol.cells)}
+        shared = [axis for axis in axes if axis in is_swept and getattr(own, axis) == getattr(other, axis)]
+        families = dict.fromkeys(cell.family for cell in self._own)
+        on = f" on {', '.join(families)}" if len(families) < len(protocol.families) else ""
+        return on + "".join(f" with the {axis} {getattr(own, axis)}" for axis in shared)
 
-    @property
-    def turns_on_the_cache(self) -> bool:
-        """True if it is the dearer side with a prompt cache or without one, but not in both cases."""
-        return self.costs_more != self.without_cache.costs_more
+    def _scores(self) -> str:
+        result, sign = self._result, -1 if self._is_turned else 1
+        own, others = (result.a_score or 0.0, result.b_score or 0.0)[::sign]
+        low, high = sorted([sign * result.low, sign * result.high])
+        chance = "" if result.chance_level is None else f" A constant reply would score {result.chance_level:.1%}."
+        return (
+            f"{own:.1%} against {others:.1%}, a difference of {signed_points(sign * result.difference)} points "
+            f"({confidence_of(result)} interval {signed_points(low)} to {signed_points(high)}).{chance}"
+        )
 
-    @property
-    def rests_on_the_cache(self) -> bool:
-        """True if the saving would be another without a prompt cache, by half a point or more."""
-        return self.turns_on_the_cache or abs(self.ratio - self.without_cache.ratio) >= 0.005
+    def _unknown(self) -> str:
+        counts = (self._result.a_unknown, self._result.b_unknown)[:: -1 if self._is_turned else 1]
+        names = (self.subject, self.other)
+        parts = [f"{counted(count, 'outcome')} of {name}" for count, name in zip(counts, names, strict=True) if count]
+        how = "after a failed call or at the token limit. Each counts against a claim."
+        return f"{' and '.join(parts)}, {how}" if parts else ""
 
-    def reversed(self) -> "Money":
-        return Money(self.other, self.own, self.other_without_cache, self.own_without_cache)
+    def _bill(self) -> str:
+        result, money, ratio, cells = self._result, self._money, self._ratio, [*self._own, *self._others]
+        found = []
+        if money:
+            interval = self._interval(money.ratio, result.cost_ratio_low, result.cost_ratio_high)
+            found.append(f"it {money}{interval if money.other else ''}.")
+            found += [money.about_the_cache()] if money.rests_on_the_cache else []
+            found += [f"It uses {change(ratio, 'fewer')} tokens."] if ratio is not None else []
+        elif ratio is not None:
+            interval = self._interval(ratio, result.token_ratio_low, result.token_ratio_high)
+            found.append(f"it uses {change(ratio, 'fewer')} tokens{interval}.")
+        if not money and (result.a_cost or result.b_cost) and (free := self._protocol.unpriced(cells)):
+            found.append(f"The money is not compared, since no price is set for {', '.join(free)}.")
+        elif (result.a_cost or result.b_cost) and self._protocol.has_free_output(cells):
+            found.append(f"Output has no price, so {'it counts as free' if money else 'the money is not compared'}.")
+        if found and (left_out := result.n - (result.billed_items or 0)):
+            found.append(f"This leaves out {counted(left_out, 'item')} on which a side failed.")
+        return " ".join(found + ([ESTIMATED] if found and result.is_estimated else []))
 
-    def about_the_cache(self) -> str:
-        return f"The cost is with prompt caching. Without that, it {self.without_cache}."
+    def _interval(self, ratio: float, low: float | None, high: float | None) -> str:
+        if self._is_turned and low and high:
+            low, high = 1 / high, 1 / low
+        return interval_of_change(ratio, low, high)
 
-    def __str__(self) -> str:
-        """Gives the part of a sentence that follows "it"."""
-        verb = "costs more:" if self.costs_more else "costs"
-        figures = f"{verb} {dollars(self.own)} per 1,000 requests against {dollars(self.other)}"
-        return f"{figures}, which is {_change(self.ratio, 'less')}" if self.other else figures
+    def _data(self) -> str:
+        result, repeats = self._result, self._protocol.repeats
+        text = f"{result.n} held-out items of {', '.join(dict.fromkeys(cell.family for cell in self._own))}"
+        text += f" in {counted(result.groups or 0, 'group')}" if result.groups != result.n else ""
+        text += f", each asked {repeats} times" if repeats > 1 else ""
+        text += (
+            f" (stopped early, after {result.groups} of {result.planned_groups} groups)."
+            if result.stopped_early
+            else "."
+        )
+        if result.groups != result.n:
+            text += f" Each {result.weigh.removesuffix('s')} weighs the same."
+        if (
+            signed_points(result.item_difference or 0.0) != signed_points(result.difference)
+            and result.weigh == "groups"
+        ):
+            by_item = signed_points((result.item_difference or 0.0) * (-1 if self._is_turned else 1))
+            text += f" Weighted by items the difference is {by_item} points, which is not tested."
+        return f"{text} {DOCUMENTS_ONLY}" if result.documents_only else text
+
+    def _test(self) -> str:
+        result = self._result
+        goal = "a difference" if result.margin is None else f"no worse within a margin of {points(result.margin)}"
+        return f"for {goal}, with an adjusted p of {against_the_threshold(result, result.p_if_answered or 0.0)}."
 
 
-def money_of(protocol: Protocol, result: Comparison, a: Sequence[Cell], b: Sequence[Cell]) -> Money | None:
-    """Returns the money of a against b, or None where it is not known. A request is one item, with all of its calls."""
-    if protocol.unpriced([*a, *b]) or not (result.a_cost or result.b_cost):
-        return None
-    if (
-        (result.token_ratio or 0) > 1
-        and (result.a_cost or 0) <= (result.b_cost or 0)
-        and protocol.has_free_output([*a, *b])
-    ):
-        return None
-    scale = 1000 / (result.n * protocol.repeats)
-    own, other = (
-        None if each is None else each * scale for each in (result.a_cost_without_cache, result.b_cost_without_cache)
-    )
-    return Money((result.a_cost or 0) * scale, (result.b_cost or 0) * scale, own, other)
+def side(protocol: Protocol, cell: Cell, rival: Cell) -> str:
+    """Describes all that a claim about this cell holds for."""
+    pin = protocol.systems[cell.system]
+    parts = [system_with_model(protocol, cell, has_budget=pin.gets_budget)]
+    parts += [described(protocol.models[label]) for label in pin.models.values()]
+    if protocol.prompts and pin.behaviour.uses_prompt:
+        parts.append(f"the prompt {cell.prompt}")
+    own, rivals = (protocol.models[each.candidates[0]].settings.get("max_new_tokens") for each in (cell, rival))
+    if own != rivals:
+        parts.append(f"at most {own} new tokens")
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def system_with_model(protocol: Protocol, cell: Cell, *, has_budget: bool) -> str:
+    models = " or ".join(described(protocol.models[label]) for label in cell.candidates)
+    budget = f" at budget {cell.budget}" if has_budget else ""
+    return f"{cell.system} (version {protocol.systems[cell.system].version}){budget} with {models}"
+
+
+def confidence_of(result: Comparison) -> str:
+    return f"{result.confidence * 100:.{max(4, 3 - math.floor(math.log10(max(1 - result.confidence, 1e-12))))}g}%"
 
 
 def _rates(prices: Prices) -> str:
@@ -315,17 +336,6 @@ def _rates(prices: Prices) -> str:
     }
     text = ", ".join(f"${price:g} for {name}" for name, price in rates.items() if price is not None)
     return text + (", with other prices for long prompts" if prices.price_tiers else "")
-
-
-def has_one_model(protocol: Protocol, a: Sequence[Cell], b: Sequence[Cell]) -> bool:
-    """Only then are the tokens of two sides worth the same."""
-    return all(map(protocol.share_a_model, a, b)) and not any(protocol.systems[each.system].models for each in (*a, *b))
-
-
-def dollars(amount: float) -> str:
-    """Writes the cents, or three digits where those are too coarse."""
-    decimals = max(2, 2 - math.floor(math.log10(amount))) if 0 < amount < 1 else 2
-    return f"${amount:,.{decimals}f}"
 
 
 def described(pin: ModelPin) -> str:
@@ -344,47 +354,21 @@ def about_devices(runtimes: Iterable[Runtime]) -> list[str]:
     return [f"Replies were computed in {' and '.join(ran)}. Other hardware can change a near tie."] if ran else []
 
 
-def _items(result: Comparison, cells: Sequence[Cell]) -> str:
-    return f"{result.n} held-out items of {', '.join(dict.fromkeys(cell.family for cell in cells))}"
-
-
-def _against_the_threshold(result: Comparison) -> str:
+def against_the_threshold(result: Comparison, p: float) -> str:
     opened = "1 holdout has" if result.holdouts_opened == 1 else f"{result.holdouts_opened} holdouts have"
-    return (
-        f"{result.p_adjusted:.4g} against a threshold of {result.threshold:.4g}; "
-        f"{opened} been opened for this pair of systems"
-    )
+    return f"{p:.4g} against a threshold of {result.threshold:.4g}; {opened} been opened for this pair of systems"
 
 
-def _about_weights(claim: Claim, result: Comparison) -> list[str]:
-    if result.groups == result.n:
-        return []
-    by_item = _points((result.item_difference or 0.0) * (1 if claim.subject == result.a else -1))
-    if by_item == _points(claim.difference):
-        return ["Each group weighs the same."]
-    return [f"Each group weighs the same. Weighted by items the difference is {by_item} points, which is not tested."]
+def points(share: float) -> str:
+    return "1 point" if share == 0.01 else f"{share * 100:g} points"
 
 
-def _points(share: float) -> str:
+def signed_points(share: float) -> str:
     return f"{share * 100:+z.1f}"
 
 
-def token_saving(result: Comparison) -> str:
-    if (ratio := result.token_ratio) is None:
-        return ""
-    interval = _interval(ratio, result.token_ratio_low, result.token_ratio_high, result.confidence)
-    return f", with {_change(ratio, 'fewer')} tokens{interval}"
-
-
-def _change(ratio: float, less: str) -> str:
-    return f"{ratio - 1:.1%} more" if ratio > 1 + _ROUNDING else f"{1 - ratio:z.1%} {less}"
-
-
-def _interval(ratio: float, low: float | None, high: float | None, confidence: float) -> str:
-    if low is None or high is None:
-        return " (the groups vary too much for an interval)"
-    least, most = (low - 1, high - 1) if ratio > 1 + _ROUNDING else (1 - high, 1 - low)
-    return f" (approximate {confidence * 100:g}% interval {least:z.1%} to {most:z.1%})"
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def new_items_advice(protocol: Protocol) -> str:

@@ -4,15 +4,19 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-from recbench.analysis.pick import Arms, Ranking, points, token_change, without_a_command
-from recbench.analysis.sizing import MAX_GROUPS, USUAL_POWER, Rates, Test, round_size
+from recbench.analysis.pick import Arms, Ranking, without_a_command
 from recbench.core.item import Phase
+from recbench.core.values import some
 from recbench.diagnostics import Diagnosis
 from recbench.formats import wording
-from recbench.formats.study import Comparison, NextStep, StoredStudy
+from recbench.formats.study import NextStep, StoredStudy
+from recbench.report.slices import Slices
+from recbench.report.verdicts import NoClaim, Verdict, claim_verdict, outlook_lines
 
+NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
 PROVISIONAL = "This pick is provisional, since development items make no claims."
 _MOST_WITHHELD = 3
 
@@ -35,78 +39,65 @@ class Answer:
         stored = self.study.next_step
         return stored if stored and stored.pick == self.pick.name else without_a_command(self.pick)
 
-    def verdicts(self) -> list[str]:
-        """The first is the headline."""
-        if self.pick:
-            return [str(self.pick)]
-        if self.ranking and self.ranking.matches:
-            return [f"No pick: {self.ranking.why_no_pick()}"]
-        if self.ranking and self.study.comparisons:
-            return [f"No claim: {wording.DEVELOPMENT}."]
-        lines = verdict_lines(self.study)
-        if self.ranking and len(self.arms.all) == 1:
-            [arm] = self.arms.all
-            return [f"{arm.name} gets {arm.totals.right}/{arm.totals.n} right. {lines[0]}"]
-        shown = len(self.study.claims) + _MOST_WITHHELD
-        if len(lines) > shown + 1:
-            return [*lines[:shown], "The report gives the reasons for the other comparisons that make no claim."]
-        return lines
+    @cached_property
+    def slices(self) -> Slices:
+        return Slices(self.study, self.folder)
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """A regression gate that failed comes first."""
+        failures = [f"Regression: {line}" for line in self.study.regressions or ()]
+        gate = [Verdict("The regression gate failed.", failures)] if failures else []
+        return gate + (self._of_a_sweep(self.ranking) if self.ranking else self._of_a_holdout())
 
     def other_verdicts(self) -> list[str]:
-        """Returns what `verdicts` and `what_to_do` leave unsaid about the comparisons."""
-        said = {*self.verdicts(), *self.what_to_do()}
-        return [line for line in (*verdict_lines(self.study), *outlook_lines(self.study)) if line not in said]
-
-    def claims_in_short(self) -> list[str]:
-        """Words each claim as a heading. The stored sentence has each claim's scope and figures."""
-        lines, protocol = [], self.study.protocol
-        for claim in self.study.claim_data:
-            result = self.study.comparisons[claim.comparison]
-            a, b = protocol.sides(protocol.comparisons[claim.comparison])
-            money, ratio = wording.money_of(protocol, result, a, b), result.token_ratio
-            if result.margin is None:
-                line = f"{claim.subject} is better than {claim.other}, by {claim.difference * 100:.1f} points"
-            else:
-                line = f"{claim.subject} is no worse than {claim.other} within {points(result.margin)}"
-            if money:
-                money = money if claim.subject == result.a else money.reversed()
-                line += f", {money.conjunction} it {money}"
-            elif result.margin is not None and ratio is not None:
-                line += ", but it costs more" if ratio > 1 and wording.has_one_model(protocol, a, b) else ""
-                line += f", with {token_change(ratio)} tokens"
-            lines.append(f"{line}. {money.about_the_cache()}" if money and money.turns_on_the_cache else f"{line}.")
-        return lines
+        """Returns what `verdicts` leaves unsaid about the comparisons."""
+        if not self.is_holdout:
+            return [*withheld_lines(self.study), *outlook_lines(self.study, _MOST_WITHHELD)]
+        return withheld_lines(self.study) if len(self._withheld) > _MOST_WITHHELD else []
 
     def summary(self) -> str:
-        """Gives the verdict where there is room for one paragraph."""
-        if self.pick:
-            return f"Provisional pick. {self.pick}"
-        return f"Claim: {' '.join(self.claims_in_short())}" if self.study.claims else self.verdicts()[0]
+        """Gives the findings where there is room for one paragraph."""
+        findings = [verdict.finding for verdict in self.verdicts]
+        return " ".join([*findings[:-1], "Provisional pick.", findings[-1]] if self.pick else findings)
 
-    def what_to_do(self) -> list[str]:
-        """Says what to do after a holdout that withheld a claim."""
-        study = self.study
-        if not self.is_holdout or (study.comparisons and len(study.claims) == len(study.comparisons)):
-            return []
-        new_items = wording.new_items_advice(study.protocol)
+    @property
+    def _withheld(self) -> list[int]:
+        return [index for index, each in enumerate(self.study.comparisons) if each.withheld]
+
+    def _of_a_sweep(self, ranking: Ranking) -> list[Verdict]:
+        if self.pick:
+            match = self.pick.match
+            return [Verdict(str(self.pick), self._lost(match.arm.cells, match.rival.cells, self.pick.margin))]
+        if ranking.matches:
+            return [Verdict(f"No pick: {ranking.why_no_pick()}")]
+        if self.study.comparisons:
+            return [Verdict(f"No claim: {wording.DEVELOPMENT}.")]
+        scores = [f"{arm.name} gets {arm.totals.right}/{arm.totals.n} right. " for arm in self.arms.all]
+        return [Verdict(f"{scores[0] if len(scores) == 1 else ''}{NOTHING_TO_COMPARE}")]
+
+    def _of_a_holdout(self) -> list[Verdict]:
+        study, found = self.study, []
         if not study.comparisons:
-            return [f"Next: name two sides, as in system=raw,bm25. These items are now used, so {new_items}."]
-        if any(reason.startswith(wording.ALREADY_USED) for each in study.comparisons for reason in each.withheld):
-            return [f"Next: {new_items}."]
-        if any(entry.cut_prompts for entry in study.summary):
-            return ["Next: give the server a larger window, and run the same command again. The holdout still counts."]
-        if study.errors:
-            return ["Next: run the same command again. It retries the rows that failed, and the holdout still counts."]
-        if failed := [gate.name for gate in study.gates if not gate.passed]:
-            return [f"Next: find out on development items why {' and '.join(failed)} failed. Then {new_items}."]
-        lines = [
-            f"{each.a} against {each.b} stopped after {each.groups} of {each.planned_groups} groups, once its outcome "
-            "was settled."
-            for each in study.comparisons
-            if each.withheld and each.stopped_early
-        ][:_MOST_WITHHELD]
-        lines += outlook_lines(study, _MOST_WITHHELD)
-        return [*lines, f"Next: these items are used up, and no run can add to them. For a new holdout, {new_items}."]
+            new_items = wording.new_items_advice(study.protocol)
+            step = f"Next: name two sides, as in system=raw,bm25. These items are now used, so {new_items}."
+            return [Verdict(NOTHING_TO_COMPARE, [step])]
+        for number, claim in enumerate(study.claim_data):
+            pairing, (finding, lines) = study.protocol.comparisons[claim.comparison], claim_verdict(study, number)
+            own, rivals = (pairing.a_cells, pairing.b_cells)[:: 1 if claim.subject == pairing.a else -1]
+            found.append(Verdict(finding, [*self._lost(own, rivals, pairing.margin), *lines]))
+        found += [NoClaim(study, index).verdict() for index in self._withheld[:_MOST_WITHHELD]]
+        if others := self._withheld[_MOST_WITHHELD:]:
+            found.append(Verdict(f"The report has the reasons for {len(others)} more without a claim."))
+        return found
+
+    def _lost(self, cells: Sequence[str], rivals: Sequence[str], margin: float | None) -> list[str]:
+        losses = self.slices.losses(cells, rivals, margin or 0.0)
+        named = [
+            f"{each.slice} ({each.score:.0%} against {each.rivals_score:.0%} on {wording.counted(each.items, 'item')})"
+            for each in losses
+        ]
+        return [f"But: it clearly lost on {some(named, at_most=5)}. The result holds only on average."] if named else []
 
 
 def command_line(arguments: Sequence[str]) -> str:
@@ -121,58 +112,14 @@ def _for_the_shell(word: str) -> str:
     return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
-def verdict_lines(study: StoredStudy) -> list[str]:
-    """Gives every claim, and every reason for withholding one."""
-    lines = [f"Claim: {claim}" for claim in study.claims]
+def withheld_lines(study: StoredStudy) -> list[str]:
+    """Gives every stored reason for withholding a claim."""
     by_reasons: dict[tuple[str, ...], list[str]] = {}
     for result in study.comparisons:
         if result.withheld:
             margin = f" at a margin of {result.margin:g}" if result.margin else ""
             by_reasons.setdefault(result.withheld, []).append(f"{result.a} against {result.b}{margin}")
-    for reasons, names in by_reasons.items():
-        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} comparisons"
-        lines.append(f"No claim for {which}: {'; '.join(reasons)}.")
-    return lines or ["No claim: the study has nothing to compare."]
-
-
-def outlook_lines(study: StoredStudy, at_most: int = 10) -> list[str]:
-    """For each open comparison, says what its data rule out and how many more groups would settle it."""
-    unsettled = [
-        each for each in study.comparisons if each.mean_square is not None and each.p_adjusted > each.threshold
+    return [
+        f"No claim for {', '.join(names) if len(names) <= 3 else f'{len(names)} comparisons'}: {'; '.join(reasons)}."
+        for reasons, names in by_reasons.items()
     ]
-    shown = sorted(unsettled, key=lambda each: each.margin is None)[:at_most]
-    return [f"{_ruled_out(each)} {_what_would_settle_it(study, each)}" for each in shown]
-
-
-def _ruled_out(result: Comparison) -> str:
-    low, high = f"{abs(result.low) * 100:.1f}", f"{abs(result.high) * 100:.1f}"
-    if result.high < 0:
-        excluded = f"all but a loss of {high} to {low} points for {result.a}"
-    elif result.low > 0:
-        excluded = f"all but a lead of {low} to {high} points for {result.a}"
-    else:
-        excluded = f"that {result.a} is more than {low} points worse or more than {high} points better"
-    is_enough_alone = result.low >= -result.margin if result.margin else result.low > 0 or result.high < 0
-    remark = (
-        " That does not allow for other comparisons and earlier holdouts, as a claim must." if is_enough_alone else ""
-    )
-    return f"{result.a} against {result.b}: the data rule out, at {result.confidence * 100:g}%, {excluded}.{remark}"
-
-
-def _what_would_settle_it(study: StoredStudy, result: Comparison) -> str:
-    if result.margin is not None and result.high < -result.margin:
-        return "It is worse by more than the margin."
-    if result.margin is not None and result.difference <= -result.margin:
-        return "The loss so far is no smaller than the margin, so more data are unlikely to give a claim."
-    if result.margin is None and result.difference == 0:
-        return "No difference was seen. To show that one can replace the other, test a margin."
-    is_holdout = study.protocol.phase is Phase.HOLDOUT
-    threshold = result.threshold / 2 if is_holdout else result.threshold  # the ledger halves it for the next one
-    lead = abs(result.difference) if result.margin is None else result.difference
-    test = Test(result.method, result.margin, threshold / len(study.comparisons))
-    groups, unit = result.groups or 0, "items" if result.groups == result.n else "groups"
-    needed = round_size(Rates.with_moments(lead, result.mean_square or 0.0), test, USUAL_POWER, at_least=groups + 1)
-    if needed is None:
-        return f"At these rates, more than {MAX_GROUPS} {unit} would be needed to settle it."
-    where = "a new holdout of about" if is_holdout else "about"
-    return f"If these rates hold, {where} {needed} {unit} ({needed - groups} more than here) would settle it."

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from recbench.analysis.pick import ADVICE_ON_THE_LIMIT
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import StoredStudy, Summary
 from recbench.report.answer import Answer
@@ -41,7 +42,7 @@ def _token_limit_warning(answer: Answer) -> str | None:
         return None
     return (
         f"Replies ended at the token limit with no answer that counts, on {_where(answer, counts)}. They are scored as "
-        "wrong. Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
+        f"wrong. {ADVICE_ON_THE_LIMIT}"
     )
 
 

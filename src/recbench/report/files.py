@@ -19,6 +19,7 @@ from recbench.report.caveats import flag_lines, warnings_of
 from recbench.report.explorer import Explorer
 from recbench.report.plots import draw_plots
 from recbench.report.tables import COMPARISONS, gates_line, overview, study_tables, terms_of
+from recbench.report.verdicts import Verdict
 from recbench.systems.details import Table
 
 _PHASES = {
@@ -41,9 +42,7 @@ def write_html(answer: Answer, target: Path) -> None:
         study=study,
         title=f"{study.protocol.name} on {study.data_name}",
         facts=_facts(study),
-        verdicts=[*answer.claims_in_short(), *answer.verdicts()],
-        headlines=max(len(study.claims), 1),
-        what_to_do=answer.what_to_do(),
+        verdicts=answer.verdicts,
         provisional=PROVISIONAL,
         next_step=answer.next_step,
         command_line=command_line,
@@ -105,7 +104,7 @@ def write_markdown(answer: Answer, target: Path) -> None:
             f"Run on {study.environment.started[:10]}: {study.protocol.short_model_names} on {study.data_name}."
         )
     )
-    blocks += map(as_markdown, [*answer.verdicts(), *([PROVISIONAL] if answer.pick else answer.what_to_do())])
+    blocks += [*map(verdict_as_markdown, answer.verdicts), *([as_markdown(PROVISIONAL)] if answer.pick else [])]
     if step := answer.next_step:
         blocks.append(as_markdown(step.advice))
         blocks += [_code_block([command_line(step.arguments)])] if step.arguments else []
@@ -118,6 +117,11 @@ def write_markdown(answer: Answer, target: Path) -> None:
     blocks += ["## Check it", f"Protocol `{study.protocol.sha256}`"]
     blocks.append(_code_block(_commands(study, folder)))
     write_atomically(target, "\n\n".join(blocks).encode() + b"\n")
+
+
+def verdict_as_markdown(verdict: Verdict) -> str:
+    lines = "\n".join(f"- {as_markdown(line)}" for line in verdict.lines)
+    return f"{as_markdown(verdict.finding)}\n\n{lines}".strip()
 
 
 def _code_block(lines: list[str]) -> str:

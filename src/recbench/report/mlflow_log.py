@@ -23,7 +23,7 @@ from recbench.formats.reading import read_study
 from recbench.formats.study import MLFLOW_COLUMNS, StoredStudy
 from recbench.process import scratch_folder
 from recbench.report.answer import Answer
-from recbench.report.files import as_markdown
+from recbench.report.files import as_markdown, verdict_as_markdown
 from recbench.report.tracking import RunStore, comparison_page, sqlite_uri
 from recbench.systems.details import Figures
 
@@ -86,7 +86,7 @@ def _log(client: Any, store: RunStore, study: StoredStudy, folder: Path) -> tupl
     start, end = _times(study)
     parent = client.create_run(experiment, start, tags, _run_name(study)).info.run_id
     totals = {"cells": len(protocol.cells), "errors": study.errors, "claims": len(study.claims)}
-    totals["gates_passed"] = all(gate.passed for gate in study.gates)
+    totals["gates_passed"] = all(gate.passed for gate in study.gates) and not study.regressions
     _batch(client, parent, {"experiment": protocol.name, "phase": protocol.phase.value, **hashes}, totals, end)
     _log_data(client, parent, study, protocol.families)
     client.log_text(parent, protocol.as_yaml, f"{protocol.stem}.yaml")
@@ -173,7 +173,8 @@ def _description(answer: Answer, comparison_page: str) -> str:
     facts = f"**Model:** {as_markdown(models[:300])}. **Data:** {as_markdown(study.data_name[:300])}."
     if len(comparison_page) <= _MOST_CHARACTERS / 2:
         facts += f" [Compare the cells]({comparison_page})"
-    paragraphs = [f"**Verdict:** {as_markdown(answer.summary()[:600])}", facts, *map(as_markdown, study.claims)]
+    evidence = [verdict_as_markdown(each) for each in answer.verdicts if each.lines]
+    paragraphs = [f"**Verdict:** {as_markdown(answer.summary()[:600])}", facts, *evidence]
     return "\n\n".join(paragraphs)[:_MOST_CHARACTERS]
 
 

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from recbench.analysis.pick import Arm, points
+from recbench.analysis.pick import Arm
 from recbench.formats.study import StoredStudy
+from recbench.formats.wording import points
 from recbench.report.answer import Answer
 from recbench.report.canvas import (
     ACCENT,
@@ -190,10 +191,13 @@ def differences(study: StoredStudy) -> Plot | None:
         axes.plot([0, 0], [at - 0.1, at + 0.25], color=INK, linewidth=1)
         if each.margin:
             axes.plot([-each.margin] * 2, [at - 0.1, at + 0.25], color=INK, linewidth=1, linestyle=":")
-    caption = (
-        f"On the same items, with {shown[0].confidence * 100:g}% intervals that are not adjusted for the number of "
-        "comparisons. The upright stroke is zero."
-    )
+    if shown[0].level is None:
+        caption = f"On the same items, with {shown[0].confidence:.0%} intervals that are not adjusted for each other."
+    else:
+        caption = (
+            "On the same items. Each interval is at the level of its test, so it allows for the other comparisons."
+        )
+    caption += " The upright stroke is zero."
     if any(each.margin for each in shown):
         caption += " The dotted one is the margin."
     return finish(axes, "Paired differences", caption + remark_if_cut(len(study.comparisons), _MOST_DIFFERENCES))

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from recbench.analysis.pick import Arm, Match, RowSums
+from recbench.formats.money import dollars
 from recbench.formats.reading import rules_of
 from recbench.formats.study import Comparison, StoredStudy
-from recbench.formats.wording import dollars
+from recbench.formats.wording import confidence_of
 from recbench.report.answer import Answer
 from recbench.systems.details import Figures, Table, shown
 
 COMPARISONS = "Paired comparisons"
 _COST = "cost per 1,000"
+_MOST_SLICED = 12
 _TERMS = {
+    "slice": "The items with one expected answer or label. Each system has its summed score there. No claim is made.",
     "system": "What stands between an item and the model. raw passes the whole text on, and “at 300” is a budget: "
     "the tokens that a compressor may keep.",
     "cell": "One combination of system, model, family, prompt, budget and seed.",
@@ -35,9 +38,10 @@ _TERMS = {
     "n": "Distinct items that both sides ran.",
     "groups": "Questions on one document are a group, and count as one piece of evidence.",
     "a only": "Items on which a scored higher. “b only” counts the reverse.",
-    "difference": "The score of a minus that of b, with each group weighing the same, and its interval.",
+    "difference": "The score of a minus that of b, and its interval at the level of the test.",
     "exact p": "How often chance alone would give a result this far from a tie, or from the margin.",
     "adjusted p": "The same, corrected for the number of comparisons. A claim needs it within the threshold.",
+    "p with unknowns": "The adjusted p with each unknown outcome counted against the claim. This one decides.",
     "tokens a/b": "The total tokens of a over those of b.",
 }
 
@@ -50,6 +54,8 @@ def terms_of(table: Table) -> dict[str, str]:
 
 def gates_line(study: StoredStudy) -> str:
     results = [f"{gate.name} {'passed' if gate.passed else f'FAILED ({gate.failures})'}" for gate in study.gates]
+    if study.regressions is not None:
+        results.insert(0, f"regression FAILED ({len(study.regressions)})" if study.regressions else "regression passed")
     return f"Gates: {', '.join(results) or 'none declared'}."
 
 
@@ -78,7 +84,7 @@ def overview(answer: Answer) -> Table:
     columns["accuracy"] = _with_its_interval
     columns |= dict(others)
     if study.errors:
-        columns["errors"] = lambda arm: str(arm.errors)
+        columns["errors"] = lambda arm: str(arm.totals.errors)
     title = f"Results, against {answer.ranking.reference.name}" if answer.ranking and matches else "Results"
     if len({arm.totals.n for arm in arms}) > 1 and matches:
         title += " (change and points are on the items that both ran)"
@@ -111,7 +117,11 @@ def _with_its_interval(arm: Arm) -> str:
 def study_tables(answer: Answer) -> list[Table]:
     study, many_families = answer.study, len(answer.study.protocol.families) > 1
     found = [_by_family(study)] if many_families else []
-    found += [_accuracy(answer, is_minor=many_families and not study.is_graded), *answer.diagnosis.tables()]
+    found += [
+        _accuracy(answer, is_minor=many_families and not study.is_graded),
+        _slices(answer),
+        *answer.diagnosis.tables(),
+    ]
     if any(entry.correct < entry.n for entry in study.summary):
         found.append(_causes(answer, is_minor=many_families))
     return [table for table in (*found, _calls(answer), _comparisons(study)) if table.rows]
@@ -138,6 +148,16 @@ def _accuracy(answer: Answer, *, is_minor: bool) -> Table:
         }
 
     return _per_cell("Accuracy", answer, line, is_minor=is_minor)
+
+
+def _slices(answer: Answer) -> Table:
+    arms = answer.arms.all[:_MOST_SLICED]
+    totals = [answer.slices.totals(arm.cells) for arm in arms]
+    rows = [
+        [str(each), *(f"{round(own[each][0], 1):g}/{own[each][1]}" for own in totals)] for each in answer.slices.all
+    ]
+    title = "By slice" if len(arms) == len(answer.arms.all) else f"By slice, for the first {len(arms)} systems"
+    return Table(title, ["slice", *(arm.name for arm in arms)], rows, is_minor=len(rows) > _MOST_SLICED)
 
 
 def _causes(answer: Answer, *, is_minor: bool) -> Table:
@@ -182,7 +202,7 @@ def _by_family(study: StoredStudy) -> Table:
 
 def _comparisons(study: StoredStudy) -> Table:
     results = study.comparisons
-    confidence = results[0].confidence if results else 0.95
+    levels = set(map(confidence_of, results))
     columns: dict[str, Callable[[Comparison], object]] = {
         "a": lambda each: each.a,
         "b": lambda each: each.b,
@@ -191,13 +211,16 @@ def _comparisons(study: StoredStudy) -> Table:
         "groups": lambda each: f"{each.groups} of {each.planned_groups}" if each.stopped_early else each.groups,
         "a only": lambda each: each.a_only,
         "b only": lambda each: each.b_only,
-        f"difference ({confidence * 100:g}%)": lambda each: (
+        f"difference ({' or '.join(sorted(levels))})": lambda each: (
             f"{each.difference:+.3f} ({each.low:+.3f} to {each.high:+.3f})"
         ),
         "exact p": lambda each: f"{each.p_exact:.4g}",
         "adjusted p": lambda each: f"{each.p_adjusted:.4g}",
+        "p with unknowns": lambda each: shown(each.p_if_answered, ".4g"),
         "tokens a/b": _token_ratio,
     }
+    if all(each.p_if_answered in (None, each.p_adjusted) or each.level is None for each in results):
+        del columns["p with unknowns"]
     if not any(each.margin for each in results):
         del columns["margin"]
     if not any(each.method == "betting" for each in results):

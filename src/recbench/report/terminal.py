@@ -7,9 +7,10 @@ import textwrap
 from recbench.console import escape_controls, say
 from recbench.core.findings import Findings
 from recbench.formats.study import NextStep, StoredStudy
-from recbench.report.answer import PROVISIONAL, Answer, command_line, verdict_lines
+from recbench.report.answer import NOTHING_TO_COMPARE, PROVISIONAL, Answer, command_line, withheld_lines
 from recbench.report.caveats import flag_lines, warnings_of
 from recbench.report.tables import gates_line, overview, study_tables
+from recbench.report.verdicts import Verdict
 from recbench.systems.details import Table
 
 _MOST_FLAGS = 4
@@ -19,12 +20,10 @@ _WIDEST_PROSE = 100
 def print_study(answer: Answer, *, verbose: bool) -> None:
     """The answer comes first. Without `verbose`, one table follows it."""
     study = answer.study
-    for line in answer.verdicts():
-        _prose(line)
+    for verdict in answer.verdicts:
+        _print_verdict(verdict)
     if answer.next_step:
         _print_next_step(answer.next_step)
-    for line in answer.what_to_do():
-        _prose(line)
     for warning in warnings_of(answer):
         _prose(f"Warning: {warning}")
     say("")
@@ -66,7 +65,9 @@ def print_table(table: Table) -> None:
 def print_verdicts(study: StoredStudy) -> None:
     """Prints only what the verifier has checked."""
     say(gates_line(study))
-    for line in verdict_lines(study):
+    for finding, *lines in (f"Claim: {claim}".split("\n") for claim in study.claims):
+        _print_verdict(Verdict(finding, lines))
+    for line in withheld_lines(study) if study.comparisons else [NOTHING_TO_COMPARE]:
         say(line)
 
 
@@ -83,6 +84,12 @@ def print_findings(findings: Findings) -> None:
         say("Not verified. Everything else holds; if you trust that code, pass it with --code FILE.")
     else:
         say("Verified: intact.")
+
+
+def _print_verdict(verdict: Verdict) -> None:
+    _prose(verdict.finding)
+    for line in verdict.lines:
+        _prose(f"  {line}", indent="    ")
 
 
 def _print_next_step(step: NextStep) -> None:

@@ -47,27 +47,24 @@ def paired_interval(wins: int, losses: int, n: int, confidence: float = 0.95) ->
     return boundary(rejects, estimate, -1.0), boundary(rejects, estimate, 1.0)
 
 
-def fieller_interval(a: Sequence[int], b: Sequence[int], confidence: float) -> tuple[float, float] | None:
-    """The ratios r at which a t-test does not reject that a - r b has a mean of 0."""
-    n = len(b)
-    if n < 2:
+def jackknife_interval(a: Sequence[float], b: Sequence[float]) -> tuple[float, float] | None:
+    """The 95% interval of the ratio of two totals, from how far each group moves its logarithm."""
+    n, sum_a, sum_b = len(b), math.fsum(a), math.fsum(b)
+    if not n or any(own >= sum_a or other >= sum_b for own, other in zip(a, b, strict=True)):
         return None
-    # The quantile is a ratio of integers, so everything before the root is exact.
-    above, below = (each**2 for each in _student_quantile(min(n - 1, 1000), confidence).as_integer_ratio())
-
-    def coefficient(x: Sequence[int], y: Sequence[int]) -> int:
-        products, totals = sum(one * other for one, other in zip(x, y, strict=True)), sum(x) * sum(y)
-        return totals * below * (n - 1) - above * (n * products - totals)
-
-    square, mixed = coefficient(b, b), coefficient(a, b)
-    if square <= 0:
-        return None
-    half = math.sqrt(max((mixed**2 - coefficient(a, a) * square) / square**2, 0.0))
-    return max(0.0, mixed / square - half), mixed / square + half
+    moves = [math.log1p(-own / sum_a) - math.log1p(-other / sum_b) for own, other in zip(a, b, strict=True)]
+    centre = math.fsum(moves) / n
+    error = math.sqrt(math.fsum((move - centre) ** 2 for move in moves) * (n - 1) / n)
+    residuals = [own / sum_a - other / sum_b for own, other in zip(a, b, strict=True)]
+    spread = math.hypot(*residuals)
+    skewness = abs(math.fsum((each / spread) ** 3 for each in residuals)) if spread else 0.0
+    t = student_quantile(min(n - 1, 1000), 0.95)
+    factor = math.exp(error * (t + skewness * (2 * t * t + 1) / 3))
+    return sum_a / sum_b / factor, sum_a / sum_b * factor
 
 
 @cache
-def _student_quantile(freedom: int, confidence: float) -> float:
+def student_quantile(freedom: int, confidence: float) -> float:
     """Two-sided. The chance within it is a finite series in an angle (Abramowitz and Stegun, 26.7.3 and 26.7.4)."""
 
     def is_too_wide(angle: float) -> bool:
@@ -97,58 +94,67 @@ def boundary(rejects: Callable[[float], bool], inside: float, outside: float) ->
     return inside
 
 
+class Bettor:
+    """Bets that the leads are above `mean`, on `planned` groups whose weights add up to `total`."""
+
+    def __init__(self, mean: float, alpha: float, planned: int, total: float) -> None:
+        self._mean, self._alpha, self._planned, self._total = mean, alpha, planned, total
+        self.stakes: list[float] = []
+        self._weight = self._gains = self._squared_gains = self._log = self._best_log = 0.0
+
+    def play(self, weight: float, lead: float) -> None:
+        left, count, average, square, shortfall = self._state()
+        stake = min(0.9, max(math.sqrt(1.28 * shortfall / left / square), average / square - (count * square) ** -0.5))
+        if self._mean:
+            a_tie = 1 / (1 + self._mean) - 1
+            for_ties = (math.exp(min(shortfall / max(self._total - self._weight, weight), 700)) - 1) / a_tie
+            stake = max(stake, min(for_ties, 0.999))
+        gain = weight * ((1 + lead) / (1 + self._mean) - 1)
+        self.stakes.append(stake)
+        self._weight += weight
+        self._gains += gain
+        self._squared_gains += gain * gain
+        self._log += math.log(1 + stake * gain)
+        self._best_log = max(self._best_log, self._log)
+
+    def p(self) -> float:
+        return math.exp(-self._best_log) if self._gains > 1e-9 else 1.0
+
+    def has_won(self) -> bool:
+        return self.p() <= self._alpha
+
+    def outlook(self) -> float:
+        left, count, average, square, shortfall = self._state()
+        return (average * math.sqrt(left / square) - math.sqrt(2 * shortfall)) * math.sqrt(count / (count + left))
+
+    def _state(self) -> tuple[int, int, float, float, float]:
+        """Four imagined groups of the usual weight start the two averages."""
+        played, usual = len(self.stakes), self._total / self._planned
+        average = (self._gains - 4 * usual * self._mean / (1 + self._mean)) / (played + 4)
+        square = (self._squared_gains + usual * usual) / (played + 4)
+        shortfall = max(math.log(1 / self._alpha) - self._log + 1e-6, 0.0)
+        return max(self._planned - played, 1), played + 4, average, square, shortfall
+
+
 _STAKES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _CAPITAL = (0.005, 0.005, *[0.11] * 9)
+Bets = Counter[tuple[float, float]]
+"""The number of groups with each weight and lead."""
 
 
-class Gambler:
-    """Bets that the leads are above `mean`."""
-
-    def __init__(self, mean: float) -> None:
-        self._mean = mean
-        self._logs = [math.log(capital) for capital in _CAPITAL]
-
-    def play(self, lead: float, times: int = 1) -> None:
-        self._logs = self._after(lead, times)
-
-    def p(self, wins_to_come: int = 0) -> float:
-        logs = self._after(1.0, wins_to_come) if wins_to_come else self._logs
-        top = max(logs)
-        return math.exp(min(0.0, -top - math.log(math.fsum(math.exp(log - top) for log in logs))))
-
-    def _after(self, lead: float, times: int) -> list[float]:
-        payout = (1 + lead) / (1 + self._mean)
-        return [
-            log + times * math.log(1 - stake + stake * payout) for log, stake in zip(self._logs, _STAKES, strict=True)
-        ]
+def p_at_fixed_stakes(bets: Bets, mean: float) -> float:
+    """One-sided, for a gambler who spreads the capital over several stakes and never changes them."""
+    gains = [(weight * ((1 + lead) / (1 + mean) - 1), times) for (weight, lead), times in bets.items()]
+    logs = [
+        math.log(capital) + math.fsum(times * math.log(1 + stake * gain) for gain, times in gains)
+        for stake, capital in zip(_STAKES, _CAPITAL, strict=True)
+    ]
+    top = max(logs)
+    return math.exp(min(0.0, -top - math.log(math.fsum(math.exp(log - top) for log in logs))))
 
 
-def one_sided_p(leads: Counter[float], mean: float) -> float:
-    gambler = Gambler(mean)
-    for lead, times in leads.items():
-        gambler.play(lead, times)
-    return gambler.p()
-
-
-def lowest_mean(leads: Counter[float], confidence: float) -> float:
-    return boundary(lambda mean: mean <= -1 or one_sided_p(leads, mean) <= (1 - confidence) / 2, 1.0, -1.0)
-
-
-def groups_until_stop(
-    leads: Sequence[tuple[float, float] | None], planned: int, margin: float | None, threshold: float, comparisons: int
-) -> int | None:
-    """`leads` has a's and b's in each group that both ran, or None where no item is new. None if they end too soon."""
-    for_a, for_b = Gambler(-(margin or 0.0)), Gambler(margin or 0.0)
-    for used, both in enumerate(leads, 1):
-        if both:
-            for_a.play(both[0])
-            for_b.play(both[1])
-        left = planned - used
-        is_decided = 2 * comparisons * min(for_a.p(), for_b.p()) <= threshold
-        best_hope = for_a.p(left) if margin else min(for_a.p(left), for_b.p(left))
-        if left <= 0 or is_decided or 2 * best_hope > threshold:
-            return used
-    return None
+def lowest_mean(bets: Bets, confidence: float) -> float:
+    return boundary(lambda mean: mean <= -1 or p_at_fixed_stakes(bets, mean) <= (1 - confidence) / 2, 1.0, -1.0)
 
 
 _GRID = [(1 - math.cos(math.pi * step / 200)) / 2 for step in range(201)]

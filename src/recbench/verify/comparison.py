@@ -1,224 +1,188 @@
-"""Recomputes the summary of a cell from its rows, and a comparison from the rows of its cells."""
+"""Recomputes a comparison from the rows of its cells."""
 
 import math
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from recbench.core import AXES
-from recbench.core.messages import Stop
-from recbench.core.row import Call, Row
-from recbench.formats.protocol import Cell, Pairing
+from recbench.formats.ledger import Entry, Subject
+from recbench.formats.protocol import REFERENCE, Pairing
 from recbench.formats.reading import rules_of
 from recbench.formats.study import StoredStudy
 from recbench.verify.arithmetic import (
+    Bettor,
     exact_p,
-    fieller_interval,
-    groups_until_stop,
+    jackknife_interval,
     lowest_mean,
-    one_sided_p,
     paired_interval,
     sign_test,
-    wilson_interval,
+    step_down,
 )
-from recbench.verify.bill import Account, billed_counts, stated_counts
+from recbench.verify.sums import Constants, Seen, Sums
+
+AS_SCORED, AT_BEST = attrgetter("score"), attrgetter("best_score")
 
 
-class Seen(NamedTuple):
-    """What the verifier has seen of one item, over its repeats."""
+class Planned(NamedTuple):
+    """What a comparison could have used."""
 
-    item: int
-    group: int
-    document: int
-    tokens: int
-    cost: float
-    cost_without_cache: float
-    score: float
-    score_if_answered: float
-    """The score with each reply that the token limit left without an answer taken as right."""
-    score_if_longer: float
-    """The score with each miss that reached the token limit taken as right."""
+    groups: int
+    items: int
+    largest: int
 
 
-class Sums:
-    def __init__(self, study: StoredStudy, cell: Cell) -> None:
-        self._protocol, self.cell, self._prompt = study.protocol, cell, study.protocol.prompt(cell)
-        self._knows_groups = rules_of(study).KNOWS_GROUPS
-        self.n, self.account = 0, Account(study)
-        self.answered_by: set[str] = set()
-        self.sums: defaultdict[str, Any] = defaultdict(int)
-        # It keeps a `Seen` for each row in columns, since a study may have millions.
-        self._columns: list[array[Any]] = [array(code) for code in "qqqqddddd"]
-
-    def outcomes(self) -> Iterator[Seen]:
-        repeats = self._protocol.repeats
-        for start in range(0, self.n - repeats + 1, repeats):
-            columns = [column[start : start + repeats] for column in self._columns]
-            names, amounts, scores = columns[:3], columns[3:6], columns[6:]
-            means = [math.fsum(each) / repeats for each in scores]
-            yield Seen._make([*(each[0] for each in names), *map(sum, amounts), *means])
-
-    def add(self, row: Row) -> None:
-        self.n += 1
-        at_the_limit = [call for call in row.calls if call.stop == Stop.LENGTH and not row.correct]
-        ran_out = row.error is None and any(map(self._has_no_answer, at_the_limit))
-        # A score outside its range fails the row's check, and must not break the arithmetic before that is reported.
-        score = min(max(row.score, 0.0), 1.0)
-        cost, cost_without_cache = self.account.costs(row)
-        seen = Seen(
-            item=hash(row.item_sha256),
-            group=self._protocol.group_rank(row.group),
-            document=hash(row.source_sha256) if row.input_tokens else 0,
-            tokens=row.total_tokens,
-            cost=cost,
-            cost_without_cache=cost_without_cache,
-            score=score,
-            score_if_answered=1.0 if ran_out else score,
-            score_if_longer=1.0 if at_the_limit else score,
-        )
-        for column, value in zip(self._columns, seen, strict=True):
-            column.append(value)
-        facts = {
-            "correct": row.correct,
-            "errors": row.error is not None,
-            "misses_at_limit": bool(at_the_limit),
-            "self_reported": row.reported_usage is not None,
-            "estimated": any(billed_counts(call) != stated_counts(call) for call in row.calls),
-            "cut_prompts": any(call.prompt_cut for call in (*row.calls, *row.scorer_calls)),
-            "score": row.score,
-            "total_tokens": row.total_tokens,
-            "text_tokens": row.text_tokens,
-            "cost": cost,
-            "cost_without_cache": cost_without_cache,
-        }
-        for name, value in facts.items():
-            self.sums[name] += value
-        for call in row.calls:
-            if call.answered_by and call.model in self.cell.candidates:
-                self.answered_by.add(call.answered_by)
-
-    def summary(self) -> dict[str, Any]:
-        sums, cell, n = self.sums, self.cell, max(self.n, 1)
-        rows_by_group = Counter(self._columns[Seen._fields.index("group")])
-        pairs_within_groups = sum(rows * rows for rows in rows_by_group.values())
-        row_weight = n / max(pairs_within_groups, 1) if self._knows_groups else 1  # in independent items
-        low, high = wilson_interval(sums["correct"] * row_weight, n * row_weight)
-        return {
-            "cell": cell.name,
-            **{axis: getattr(cell, axis) for axis in AXES},
-            "n": self.n,
-            **{name: sums[name] for name in ("correct", "errors", "misses_at_limit", "self_reported")},
-            **{name: sums[name] for name in ("estimated", "cut_prompts")},
-            "answered_by": sorted(self.answered_by),
-            "items": self.n // self._protocol.repeats,
-            "groups": len(rows_by_group),
-            "effective_n": float(n * row_weight),
-            "mean_score": sums["score"] / n,
-            "accuracy": sums["correct"] / n,
-            "wilson_low": low,
-            "wilson_high": high,
-            **{name: sums[name] / n for name in ("total_tokens", "text_tokens")},
-            **{name: float(sums[name]) for name in ("cost", "cost_without_cache")},
-        }
-
-    def _has_no_answer(self, call: Call) -> bool:
-        """True if a call that reached the token limit did so with no answer, or after reasoning."""
-        if call.tool_error is not None or call.reasoning or call.usage.reasoning_tokens:
-            return True
-        if call.written_by_system:
-            return not (call.tool_calls or call.reply.strip())
-        return not self._prompt.reaches_answer(call.reply)
-
-
-class _Group(NamedTuple):
+class Group(NamedTuple):
     """The items of a group that no earlier group had, as a and b answered them."""
 
     rank: int
     a: list[Seen]
     b: list[Seen]
 
-    def lead(self, others_score: Callable[[Seen], float] = lambda each: each.score, *, of_b: bool = False) -> float:
+    def lead(self, others_score: Callable[[Seen], float] = AS_SCORED, *, of_b: bool = False) -> float:
         own, others = (self.b, self.a) if of_b else (self.a, self.b)
-        return _mean([one.score - others_score(other) for one, other in zip(own, others, strict=True)])
+        return mean([one.score - others_score(other) for one, other in zip(own, others, strict=True)])
 
 
 class Recomputed:
+    """Holds the rules of the current format. `released.py` has those in which the releases differ."""
+
     def __init__(
-        self, study: StoredStudy, pairing: Pairing, totals: Mapping[str, Sums], planned: int, threshold: float
+        self,
+        study: StoredStudy,
+        pairing: Pairing,
+        totals: Mapping[str, Sums],
+        planned: Planned | None,
+        threshold: float,
     ) -> None:
-        """`planned` is the number of groups that it could have used."""
+        """Without `planned`, all that was planned has run."""
         self._protocol, self._pairing, self._totals = study.protocol, pairing, totals
-        self._knows_groups = rules_of(study).KNOWS_GROUPS
+        self._knows_groups, self._threshold = rules_of(study).KNOWS_GROUPS, threshold
+        self._level = threshold / len(study.protocol.comparisons)
         groups = self._paired_groups()
+        sizes = [len(each.a) for each in groups if each.a] or [1]
+        self._planned = planned or Planned(len(sizes), sum(sizes), max(sizes))
         self.last_group: float = math.inf
         """The rank of the last group that its cells had to run."""
-        self._groups_left = 0
-        if study.protocol.stops_early:
-            leads = [
-                (each.lead(_if_answered), each.lead(_if_answered, of_b=True)) if each.a else None for each in groups
-            ]
-            if used := groups_until_stop(leads, planned, pairing.margin, threshold, len(study.protocol.comparisons)):
-                groups, self._groups_left = groups[:used], planned - used
-                self.last_group = groups[-1].rank
+        if study.protocol.stops_early and (used := self._groups_until_stop(groups)):
+            groups, self.last_group = groups[:used], groups[used - 1].rank
+        self._reached = len(groups)
         self._groups = [each for each in groups if each.a]
         self._a, self._b = [x for each in groups for x in each.a], [x for each in groups for x in each.b]
-        self._method = self._choose_method()
+        self.method = self._choose_method()
 
-    def figures(self) -> dict[str, Any]:
-        """`p_if_answered` is not yet adjusted."""
-        pairing, groups, a, b = self._pairing, self._groups, self._a, self._b
-        confidence = min(0.95, 1 - self._protocol.policy.threshold) if self._knows_groups else 0.95
-        leads = [each.lead() for each in groups]
-        p, (low, high) = self._p(leads), self._interval(leads, confidence)
-        if self._method == "unconditional" and pairing.margin:
-            low = _following_the_exact_test(low, leads, pairing.margin, confidence)
-        a_tokens, b_tokens = (
-            [sum(x.tokens for x in each.a) for each in groups],
-            [sum(x.tokens for x in each.b) for each in groups],
+    @staticmethod
+    def holdouts_after(count: int, pairs: Sequence[tuple[Subject, Subject]], margin: float | None, entry: Entry) -> int:
+        """Returns the number of holdouts that count against these sides, once `entry` has followed `count` others."""
+        tried = [(a, b) for a, b in pairs if _were_tried(a, b, entry)]
+        if not tried:
+            return count
+        for a, b in tried:
+            wanted = [(a, b)] if margin else [(x, y) for x, y in ((a, b), (b, a)) if _may_claim(x, y)]
+            if not any(_is_the_same_claim(one, other) for one in wanted for other in entry.earned):
+                return count + 1
+        return 0
+
+    @staticmethod
+    def adjusted(ps: Sequence[float], methods: Sequence[str]) -> list[float]:
+        exact = [p for p, method in zip(ps, methods, strict=True) if method != "betting"]
+        stepped = iter(step_down(exact))
+        shares = [
+            p if method == "betting" else next(stepped) / len(exact) for p, method in zip(ps, methods, strict=True)
+        ]
+        return [min(1.0, share * len(ps)) for share in shares]
+
+    def p_values(self) -> tuple[float, float]:
+        """Returns the p as scored, and with the unknown outcomes against the claim. Neither is adjusted."""
+        of_b = not self._pairing.margin and self._weighted([each.lead() for each in self._groups]) < 0
+        as_scored, worst = (
+            self._one_sided([each.lead(score, of_b=of_b) for each in self._groups], self._pairing.margin)
+            for score in (AS_SCORED, AT_BEST)
         )
-        least_ratio, most_ratio = fieller_interval(a_tokens, b_tokens, confidence) or (None, None)
-        a_costs, b_costs = ([_whole_units(x) for x in side] for side in ([g.a for g in groups], [g.b for g in groups]))
-        least_cost_ratio, most_cost_ratio = fieller_interval(a_costs, b_costs, confidence) or (None, None)
-        cells = [self._totals[name] for name in (*pairing.a_cells, *pairing.b_cells)]
+        sides = 1 if self._pairing.margin else 2
+        return min(1.0, sides * min(as_scored, worst)), min(1.0, sides * worst)
+
+    def figures(self, *, passes: bool) -> dict[str, Any]:
+        """`passes` says whether the adjusted p is within the threshold."""
+        margin, groups, planned = self._pairing.margin, self._groups, self._planned
+        leads = [each.lead() for each in groups]
+        of_a, of_b = ([each.lead(AT_BEST, of_b=is_b) for each in groups] for is_b in (False, True))
+        confidence, difference = 1 - max(self._level, 1e-9), self._weighted(leads)
+        a_passes = passes and bool(margin or difference > 0)
+        b_passes = self._one_sided(of_b, None) <= self._level / 2 if margin else passes and not a_passes
+        constants = Constants()
+        for group in groups if margin else ():
+            self._add_to(constants, group)
+        return {
+            **self._counts(),
+            **self._bill(),
+            "weigh": self._protocol.policy.weigh,
+            "stopped_early": len(groups) < planned.groups,
+            "planned_groups": planned.groups,
+            "planned_items": planned.items,
+            "largest_group": planned.largest,
+            "a_unknown": sum(each.best_score > each.score for each in self._a),
+            "b_unknown": sum(each.best_score > each.score for each in self._b),
+            "level": self._level,
+            "mean_stake": mean(self._bettor(margin, of_a).stakes) if self.method == "betting" else None,
+            "a_score": self._weighted([mean([x.score for x in each.a]) for each in groups]),
+            "b_score": self._weighted([mean([x.score for x in each.b]) for each in groups]),
+            "chance_level": constants.best_score() if margin else None,
+            "difference": difference,
+            "mean_square": self._weighted([lead * lead for lead in leads]),
+            "confidence": confidence,
+            "low": self._lower_end(of_a, confidence, margin or 0.0, passes=a_passes),
+            "high": -self._lower_end(of_b, confidence, 0.0, passes=b_passes),
+        }
+
+    def _counts(self) -> dict[str, Any]:
+        """Returns the figures that every format defines alike."""
+        pairing, a, b = self._pairing, self._a, self._b
         documents = {(each.document, each.group) for each in a if each.document}
         has_a_document_in_two_groups = len(documents) > len({document for document, _ in documents})
         is_declared = any(self._protocol.family_setting(pairing, "independent_questions"))
         return {
             "a": pairing.a,
             "b": pairing.b,
-            "method": self._method,
+            "method": self.method,
             "margin": pairing.margin,
-            "stopped_early": self._groups_left > 0,
             "n": len(a),
             "groups": len({each.group for each in a}),
-            "planned_groups": len(groups) + self._groups_left,
             "documents_only": is_declared or has_a_document_in_two_groups,
             "a_only": sum(one.score > other.score for one, other in zip(a, b, strict=True)),
             "b_only": sum(one.score < other.score for one, other in zip(a, b, strict=True)),
-            "p_exact": p,
-            "p_if_answered": self._p_if_answered(a_claims=pairing.margin is not None or _mean(leads) > 0),
-            "a_score": _mean([_mean([x.score for x in each.a]) for each in groups]),
-            "b_score": _mean([_mean([x.score for x in each.b]) for each in groups]),
-            "difference": _mean(leads),
-            "item_difference": _Group(0, a, b).lead(),
-            "mean_square": _mean([lead * lead for lead in leads]),
-            "confidence": confidence,
-            "low": low,
-            "high": high,
-            "a_cost": math.fsum(each.cost for each in a),
-            "b_cost": math.fsum(each.cost for each in b),
-            "a_cost_without_cache": math.fsum(each.cost_without_cache for each in a),
-            "b_cost_without_cache": math.fsum(each.cost_without_cache for each in b),
-            "cost_ratio_low": least_cost_ratio,
-            "cost_ratio_high": most_cost_ratio,
-            "is_estimated": any(each.sums["estimated"] for each in cells),
-            "token_ratio": sum(a_tokens) / sum(b_tokens) if sum(b_tokens) else None,
-            "token_ratio_low": least_ratio,
-            "token_ratio_high": most_ratio,
+            "item_difference": Group(0, a, b).lead(),
+            "is_estimated": any(self._totals[name].sums["estimated"] for name in (*pairing.a_cells, *pairing.b_cells)),
         }
 
-    def _paired_groups(self) -> list[_Group]:
+    def _bill(self) -> dict[str, Any]:
+        billed = []
+        for group in self._groups:
+            if pairs := [(a, b) for a, b in zip(group.a, group.b, strict=True) if a.errors == b.errors == 0]:
+                billed.append((self._weight_of_an_item(group), pairs))
+        weight = math.fsum(share * len(pairs) for share, pairs in billed)
+
+        def amounts(name: str) -> list[list[float]]:
+            return [
+                [share * math.fsum(getattr(pair[side], name) for pair in pairs) for share, pairs in billed]
+                for side in (0, 1)
+            ]
+
+        (a_tokens, b_tokens), found = amounts("tokens"), {}
+        for name in ("cost", "cost_without_cache"):
+            for side, own in zip("ab", amounts(name), strict=True):
+                found[f"{side}_{name}"] = math.fsum(own) / (weight or 1) * len(self._a)
+        tokens, costs = (jackknife_interval(*amounts(name)) or (None, None) for name in ("tokens", "cost"))
+        return found | {
+            "billed_items": sum(len(pairs) for _, pairs in billed),
+            "cost_ratio_low": costs[0],
+            "cost_ratio_high": costs[1],
+            "token_ratio": sum(a_tokens) / sum(b_tokens) if sum(b_tokens) else None,
+            "token_ratio_low": tokens[0],
+            "token_ratio_high": tokens[1],
+        }
+
+    def _paired_groups(self) -> list[Group]:
         by_rank: dict[int, list[tuple[Seen, Seen]]] = {}
         for a_cell, b_cell in zip(self._pairing.a_cells, self._pairing.b_cells, strict=True):
             for a, b in zip(self._totals[a_cell].outcomes(), self._totals[b_cell].outcomes(), strict=False):
@@ -226,7 +190,7 @@ class Recomputed:
                     by_rank.setdefault(a.group if self._knows_groups else a.item, []).append((a, b))
         groups, seen = [], set()
         for rank in sorted(by_rank):
-            group = _Group(rank, [], [])
+            group = Group(rank, [], [])
             for a, b in by_rank.pop(rank):
                 if a.item not in seen:
                     seen.add(a.item)
@@ -248,53 +212,93 @@ class Recomputed:
             return "betting"
         return "unconditional" if self._pairing.margin else "mcnemar"
 
-    def _p(self, leads: list[float]) -> float:
-        margin, counts = self._pairing.margin, Counter(leads)
-        if self._method != "betting":
-            wins, losses = counts[1], counts[-1]
-            return exact_p(wins, losses, max(len(leads), 1), margin) if margin else sign_test(wins, losses)
+    def _groups_until_stop(self, groups: list[Group]) -> int | None:
+        """Returns None if the groups end too soon."""
+        margin, constants = self._pairing.margin, Constants()
+        for_a, for_b = self._bettor(margin), self._bettor(None)
+        claimants, score, weight = [for_a] if margin else [for_a, for_b], 0.0, 0.0
+        for used, group in enumerate(groups, 1):
+            if not group.a:
+                continue
+            for_a.play(self._weight(group), group.lead(AT_BEST))
+            for_b.play(self._weight(group), group.lead(AT_BEST, of_b=True))
+            self._add_to(constants, group)
+            score += self._weight(group) * mean([each.score for each in group.b])
+            weight += self._weight(group)
+            if any(each.has_won() for each in claimants):
+                chance = constants.best_score()
+                is_ahead = score / weight > chance + 1e-9
+                is_over = not (
+                    margin and is_ahead and is_near_chance(score / weight, chance, margin, len(for_a.stakes))
+                )
+            else:
+                is_over = all(each.outlook() < -2.5 for each in claimants) and (for_b.has_won() or for_b.outlook() <= 0)
+            if is_over or len(for_a.stakes) >= self._planned.groups:
+                return used
+        return None
+
+    def _weight(self, group: Group) -> float:
+        """A stated size that is too small fails its own check, and must not break the arithmetic before that."""
+        return min(len(group.a) / self._planned.largest, 1.0) if self._protocol.policy.weigh == "items" else 1.0
+
+    def _weight_of_an_item(self, group: Group) -> float:
+        return 1.0 if self._protocol.policy.weigh == "items" else 1 / len(group.a)
+
+    def _weighted(self, values: Sequence[float]) -> float:
+        weights = list(map(self._weight, self._groups))
+        return math.fsum(x * weight for x, weight in zip(values, weights, strict=True)) / (math.fsum(weights) or 1)
+
+    def _add_to(self, constants: Constants, group: Group) -> None:
+        for pair in zip(group.a, group.b, strict=True):
+            constants.add(pair, self._weight_of_an_item(group))
+
+    def _bettor(self, margin: float | None, leads: Sequence[float] = ()) -> Bettor:
+        groups, items, largest = self._planned
+        total = items / largest if self._protocol.policy.weigh == "items" else groups
+        bettor = Bettor(-(margin or 0.0), self._level / 2, groups, total)
+        for group, lead in zip(self._groups if leads else (), leads, strict=True):
+            bettor.play(self._weight(group), lead)
+        return bettor
+
+    def _one_sided(self, leads: list[float], margin: float | None) -> float:
+        if self.method == "betting":
+            return self._bettor(margin, leads).p()
+        wins, losses = leads.count(1), leads.count(-1)
         if margin:
-            return one_sided_p(counts, -margin)
-        return min(1.0, 2 * one_sided_p(counts if _mean(leads) > 0 else Counter(-lead for lead in leads), 0.0))
+            return exact_p(wins, losses, max(len(leads), 1), margin)
+        return sign_test(wins, losses) / 2 if wins > losses else 1.0
 
-    def _interval(self, leads: list[float], confidence: float) -> tuple[float, float]:
-        if self._method != "betting":
-            return paired_interval(leads.count(1), leads.count(-1), max(len(leads), 1), confidence)
-        return lowest_mean(Counter(leads), confidence), -lowest_mean(Counter(-lead for lead in leads), confidence)
-
-    def _p_if_answered(self, *, a_claims: bool) -> float:
-        """What was cut off counts for the other side."""
-        others = [self._totals[name] for name in (self._pairing.b_cells if a_claims else self._pairing.a_cells)]
-        mostly_runs_out = sum(each.sums["misses_at_limit"] for each in others) > sum(each.n for each in others) / 2
-        leads = [each.lead(_if_longer if mostly_runs_out else _if_answered, of_b=not a_claims) for each in self._groups]
-        return self._p(leads) if self._pairing.margin or _mean(leads) > 0 else 1.0
+    def _lower_end(self, leads: list[float], confidence: float, margin: float, *, passes: bool) -> float:
+        if self.method == "betting":
+            low = lowest_mean(Counter(zip(map(self._weight, self._groups), leads, strict=True)), confidence)
+        else:
+            low = paired_interval(leads.count(1), leads.count(-1), max(len(leads), 1), confidence)[0]
+        return max(low, 1e-6 - margin) if passes else max(-1.0, min(low, -1e-3 - margin))
 
 
-def _following_the_exact_test(low: float, leads: list[float], margin: float, confidence: float) -> float:
-    """Tango's lower end, unless it is on the wrong side of the margin."""
-    for step in range(1000):
-        tried = margin + step / 1000
-        if tried >= 1:
-            break
-        if 2 * exact_p(leads.count(1), leads.count(-1), max(len(leads), 1), tried) <= 1 - confidence:
-            return -tried if step else max(low, -margin)
-        if low < -margin:
-            return low
-    return -1.0
+def is_near_chance(score: float, chance: float, margin: float, groups: int) -> bool:
+    gap = score - chance - 1e-9
+    return gap <= margin or gap * gap * groups <= 4 * chance * (1 - chance)
 
 
-def _whole_units(items: list[Seen]) -> int:
-    """Returns their cost in units so small that rounding to them changes no figure."""
-    return round(math.fsum(each.cost for each in items) * 1e20)
-
-
-def _if_answered(outcome: Seen) -> float:
-    return outcome.score_if_answered
-
-
-def _if_longer(outcome: Seen) -> float:
-    return outcome.score_if_longer
-
-
-def _mean(values: Sequence[float]) -> float:
+def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / max(len(values), 1)
+
+
+def _were_tried(a: Subject, b: Subject, entry: Entry) -> bool:
+    alike_a, alike_b = ([each for each in entry.subjects if each.in_any_version == x.in_any_version] for x in (a, b))
+    if a.in_any_version != b.in_any_version or a.prompt == b.prompt:
+        return bool(alike_a and alike_b)
+    return any(x.prompt in (a.prompt, b.prompt) and x.prompt != y.prompt for x in alike_a for y in alike_b)
+
+
+def _may_claim(subject: Subject, other: Subject) -> bool:
+    return not subject.system == REFERENCE != other.system
+
+
+def _is_the_same_claim(wanted: tuple[Subject, Subject], earned: tuple[Subject, Subject]) -> bool:
+    if [each.in_any_version for each in wanted] != [each.in_any_version for each in earned]:
+        return False
+    a, b = wanted
+    is_of_prompts = a.in_any_version == b.in_any_version and a.prompt != b.prompt
+    return not is_of_prompts or any(one.prompt == other.prompt for one, other in zip(wanted, earned, strict=True))

@@ -1,7 +1,9 @@
 """Recomputes a study's summary, gates, comparisons and claims, and checks the ledger entries that it carries."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from recbench.core.findings import Approximately, Check, Findings
@@ -9,19 +11,20 @@ from recbench.core.item import Phase
 from recbench.core.values import some
 from recbench.diagnostics import CellDiagnosis, study_figures
 from recbench.formats import wording
-from recbench.formats.ledger import Entry, Subject, names_in, subject_of, with_aliases
+from recbench.formats.ledger import Entry, names_in, subject_of, with_aliases
 from recbench.formats.limits import sha256_with
-from recbench.formats.protocol import Pairing
+from recbench.formats.protocol import Cell, Pairing
 from recbench.formats.reading import rules_of
 from recbench.formats.released.studies import Rules
 from recbench.formats.study import ROWS_FILE, Claim, Comparison, StoredStudy
 from recbench.formats.wording import Sentences
-from recbench.verify.arithmetic import step_down
-from recbench.verify.comparison import Recomputed, Sums
+from recbench.verify.comparison import Planned, Recomputed, is_near_chance
+from recbench.verify.released import Released
 from recbench.verify.rows import Items, expect_copies
+from recbench.verify.sums import Sums
 
 _APPROXIMATE = (
-    *("difference", "item_difference", "low", "high"),
+    *("difference", "item_difference", "low", "high", "mean_stake"),
     *("token_ratio_low", "token_ratio_high", "cost_ratio_low", "cost_ratio_high"),
 )
 _P_VALUES = ("p_exact", "p_adjusted", "p_if_answered")
@@ -85,26 +88,53 @@ def _comparisons(
     study: StoredStudy, totals: Mapping[str, Sums], items: Items
 ) -> tuple[list[dict[str, Any]], list[float]]:
     """The figures of each, and the rank of the last group that it needed."""
-    protocol = study.protocol
-    computed, last_groups = [], []
-    for index, pairing in enumerate(protocol.comparisons):
-        past, planned = _history(study, pairing), 0
-        if protocol.stops_early:
-            sizes = [items.group_sizes(protocol.cell[name]) for name in pairing.a_cells]
-            stated = sum(each.planned_groups or 0 for each in study.comparisons[index : index + 1])
-            planned = len(set[int]().union(*sizes)) if all(sizes) else stated
-        recomputed = Recomputed(study, pairing, totals, planned, past["threshold"])
-        computed.append(recomputed.figures() | past)
-        last_groups.append(recomputed.last_group)
+    kind = Recomputed if rules_of(study).KNOWS_THE_HORIZON else Released
+    computed: list[dict[str, Any]] = []
+    recomputed, planned = [], _Plans(study, items)
+    for index, pairing in enumerate(study.protocol.comparisons):
+        past = _history(study, pairing, kind)
+        recomputed.append(kind(study, pairing, totals, planned.of(index), past["threshold"]))
+        p, worst_p = recomputed[-1].p_values()
+        computed.append(past | {"margin": pairing.margin, "p_exact": p, "p_if_answered": worst_p})
+    methods = [each.method for each in recomputed]
     for key, adjusted_key in (("p_exact", "p_adjusted"), ("p_if_answered", "p_if_answered")):
         two_sided = [min(1.0, 2 * each[key]) if each["margin"] else each[key] for each in computed]
-        for result, adjusted in zip(computed, step_down(two_sided), strict=True):
+        for result, adjusted in zip(computed, kind.adjusted(two_sided, methods), strict=True):
             result[adjusted_key] = adjusted
-    only_sign_tests = all(each["method"] == "mcnemar" for each in computed)
-    for result in computed:
-        for key in _APPROXIMATE if only_sign_tests else (*_APPROXIMATE, *_P_VALUES):
-            result[key] = None if result[key] is None else Approximately(result[key])
-    return computed, last_groups
+    approximate = _APPROXIMATE if set(methods) <= {"mcnemar"} else (*_APPROXIMATE, *_P_VALUES)
+    for result, own in zip(computed, recomputed, strict=True):
+        result |= own.figures(passes=result["p_if_answered"] <= result["threshold"])
+        result |= {key: Approximately(result[key]) for key in approximate if result.get(key) is not None}
+    return computed, [each.last_group for each in recomputed]
+
+
+class _Plans:
+    """Counts the groups that each comparison of a study with early stopping could have used."""
+
+    def __init__(self, study: StoredStudy, items: Items) -> None:
+        self._study, self._items = study, items
+        self._places: dict[tuple[str, int], list[tuple[int, str]]] = {}
+
+    def of(self, index: int) -> Planned | None:
+        protocol = self._study.protocol
+        if not protocol.stops_early:
+            return None
+        places = [self._places_in(protocol.cell[name]) for name in protocol.comparisons[index].a_cells]
+        if not all(places):  # the items cannot be made, so the stated sizes have to stand
+            stated = self._study.comparisons[index : index + 1]
+            sizes = [(each.planned_groups, each.planned_items, each.largest_group) for each in stated]
+            return Planned._make(max(size or 1, 1) for size in sizes[0]) if sizes else None
+        in_order = sorted(chain.from_iterable(places), reverse=True)
+        if not rules_of(self._study).KNOWS_THE_HORIZON:
+            return Planned(len({rank for rank, _ in in_order}), 1, 1)
+        by_rank = Counter({item: rank for rank, item in in_order}.values())  # each item keeps its lowest rank
+        return Planned(len(by_rank), by_rank.total(), max(by_rank.values()))
+
+    def _places_in(self, cell: Cell) -> list[tuple[int, str]]:
+        if (key := (cell.family, cell.seed)) not in self._places:
+            made, rank = self._items.of(cell, calibration=False), self._study.protocol.group_rank
+            self._places[key] = [(rank(item.group_name), item.sha256[:16]) for item in made]
+        return self._places[key]
 
 
 def _rows_due(study: StoredStudy, items: Items, last_groups: list[float]) -> dict[str, int]:
@@ -194,7 +224,10 @@ def _reasons(
     if not result.p_adjusted <= result.threshold:
         reasons.append(wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=result.threshold))
     elif result.p_if_answered is not None and not result.p_if_answered <= result.threshold:
-        reasons.append(wording.CUT_OFF)
+        reasons.append(sentences.UNKNOWN)
+    chance = result.chance_level
+    if chance is not None and is_near_chance(result.b_score or 0.0, chance, result.margin or 0.0, result.groups or 0):
+        reasons.append(wording.NEAR_CHANCE)
     claim = _claim(0, result)
     if any(
         entry.event == "completed" and not entry.has_claim(claim.subject, claim.other, result.margin) for entry in own
@@ -227,13 +260,11 @@ def _check_ledger(study: StoredStudy, findings: Findings) -> None:
     findings.require(entered, "study.json", "ledger", "does not record the opening of this holdout exactly once")
 
 
-def _history(study: StoredStudy, pairing: Pairing) -> dict[str, Any]:
+def _history(study: StoredStudy, pairing: Pairing, kind: type[Recomputed]) -> dict[str, Any]:
     protocol = study.protocol
     if protocol.phase != Phase.HOLDOUT:
         return {"threshold": protocol.policy.threshold, "holdout_number": 0, "holdouts_opened": 0}
-    sides = [
-        [subject_of(protocol, protocol.cell[name]) for name in side] for side in (pairing.a_cells, pairing.b_cells)
-    ]
+    pairs = [(subject_of(protocol, a), subject_of(protocol, b)) for a, b in zip(*protocol.sides(pairing), strict=True)]
     earlier, total, passed_own = 0, 0, False
     own = _own_entries(study)
     names = names_in(protocol, own)
@@ -241,15 +272,7 @@ def _history(study: StoredStudy, pairing: Pairing) -> dict[str, Any]:
         if stored.event == "opened":
             passed_own |= stored in own
             entry = with_aliases(stored, names) if rules_of(study).KNOWS_GROUPS else stored
-            same = any(_entered(a, b, entry) for a, b in zip(*sides, strict=True))
-            earlier += same and not passed_own
-            total += all(any(each.system == side[0].system for each in entry.subjects) for side in sides)
+            earlier = earlier if passed_own else kind.holdouts_after(earlier, pairs, pairing.margin, entry)
+            total += all(any(each.system == side.system for each in entry.subjects) for side in pairs[0])
     threshold = protocol.policy.threshold / 2 ** min(earlier, 1000)
     return {"threshold": threshold, "holdout_number": earlier + 1, "holdouts_opened": total}
-
-
-def _entered(a: Subject, b: Subject, entry: Entry) -> bool:
-    if a.prompt != b.prompt and a.without_prompt() == b.without_prompt():
-        return a in entry.subjects and b in entry.subjects
-    entered = [each.without_prompt() for each in entry.subjects]
-    return a.without_prompt() in entered and b.without_prompt() in entered

@@ -24,9 +24,9 @@ from recbench.formats.released.studies import NotItsFormat
 from recbench.formats.study import ROWS_FILE, StoredStudy, Summary, study_file
 from recbench.systems.base import System
 from recbench.systems.details import Setup
-from recbench.verify.comparison import Sums
 from recbench.verify.conclusions import check_conclusions, expect_each
 from recbench.verify.rows import Items, RowCheck
+from recbench.verify.sums import Sums
 
 R = TypeVar("R", bound=Record)
 

@@ -6,9 +6,22 @@ from typing import Any, ClassVar
 
 from recbench.core.findings import Findings
 from recbench.core.prompt import DEFAULT_PROMPT
+from recbench.formats.money import change, interval_of_change
 from recbench.formats.protocol import PROTOCOL_FORMATS, Cell, Protocol
 from recbench.formats.study import Claim, Comparison, Environment, StoredStudy, Summary
-from recbench.formats.wording import WORDING, Sentences, about_devices, about_few_items, described, token_saving
+from recbench.formats.wording import (
+    DOCUMENTS_ONLY,
+    GROUPS_ALIKE,
+    WORDING,
+    Sentences,
+    about_devices,
+    about_few_items,
+    against_the_threshold,
+    described,
+    side,
+    signed_points,
+    system_with_model,
+)
 from recbench.tokens import count_tokens
 
 Json = dict[str, Any]
@@ -34,6 +47,8 @@ class Rules:
     """False for a format from before groups, graded scores, and the ledger's aliases for systems and models."""
     KNOWS_THE_BILL: ClassVar[bool] = True
     """False for a format whose tokens are those of the text, and whose money has the cache that the server reported."""
+    KNOWS_THE_HORIZON: ClassVar[bool] = True
+    """False for a format that weighed groups alike, bet at fixed stakes, and had no chance level."""
     CAUSES: ClassVar[tuple[str, ...]] = (*_FIRST_CAUSES, "dropped", "token_limit", "refusal")
     """Every study of this format knew these causes, so it cannot leave one out."""
 
@@ -48,46 +63,135 @@ class Rules:
 
 
 class FifthSentences(Sentences):
-    def saving(self, result: Comparison, a: list[Cell], b: list[Cell]) -> str:
-        return token_saving(result)
+    UNKNOWN = (
+        "replies that ended at the token limit with no answer could have decided it; "
+        "raise model.max_new_tokens, or set model.thinking=false"
+    )
 
-    def about_the_bill(self, claim: Claim, result: Comparison, a: list[Cell], b: list[Cell]) -> list[str]:
+    def claim(self, claim: Claim, result: Comparison) -> str:
+        a, b = self.protocol.sides(self.protocol.comparisons[claim.comparison])
+        subject, other = (a, b) if claim.subject == result.a else (b, a)
+        bill = self._about_the_bill(result, a, b)
+        if result.method == "mcnemar" and result.confidence == 0.95:
+            sentences = [self._right_more_often(claim, result, subject, other), *bill]
+        else:
+            sentences = [self._finding(claim, result, subject, other), *bill, *_about_weights(claim, result)]
+        if result.documents_only:
+            sentences.append(DOCUMENTS_ONLY)
+        return " ".join(sentences)
+
+    def _right_more_often(self, claim: Claim, result: Comparison, subject: list[Cell], other: list[Cell]) -> str:
+        return (
+            f"On {_items(result, subject)}, {self.side(subject[0], other[0])} was right more often than "
+            f"{self.side(other[0], subject[0])}, by {claim.difference * 100:.1f} points (95% interval "
+            f"{claim.low * 100:.1f} to {claim.high * 100:.1f}; "
+            f"adjusted exact p = {against_the_threshold(result, result.p_adjusted)})."
+        )
+
+    def _finding(self, claim: Claim, result: Comparison, subject: list[Cell], other: list[Cell]) -> str:
+        scores = [result.a_score or 0.0, result.b_score or 0.0]
+        own, others = scores if claim.subject == result.a else reversed(scores)
+        figures = (
+            f"{own:.1%} against {others:.1%}, a difference of {signed_points(claim.difference)} points "
+            f"({result.confidence * 100:g}% interval {signed_points(claim.low)} to {signed_points(claim.high)}; "
+            f"adjusted p = {against_the_threshold(result, result.p_adjusted)})"
+        )
+        sample = _items(result, subject)
+        if result.groups != result.n:
+            sample += f" in {result.groups} groups"
+        if self.protocol.repeats > 1:
+            sample += f", each asked {self.protocol.repeats} times"
+        if result.stopped_early:
+            sample += f" (stopped early, after {result.groups} of {result.planned_groups} groups)"
+        start, second = f"On {sample}, {self.side(subject[0], other[0])}", self.side(other[0], subject[0])
+        if result.margin is None:
+            return f"{start} scored higher than {second}: {figures}."
+        return (
+            f"{start} was no worse than {second} within a margin of {result.margin * 100:g} points"
+            f"{_token_saving(result)}. It scored {figures}."
+        )
+
+    def side(self, cell: Cell, rival: Cell) -> str:
+        return side(self.protocol, cell, rival)
+
+    def about_weights(self) -> str:
+        return GROUPS_ALIKE
+
+    def _about_the_bill(self, result: Comparison, a: list[Cell], b: list[Cell]) -> list[str]:
         if result.margin is None or not (result.a_cost and result.b_cost):
             return []
         if free := self.protocol.unpriced([*a, *b]):
             return [f"The money is not compared, since no price is set for {', '.join(free)}."]
-        change = result.a_cost / result.b_cost - 1
+        growth = result.a_cost / result.b_cost - 1
         return [
             f"At the configured prices these items cost {result.a_cost:.4g} against {result.b_cost:.4g}, "
-            f"which is {abs(change):.1%} {'more' if change > 0 else 'less'}."
+            f"which is {abs(growth):.1%} {'more' if growth > 0 else 'less'}."
         ]
 
     def about_billing(self, summary: Sequence[Summary]) -> list[str]:
         return []
 
 
-_BILL_OF_A_SUMMARY = ("cost_without_cache", "estimated", "cut_prompts", "answered_by")
-_BILL_OF_A_COMPARISON = (
+def _items(result: Comparison, cells: Sequence[Cell]) -> str:
+    return f"{result.n} held-out items of {', '.join(dict.fromkeys(cell.family for cell in cells))}"
+
+
+def _about_weights(claim: Claim, result: Comparison) -> list[str]:
+    if result.groups == result.n:
+        return []
+    by_item = signed_points((result.item_difference or 0.0) * (1 if claim.subject == result.a else -1))
+    if by_item == signed_points(claim.difference):
+        return ["Each group weighs the same."]
+    return [f"Each group weighs the same. Weighted by items the difference is {by_item} points, which is not tested."]
+
+
+def _token_saving(result: Comparison) -> str:
+    if (ratio := result.token_ratio) is None:
+        return ""
+    interval = interval_of_change(ratio, result.token_ratio_low, result.token_ratio_high, result.confidence)
+    return f", with {change(ratio, 'fewer')} tokens{interval}"
+
+
+_NEWER_IN_A_SUMMARY = (
+    "cost_without_cache",
+    "estimated",
+    "cut_prompts",
+    "answered_by",
+    "chance_level",
+    "own_failures",
+    "unknown",
+)
+_NEWER_IN_A_COMPARISON = (
     *("a_cost_without_cache", "b_cost_without_cache", "cost_ratio_low", "cost_ratio_high", "is_estimated"),
+    *(
+        "planned_items",
+        "largest_group",
+        "a_unknown",
+        "b_unknown",
+        "level",
+        "mean_stake",
+        "chance_level",
+        "billed_items",
+    ),
 )
 
 
 class FifthRules(Rules):
-    """Release 3ddb1c2 wrote study v5, which lacks the command, and counts tokens in the text."""
+    """Release 3ddb1c2 wrote study v5, which lacks the command, counts tokens in the text, and has an older test."""
 
     WORDINGS: ClassVar[tuple[str, ...]] = ("5", "6")
     SENTENCES: ClassVar[type[Sentences]] = FifthSentences
     PROTOCOLS = PROTOCOL_FORMATS[:4]
-    UNRECORDED: ClassVar[tuple[str, ...]] = (*_BILL_OF_A_SUMMARY, *_BILL_OF_A_COMPARISON)
-    KNOWS_THE_BILL = False
+    UNRECORDED: ClassVar[tuple[str, ...]] = (*_NEWER_IN_A_SUMMARY, *_NEWER_IN_A_COMPARISON)
+    KNOWS_THE_BILL = KNOWS_THE_HORIZON = False
 
     def upgrade(self, study: Json) -> Json:
-        of_a_summary, of_a_comparison = dict.fromkeys(_BILL_OF_A_SUMMARY), dict.fromkeys(_BILL_OF_A_COMPARISON)
-        return _with_keys(study, command=None, next_step=None) | {
+        of_a_summary, of_a_comparison = dict.fromkeys(_NEWER_IN_A_SUMMARY), dict.fromkeys(_NEWER_IN_A_COMPARISON)
+        return _with_keys(study, command=None, next_step=None, regressions=None) | {
             "summary": [
                 _with_keys(each, **of_a_summary, text_tokens=each["total_tokens"]) for each in study["summary"]
             ],
-            "comparisons": [_with_keys(each, **of_a_comparison) for each in study["comparisons"]],
+            "comparisons": [_with_keys(each, **of_a_comparison, weigh="groups") for each in study["comparisons"]],
             "routing": [
                 each | {"evidence": list(map(_with_text_tokens, each["evidence"]))} for each in study["routing"]
             ],
@@ -102,7 +206,7 @@ class FirstSentences(FifthSentences):
         return f"{super().already_used(protocol_sha256)}; pass a fresh seed, or for a file, rows that were never used"
 
     def side(self, cell: Cell, rival: Cell) -> str:
-        return self.system_with_model(cell, has_budget=self.protocol.behaviour(cell).takes != "nothing")
+        return system_with_model(self.protocol, cell, has_budget=self.protocol.behaviour(cell).takes != "nothing")
 
     def models_named(self) -> list[str]:
         return list(map(described, self.protocol.models.values()))

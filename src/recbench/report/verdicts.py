@@ -1,0 +1,175 @@
+"""What a holdout says of each comparison: its claim, or which of three reasons it has for none, and the next step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recbench.analysis import sizing
+from recbench.analysis.paired import Test
+from recbench.analysis.pick import ADVICE_ON_ERRORS, ADVICE_ON_THE_LIMIT, advice_near_chance
+from recbench.analysis.sizing import USUAL_POWER, USUAL_RATES, Rates
+from recbench.core.item import Phase
+from recbench.formats import wording
+from recbench.formats.reading import rules_of
+from recbench.formats.study import Comparison, StoredStudy
+from recbench.formats.wording import Sides, points
+
+WORSE, TOO_LITTLE_DATA, COULD_NOT_TELL = "worse", "not enough data", "the test could not tell"
+
+
+class Verdict(NamedTuple):
+    """The terminal, the report and MLflow all show these words."""
+
+    finding: str
+    lines: Sequence[str] = ()
+    """Each starts with a label."""
+
+
+def claim_verdict(study: StoredStudy, number: int) -> Verdict:
+    claim, (finding, *lines) = study.claim_data[number], study.claims[number].split("\n")
+    if rules_of(study).KNOWS_THE_HORIZON:
+        return Verdict(f"Claim: {finding}", lines)
+    result = study.comparisons[claim.comparison]
+    sides = Sides(study.protocol, claim.comparison, result, is_turned=claim.subject != result.a)
+    return Verdict(f"Claim: {sides.finding()}", [f"As stored: {study.claims[number]}"])
+
+
+class NoClaim:
+    def __init__(self, study: StoredStudy, index: int) -> None:
+        self._study, self._result = study, study.comparisons[index]
+        self._sides = Sides(study.protocol, index, self._result)
+        self._pair = f"{self._sides.subject} against {self._sides.other}{self._sides.scope}"
+        self._new_holdout = f"These items are used up, so for a new holdout {wording.new_items_advice(study.protocol)}."
+
+    def verdict(self) -> Verdict:
+        kind, why, next_step = self._spoilt() or self._worse() or self._blind() or self._undecided()
+        evidence = self._sides.evidence() if rules_of(self._study).KNOWS_THE_HORIZON else []
+        return Verdict(f"No claim: {kind}. {why}", [*evidence, f"Next: {next_step}"])
+
+    def _spoilt(self) -> tuple[str, str, str] | None:
+        """These reasons leave nothing to read from the scores."""
+        study, result = self._study, self._result
+        unknown = rules_of(study).SENTENCES.UNKNOWN
+        of_the_scores = (wording.NEAR_CHANCE, wording.REPLICATION, unknown, _not_significant(result))
+        if not (reasons := [each for each in result.withheld if each not in of_the_scores]):
+            return None
+        failed = [gate.name for gate in study.gates if not gate.passed]
+        if any(each.startswith(wording.ALREADY_USED) for each in reasons):
+            step = f"{wording.new_items_advice(study.protocol)}."
+        elif wording.CUT_PROMPT in reasons:
+            step = "give the server a larger window, and run the same command again. The holdout still counts."
+        elif failed == ["no_errors"] and study.errors_to_retry == study.errors:
+            step = f"{_lower(ADVICE_ON_ERRORS)} The holdout still counts."
+        elif failed:
+            step = f"find out on development items why {' and '.join(failed)} failed. {self._new_holdout}"
+        else:
+            step = f"name one version of the model, and one provider. {self._new_holdout}"
+        return COULD_NOT_TELL, f"For {self._pair}, {'; '.join(reasons)}.", step
+
+    def _worse(self) -> tuple[str, str, str] | None:
+        result, sides = self._result, self._sides
+        if not (result.margin and result.high < 0 and _loses_the_margin(result) and not _is_significant(result)):
+            return None
+        why = (
+            f"{sides.subject} scores {-result.difference * 100:.1f} points below {sides.other}{sides.scope}, "
+            f"and the margin allows less than {points(result.margin)}."
+        )
+        return WORSE, why, f"keep {sides.other}. {self._try_again()}"
+
+    def _blind(self) -> tuple[str, str, str] | None:
+        """These reasons say that the test could not see what it needed to."""
+        result, sides = self._result, self._sides
+        room = result.difference + result.margin if result.margin else abs(result.difference)
+        unknown_share = ((result.a_unknown or 0) + (result.b_unknown or 0)) / result.n
+        takes_half_the_room = not _is_significant(result) and 2 * unknown_share > abs(room)
+        if takes_half_the_room or rules_of(self._study).SENTENCES.UNKNOWN in result.withheld:
+            why = f"For {self._pair}, {wording.Sentences.UNKNOWN}."
+            if self._study.errors_to_retry:
+                return COULD_NOT_TELL, why, f"{_lower(ADVICE_ON_ERRORS)} The holdout still counts."
+            return COULD_NOT_TELL, why, f"{_lower(ADVICE_ON_THE_LIMIT)} {self._new_holdout}"
+        if wording.NEAR_CHANCE in result.withheld:
+            chance = result.chance_level or 0.0
+            why = (
+                f"{sides.other} scores {result.b_score or 0:.1%}{sides.scope}, and a constant reply would score "
+                f"{chance:.1%}. That is too close for a loss of {points(result.margin or 0.0)} to show."
+            )
+            return COULD_NOT_TELL, why, f"{_lower(advice_near_chance(chance))} {self._new_holdout}"
+        if _is_significant(result):
+            return COULD_NOT_TELL, f"For {self._pair}, {wording.REPLICATION}.", _lower(self._new_holdout)
+        if result.margin is None and not (result.a_only or result.b_only):
+            why = f"{sides.subject} and {sides.other}{sides.scope} scored the same on every item."
+            return (
+                COULD_NOT_TELL,
+                why,
+                f"to show that one can replace the other, set policy.margin. {self._new_holdout}",
+            )
+        return None
+
+    def _undecided(self) -> tuple[str, str, str]:
+        result = self._result
+        why = f"{self._pair}: {_ruled_out(result)}"
+        if result.mean_square is not None:
+            why += f" {what_would_settle_it(self._study, result)}"
+        if _loses_the_margin(result):
+            return TOO_LITTLE_DATA, why, _lower(self._try_again())
+        return TOO_LITTLE_DATA, why, f"run a larger holdout. {self._new_holdout}"
+
+    def _try_again(self) -> str:
+        return f"Look for a setup that loses less on development items, such as a larger budget. {self._new_holdout}"
+
+
+def _not_significant(result: Comparison) -> str:
+    return wording.NOT_SIGNIFICANT.format(p=result.p_adjusted, threshold=result.threshold)
+
+
+def _is_significant(result: Comparison) -> bool:
+    return max(result.p_adjusted, result.p_if_answered or 0.0) <= result.threshold
+
+
+def _loses_the_margin(result: Comparison) -> bool:
+    return result.margin is not None and result.difference <= -result.margin + 1e-9
+
+
+def _lower(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def outlook_lines(study: StoredStudy, at_most: int) -> list[str]:
+    """For the first comparisons that are open, says what the data rule out and how much would settle it."""
+    unsettled = [
+        each for each in study.comparisons if each.mean_square is not None and each.p_adjusted > each.threshold
+    ]
+    shown = sorted(unsettled, key=lambda each: each.margin is None)[:at_most]
+    return [f"{each.a} against {each.b}: {_ruled_out(each)} {what_would_settle_it(study, each)}" for each in shown]
+
+
+def _ruled_out(result: Comparison) -> str:
+    low, high = f"{abs(result.low) * 100:.1f}", f"{abs(result.high) * 100:.1f}"
+    if result.high < 0:
+        return f"the loss may be anything from {high} to {low} points."
+    if result.low > 0:
+        return f"the lead may be anything from {low} to {high} points."
+    return f"it may be up to {low} points worse, or up to {high} points better."
+
+
+def what_would_settle_it(study: StoredStudy, result: Comparison) -> str:
+    is_holdout = study.protocol.phase is Phase.HOLDOUT
+    threshold = result.threshold / 2 if is_holdout else result.threshold  # the ledger halves it for the next one
+    weight = 1.0
+    if result.weigh == "items" and result.planned_items and result.planned_groups and result.largest_group:
+        weight = result.planned_items / result.planned_groups / result.largest_group
+    test = Test(result.method, result.margin, threshold / len(study.comparisons), (weight,))
+    groups, unit = result.groups or 0, "items" if result.groups == result.n else "groups"
+    if _loses_the_margin(result):
+        needed = sizing.as_text(sizing.round_size(USUAL_RATES, test, USUAL_POWER, at_least=groups + 1))
+        return (
+            "The loss so far is no smaller than the margin, so a claim is unlikely. "
+            f"If the two are in truth equal, about {needed} {unit} would show that."
+        )
+    if result.margin is None and abs(result.difference) < 1e-9:
+        return "No difference was seen. To show that one can replace the other, test a margin."
+    lead = abs(result.difference) if result.margin is None else result.difference
+    rates = Rates.with_moments(lead, result.mean_square or 0.0)
+    size = sizing.round_size(rates, test, USUAL_POWER, at_least=(result.planned_groups or groups) + 1)
+    if size is None:
+        return f"At these rates, more than {sizing.MAX_GROUPS} {unit} would be needed to settle it."
+    return f"If these rates hold, {'a new holdout of ' if is_holdout else ''}about {size} {unit} would settle it."
