@@ -7,16 +7,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from recbench.console import note
+from recbench.analysis.bill import Meter
+from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
 from recbench.diagnostics import Diagnosis
 from recbench.engine.design import Design
 from recbench.formats.config import StudyConfig
-from recbench.formats.protocol import ROUTED, Cell, FamilyPin, Protocol
+from recbench.formats.protocol import ROUTED, Cell, FamilyPin, Prices, Protocol
 from recbench.formats.reading import read_study, rules_of
 from recbench.formats.released.studies import released_defaults
 from recbench.formats.study import StoredStudy, study_file
-from recbench.models.defaults import with_defaults
+from recbench.formats.wording import dollars
+from recbench.models.defaults import completed, with_defaults
 from recbench.verify.study import verify_study
 
 _ROUNDING = 1e-12
@@ -31,6 +33,7 @@ class Scores(NamedTuple):
     text_tokens: float
     input_tokens: float
     active_tokens: float
+    cost: float
 
     @property
     def share_removed(self) -> float:
@@ -43,10 +46,12 @@ CellScores = dict[str, Scores]
 
 
 def read_scores(study: StoredStudy, folder: Path) -> dict[str, CellScores]:
+    """The rows are billed again at their study's prices, so that a released study's money follows today's rule."""
+    meter = Meter(study.protocol.models)
     by_item: defaultdict[str, dict[str, list[Scores]]] = defaultdict(dict)
     for row, cell, details in Diagnosis(study, folder).rows():
         active = details.figures(row, cell.setup).get("active_tokens", row.input_tokens)
-        scores = Scores(row.score, row.total_tokens, row.text_tokens, row.input_tokens, active)
+        scores = Scores(row.score, row.total_tokens, row.text_tokens, row.input_tokens, active, meter.add(row).cost)
         by_item[row.cell].setdefault(row.item_sha256, []).append(scores)
     return {cell: {item: mean_of(own) for item, own in items.items()} for cell, items in by_item.items()}
 
@@ -60,6 +65,8 @@ class Baseline(NamedTuple):
 
     scores: dict[str, CellScores]
     """The saved scores for each cell of the new study that has a match."""
+    cells: dict[str, Cell]
+    """The match of each of those cells."""
     protocol: Protocol
     knows_the_bill: bool
     """False for a released study, whose tokens are those of the text."""
@@ -84,7 +91,8 @@ def read_baseline(path: Path, cells: Sequence[Cell]) -> Baseline:
             "Run its command again until it has none, and use that study.",
         )
     saved = read_scores(study, study_file(path).parent)
-    scores = {cell.name: saved[match.name] for cell in cells if (match := _match(cell, study.protocol.cells))}
+    matches = {cell.name: match for cell in cells if (match := _match(cell, study.protocol.cells))}
+    scores = {name: saved[match.name] for name, match in matches.items()}
     if not scores:
         raise UsageError(
             f"The baseline {path} has none of this study's systems on these families.",
@@ -92,7 +100,7 @@ def read_baseline(path: Path, cells: Sequence[Cell]) -> Baseline:
         )
     if unmatched := [cell.name for cell in cells if cell.name not in scores]:
         note(f"Warning: the baseline has no cell for {'; '.join(unmatched[:10])}, so the gate will fail.")
-    return Baseline(scores, study.protocol, rules_of(study).KNOWS_THE_BILL)
+    return Baseline(scores, matches, study.protocol, rules_of(study).KNOWS_THE_BILL)
 
 
 def with_the_baselines_limits(design: Design, config: StudyConfig) -> Design:
@@ -126,6 +134,8 @@ class RegressionGate:
         settings = self._settings = config.regression
         _check_settings(config)
         self._baseline = read_baseline(settings.baseline, design.cells) if settings.baseline else None
+        if self._baseline and settings.max_cost_growth is not None:
+            _require_prices(design, self._baseline)
         self._raw_cells = _raw_cells(design) if settings.against_raw or settings.max_token_ratio else {}
 
     def failures(self, study: StoredStudy, folder: Path) -> list[str]:
@@ -133,6 +143,8 @@ class RegressionGate:
         if not settings.is_on:
             return []
         found = [f"the gate {gate.name} failed." for gate in study.gates if not gate.passed]
+        if study.errors:
+            found.append(f"{study.errors} rows have execution errors.")
         found += [
             f"{entry.cell} has an accuracy of {entry.accuracy:.3f}, below the floor of {settings.min_accuracy:g}."
             for entry in study.summary
@@ -144,12 +156,12 @@ class RegressionGate:
             if self._baseline and self._baseline.has_another_checker(cell, study.protocol):
                 found.append(f"{cell.name} was not compared: the baseline was scored by another checker.")
             elif self._baseline:
-                found += self._against_baseline(cell.name, scores[cell.name], self._baseline, compresses=compresses)
+                found += self._against_baseline(study.protocol, cell.name, scores[cell.name], self._baseline)
             for raw in self._raw_cells.get(cell.name, ()):
                 found += self._against_raw(cell.name, scores[cell.name], raw, scores[raw], compresses=compresses)
         return found
 
-    def _against_baseline(self, cell: str, own: CellScores, baseline: Baseline, *, compresses: bool) -> Iterator[str]:
+    def _against_baseline(self, protocol: Protocol, cell: str, own: CellScores, baseline: Baseline) -> Iterator[str]:
         saved, settings = baseline.scores.get(cell), self._settings
         if saved is None:
             yield f"{cell} was not compared: the baseline has only {'; '.join(list(baseline.protocol.cell)[:10])}."
@@ -166,6 +178,7 @@ class RegressionGate:
                 f"{cell} fell from {before.score:.3f} to {now.score:.3f}, by more than the margin of "
                 f"{settings.margin:g}{_changes(own, saved)}."
             )
+        compresses = protocol.behaviour(protocol.cell[cell]).compresses
         if compresses and before.share_removed >= _LEAST_COMPRESSION and now.share_removed < before.share_removed / 10:
             yield (
                 f"{cell} has stopped compressing: it removes {now.share_removed:z.1%} of the context, "
@@ -176,6 +189,16 @@ class RegressionGate:
         if growth is not None and tokens > earlier * (1 + growth + _ROUNDING):
             rise = f"from {earlier:.1f} to {tokens:.1f} tokens{'' if baseline.knows_the_bill else ' of text'} an item"
             yield f"{cell} rose {rise}, by more than {growth * 100:g}%."
+        if (growth := settings.max_cost_growth) is None:
+            return
+        if free := protocol.unpriced([protocol.cell[cell]]):  # a server may turn out to be one that has no list price
+            yield f"The cost of {cell} was not compared, since no price is set for {', '.join(free)}."
+        elif now.cost > before.cost * (1 + growth + _ROUNDING):
+            is_repriced = _prices(protocol, protocol.cell[cell]) != _prices(baseline.protocol, baseline.cells[cell])
+            yield (
+                f"{cell} rose from {dollars(1000 * before.cost)} to {dollars(1000 * now.cost)} per 1,000 requests, by "
+                f"more than {growth * 100:g}%.{' The baseline has other prices.' if is_repriced else ''}"
+            )
 
     def _against_raw(
         self, cell: str, own: CellScores, raw: str, raws: CellScores, *, compresses: bool
@@ -207,6 +230,26 @@ def _changes(own: CellScores, other: CellScores) -> str:
     )
 
 
+def _prices(protocol: Protocol, cell: Cell) -> list[Prices]:
+    return [protocol.models[label].prices.model_copy(update={"price_list": None}) for label in protocol.models_of(cell)]
+
+
+def _require_prices(design: Design, baseline: Baseline) -> None:
+    fix = "model.price_input and model.price_output, or use regression.max_token_growth."
+    if free := baseline.protocol.unpriced(baseline.cells.values()):
+        raise UsageError(
+            f"regression.max_cost_growth needs prices, and the baseline has none for {', '.join(free)}.",
+            f"Save a baseline with {fix}",
+        )
+    asked = {
+        label for cell in design.cells for label in (*cell.candidates, *design.system_models[cell.system].values())
+    }
+    with collected_notices():  # the list prices are named when the study is pinned
+        models = [completed(design.models[label], asks_the_model=False) for label in sorted(asked)]
+    if free := [each.name for each in models if not (each.price_input or each.price_cached_input or each.price_output)]:
+        raise UsageError(f"regression.max_cost_growth needs prices, and {', '.join(free)} has none.", f"Set {fix}")
+
+
 def _check_settings(config: StudyConfig) -> None:
     settings = config.regression
     if settings.max_token_growth is not None and not settings.baseline:
@@ -214,6 +257,8 @@ def _check_settings(config: StudyConfig) -> None:
             "regression.max_token_growth needs regression.baseline.",
             "To bound the tokens by those of raw, set regression.max_token_ratio.",
         )
+    if settings.max_cost_growth is not None and not settings.baseline:
+        raise UsageError("regression.max_cost_growth needs regression.baseline.", "Give the path of a saved study.")
     if settings.baseline and config.policy.stop_early:
         raise UsageError(
             "regression.baseline needs every item, and policy.stop_early leaves some out.",
