@@ -22,6 +22,7 @@ from recbench.core.values import differences
 from recbench.diagnostics import CellDiagnosis, setups
 from recbench.engine.design import Placement, component_from_pin
 from recbench.engine.pinning import pin_model, pin_system
+from recbench.engine.work import run_system
 from recbench.formats.protocol import Pin, Protocol
 from recbench.formats.reading import read_rows, read_study
 from recbench.formats.store import Store
@@ -135,7 +136,7 @@ def _repeat(system: System, trace: Trace, row: Row, item: Item, check: Check) ->
         return call.as_reply()
 
     try:
-        message = as_message(run_to_the_end(system.run(item.input, trace), answer))
+        message = as_message(run_to_the_end(run_system(system, item.input, trace), answer))
     except ItemError as error:
         check.require(not row.has_output, "replay", f"the system now fails: {error}")
         return

@@ -35,6 +35,8 @@ def call(name, arguments, **_):
         time.sleep(600)
     elif fault == "die":
         sys.exit("out of luck")
+    elif fault == "signal":
+        os.kill(os.getpid(), 15)
     elif fault == "garbage":
         os.write(1, b"\\xff{not json\\n")
         return None
@@ -123,13 +125,20 @@ def test_only_listed_tools_and_arguments_pass_and_a_random_handle_still_works(se
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("hang", "no valid answer"), ("die", "out of luck"), ("garbage", "no valid answer"), ("shape", "server failed")],
+    [
+        ("hang", "no valid answer"),
+        ("die", "out of luck"),
+        ("garbage", "no valid answer"),
+        ("shape", "server failed"),
+        ("signal", "a signal"),
+    ],
 )
 def test_a_server_that_fails_costs_that_item_alone(server, fault, message):
     server.reply = searching("find", "word")
     outcome = run(*server.model(), *own_server(env={"FAULT": fault}, timeout_s=4), code=1)
     assert [row["correct"] for row in outcome.rows] == [True, False, True]
     assert message in outcome.rows[1]["error"]
+    assert outcome.rows[1].get("error_in_system", False) == (fault != "signal")
     recbench("verify", outcome.folder).expect(0)
     assert fault != "hang" or not is_running(Path("pid").read_text())
 

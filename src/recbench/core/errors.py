@@ -1,11 +1,16 @@
 """The ways in which a run goes wrong. None of them reaches the user as a traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 from recbench.core.secrets import redact
+from recbench.core.values import well_formed
 
 MAX_ERROR_LENGTH = 2000
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NOT_ITS_OWN = "not the system's own failure: "
+"""A row's error begins with this after an `OutsideFailure`, of which the row has no other evidence."""
 
 
 class RecbenchError(Exception):
@@ -36,6 +41,15 @@ class Stopped(RecbenchError):
 
 class ItemError(Exception):
     """One item failed to execute. It stays in the matrix as a zero with this text."""
+
+    @property
+    def text(self) -> str:
+        """Its message, made fit to be stored."""
+        return redact(well_formed(str(self)))[:MAX_ERROR_LENGTH]
+
+
+class OutsideFailure(ItemError):
+    """The machine kept a system from its work on an item. Any other `ItemError` that a system raises is its own."""
 
 
 def nearest(name: str, choices: Iterable[str], prefix: str = "") -> str:

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from recbench.analysis.evidence import Demand
 from recbench.components import component_class
-from recbench.core.item import Item
+from recbench.core.item import Item, Phase
 from recbench.core.row import ReportedUsage, Row
 from recbench.core.values import canonical_json, sha256_json
 from recbench.data.items import StoredItems, cell_items
@@ -248,10 +248,10 @@ class Scheduler:
         if workspace.cache and workspace.caches_steps:
             cache = self._stack.enter_context(closing(Store(workspace.cache / STEPS)))
         by_identity: dict[str, Steps] = {}
-        found = {}
+        found, is_holdout = {}, self._protocol.phase is Phase.HOLDOUT
         for label, system in self._design.systems.items():
             identity = canonical_json(system.work_identity(self._protocol.systems[label]) or label)
-            found[label] = by_identity.setdefault(identity, Steps(store, cache, label))
+            found[label] = by_identity.setdefault(identity, Steps(store, cache, label, keeps_failures=is_holdout))
         return found
 
     def _items(self, cell: Cell, *, calibration: bool) -> Iterator[Item]:

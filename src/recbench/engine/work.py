@@ -1,5 +1,7 @@
 """One cell's work on one item: its system runs, its scorer judges the output, and both become a row."""
 
+import errno
+import traceback
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import closing
@@ -9,25 +11,27 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from recbench.analysis.bill import bill, text_tokens
-from recbench.core.errors import MAX_ERROR_LENGTH, ItemError, UsageError
-from recbench.core.item import Item, Output, Score, Scorer, checked_score, scorer_models
+from recbench.core.errors import FULL_DISK, NOT_ITS_OWN, ItemError, OutsideFailure, RecbenchError, UsageError
+from recbench.core.item import Input, Item, Output, Score, Scorer, checked_score, scorer_models
 from recbench.core.messages import Message, OwnRequests, Request, Step, as_step
-from recbench.core.row import Call, Row, is_refused, provenance
-from recbench.core.secrets import redact
-from recbench.core.values import sha256_text, well_formed
+from recbench.core.record import Record
+from recbench.core.row import Call, ReportedUsage, Row, is_refused, provenance
+from recbench.core.secrets import redact_foreign
+from recbench.core.values import sha256_text
 from recbench.diagnostics import CellDiagnosis
 from recbench.files import MAX_DOCUMENT_BYTES, MAX_LINE_BYTES
 from recbench.formats.protocol import Protocol
 from recbench.models.base import MAX_REPLY_MB
 from recbench.systems.base import System, Trace, as_message
 from recbench.systems.details import Details, Setup
-from recbench.systems.steps import Steps
+from recbench.systems.steps import Steps, can_fail
 from recbench.tokens import count_tokens
 
 _MB = 2**20
 _ROOM = MAX_LINE_BYTES - (2 * MAX_REPLY_MB + 4) * _MB
 """A row that is smaller than this still has room for two copies of one more reply, and for its numbers and hashes."""
 _KEYS_BYTES = 1000
+_OF_THE_MACHINE = (*FULL_DISK, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 T = TypeVar("T")
 Asking = Generator[tuple[str, Request] | Future[Any], Call, T]
@@ -36,6 +40,16 @@ Asking = Generator[tuple[str, Request] | Future[Any], Call, T]
 
 class _MalformedToolCall(Exception):
     """It ends the item as the model's miss."""
+
+
+class _OwnFailure(Record):
+    """All that a row needs of a system that failed, so that the system does not have to run again."""
+
+    error: str
+    calls: tuple[Call, ...]
+    details: dict[str, Any] | None
+    reported_usage: ReportedUsage | None
+    borrowed_usage: ReportedUsage | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,7 @@ class Work:
         self._message = Message(role="assistant")
         self._score = Score(0.0)
         self._error: str | None = None
+        self._is_own_failure = False
         self._is_scoring = False
         self._bytes_of_calls = 0
         self._details_that_fit: Details | None = None
@@ -119,6 +134,7 @@ class Work:
             scorer_calls=tuple(self.scorer_calls),
             error=self._error,
             error_in_scorer=self._error is not None and self._is_scoring,
+            error_in_system=self._is_own_failure,
             provenance_sha256="",
             **details,
         )
@@ -127,6 +143,11 @@ class Work:
         return row, stored | {"provenance_sha256": provenance(protocol.sha256, stored)}
 
     def _run(self) -> Asking[None]:
+        steps, may_fail = self.crew.steps, can_fail(self.crew.setup.pin)
+        key = f"failure/{self.crew.index}/{self.number}"  # no setting that can change within a holdout is part of it
+        if may_fail and (recorded := steps.failure(key)):
+            self._fail_as_before(_OwnFailure.model_validate(recorded))
+            return
         try:
             self._message = yield from self._output()
             if not is_refused(self.calls):
@@ -134,10 +155,34 @@ class Work:
                 self._score = yield from self._judged(Output(self._message, self.trace.details))
         except _MalformedToolCall:
             self._message = Message(role="assistant", content=self.calls[-1].as_reply().text_with_calls)
+        except OutsideFailure as error:
+            self._error = NOT_ITS_OWN + error.text
         except ItemError as error:
-            self._error = redact(well_formed(str(error)))[:MAX_ERROR_LENGTH]
-        failed = [call.error for call in (*self.calls, *self.scorer_calls) if call.error is not None]
-        self._error = failed[0] if failed else self._error  # to the letter, since the verifier compares the two
+            failed = [call.error for call in (*self.calls, *self.scorer_calls) if call.error is not None]
+            self._error = failed[0] if failed else error.text  # to the letter, since the verifier compares the two
+            self._is_own_failure = may_fail and not failed and not self._is_scoring
+            if self._is_own_failure:
+                steps.add_failure(key, self._as_failure(self._error).plain())
+
+    def _as_failure(self, error: str) -> _OwnFailure:
+        return _OwnFailure(
+            error=error,
+            calls=tuple(self.calls),
+            details=self.trace.details.plain() if self.trace.details else None,
+            reported_usage=self.trace.reported_usage,
+            borrowed_usage=self.trace.borrowed_usage,
+        )
+
+    def _fail_as_before(self, failure: _OwnFailure) -> None:
+        """Its calls become this run's, as those from the journal do. A model's limits may have changed since."""
+        models, trace = self.crew.protocol.models, self.trace
+        self._error, self._is_own_failure = failure.error, True
+        self.calls = [
+            call.model_copy(update={"settings_sha256": models[call.model].settings_sha256, "reused": False})
+            for call in failure.calls
+        ]
+        trace.details = None if failure.details is None else self.crew.system.DETAILS.model_validate(failure.details)
+        trace.reported_usage, trace.borrowed_usage = failure.reported_usage, failure.borrowed_usage
 
     def _output(self) -> Asking[Message]:
         system, setup, own = self.crew.system, self.crew.setup, OwnRequests()
@@ -153,7 +198,7 @@ class Work:
         models: dict[str | None, str] = {None: setup.model}
         models.update(setup.pin.models.items())
         answer = yield from self._ask(
-            system.run(self.item.input, self.trace), "system.models", models, as_sent, self.calls
+            run_system(system, self.item.input, self.trace), "system.models", models, as_sent, self.calls
         )
         message = as_message(answer)
         if len(to_json(message)) > MAX_REPLY_MB * _MB:
@@ -222,6 +267,21 @@ class Work:
                 self.trace.details = self._details_that_fit
             raise ItemError(f"its texts would make the row longer than the limit of {MAX_LINE_BYTES // _MB} MB")
         self._details_that_fit = self.trace.details
+
+
+def run_system(system: System, input: Input, trace: Trace) -> Step[Message | str]:
+    """A plugin runs in this process. Its exception costs one item, as that of a system in a worker does."""
+    try:
+        return (yield from as_step(system.run(input, trace)))
+    except (ItemError, RecbenchError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        if system.plugin is None or (isinstance(error, OSError) and error.errno in _OF_THE_MACHINE):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(system.plugin.absolute())]
+        cause = f"{type(error).__name__}: {redact_foreign(str(error))[:300]}"
+        raise ItemError(f"the system failed: {cause}" + (f" (line {lines[-1]})" if lines else "")) from None
 
 
 def require_small_item(item: Item) -> None:

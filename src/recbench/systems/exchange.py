@@ -1,18 +1,24 @@
 """One item's exchange with a worker, during which the user's code may ask a model through `llm`."""
 
+import errno
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from recbench.core.errors import ItemError, Stopped
+from recbench.core.errors import FULL_DISK, ItemError, OutsideFailure, Stopped
 from recbench.core.messages import Message, Reply, Request, Step, Tool, json_object
 from recbench.core.record import Record, first_problem
 from recbench.core.row import ReportedUsage
 from recbench.systems.base import Trace
 from recbench.systems.steps import Result
 from recbench.systems.worker import ReportedFailure, Worker, WorkerEnvironment
+
+_LEAST_FREE_BYTES = 2**20
 
 
 class _LlmArguments(Record):
@@ -91,8 +97,11 @@ class Exchange:
         self.process_number = self.worker.process_number
         try:
             result = self.worker.ask(message, self._timeout_s, operation or message["op"])
-        except ReportedFailure as failure:
-            self._add_usage(failure.reply.get("reported_usage"))
+        except ItemError as failure:
+            reply = failure.reply if isinstance(failure, ReportedFailure) else {}
+            self._add_usage(reply.get("reported_usage"))
+            if reply.get("errno") in (*FULL_DISK, errno.EINTR) or _has_no_space(message.get("store")):
+                raise OutsideFailure(str(failure)) from None
             raise
         self._add_usage(result.get("reported_usage"))
         return result
@@ -106,6 +115,12 @@ class Exchange:
             raise ItemError("the reported usage has a bad {}: {}".format(*first_problem(error))) from None
         earlier = self._trace.reported_usage or ReportedUsage()
         self._trace.reported_usage = ReportedUsage(**{name: value + getattr(earlier, name) for name, value in usage})
+
+
+def _has_no_space(store: str | None) -> bool:
+    """A command or an MCP server does not say why it failed in a form that can be relied on."""
+    folders = [folder for folder in (store, tempfile.gettempdir()) if folder and Path(folder).is_dir()]
+    return any(usage.free < _LEAST_FREE_BYTES < usage.total for usage in map(shutil.disk_usage, folders))
 
 
 def code_changed(system: str) -> Stopped:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat
 
-from recbench.core.errors import ItemError, UsageError
+from recbench.core.errors import ItemError, OutsideFailure, UsageError
 from recbench.core.messages import Step, Tool
 from recbench.core.settings import Local
 from recbench.core.values import sha256_json, well_formed
@@ -130,7 +130,7 @@ class External(Compressor):
         """A shared compression's files are copied first, so that no item's retrieval depends on another's."""
         if not compression.files.exists():
             compression.discard()
-            raise ItemError("the store of the recorded compression is gone")
+            raise OutsideFailure("the store of the recorded compression is gone")
         exchange, usage = self._exchange(trace), trace.reported_usage
         is_shared = not trace.setup.pin.behaviour.writes_requests
         if is_shared:
@@ -154,7 +154,7 @@ class External(Compressor):
             found = query.read_reply(exchange.ask_now(asked))
             if found["excerpts"] and again["active"] != compression.result["active"]:
                 worker.stop()  # it now remembers a compression that no row has
-                raise ItemError("retrieve needs what compress kept in another process's memory; keep it in store")
+                raise OutsideFailure("retrieve needs what compress kept in another process's memory; keep it in store")
             worker.has_compressed[sha256_json(message)] = worker.process_number
             return found
 

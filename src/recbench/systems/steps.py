@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recbench.console import note
-from recbench.core.errors import ItemError
+from recbench.core.errors import ItemError, OutsideFailure
 from recbench.core.messages import Message, Reply, Request, Step, Tool, without_calls
 from recbench.core.row import ReportedUsage
+from recbench.formats.protocol import SystemPin
 from recbench.formats.store import STEP_FILES, Store, Stored
 
 if TYPE_CHECKING:
@@ -32,6 +33,11 @@ class Made(NamedTuple):
 
 Make = Callable[[Path], Step[Made]]
 """Does a step. It is given an empty folder for the compressor's files."""
+
+
+def can_fail(pin: SystemPin) -> bool:
+    """True if the system runs a user's code, or a package in another process. No other has failures of its own."""
+    return pin.code_sha256 is not None or "timeout_s" in pin.settings
 
 
 class Recorded(NamedTuple):
@@ -64,11 +70,23 @@ class Recorded(NamedTuple):
 class Steps:
     """The steps of one or more systems that share their work. `label` is that of the first of those systems."""
 
-    def __init__(self, store: Store, cache: Store | None = None, label: str = "") -> None:
-        self._store, self._cache, self.label = store, cache, label
+    def __init__(
+        self, store: Store, cache: Store | None = None, label: str = "", *, keeps_failures: bool = False
+    ) -> None:
+        """With `keeps_failures`, as on a holdout, a system's own failure is recorded like any other result."""
+        self._store, self._cache, self.label, self._keeps_failures = store, cache, label, keeps_failures
         self._under_way: dict[str, Future[None]] = {}
         self._used: set[str] = set()
         self._has_noted_reuse = False
+
+    def failure(self, key: str) -> Result | None:
+        """Returns what `add_failure` was given in an earlier run."""
+        found = self._store.find(key) if self._keeps_failures else []
+        return dict(found[0]["result"]) if found else None
+
+    def add_failure(self, key: str, failure: Result) -> None:
+        if self._keeps_failures:
+            self._store.add([{"key": key, "result": failure}])
 
     def own(self, key: str, trace: "Trace", make: Make, *, keeps_files: bool = False) -> Step[Recorded]:
         """Does a step that belongs to one item, unless it is recorded."""
@@ -80,7 +98,7 @@ class Steps:
             reply = yield Request(tuple(messages), tuple(tools), call["model"])
             if reply.sha256 != call["reply_sha256"]:
                 found.discard()
-                raise ItemError("a recorded step rests on a reply that is no longer in the journal")
+                raise OutsideFailure("a recorded step rests on a reply that is no longer in the journal")
         trace.reported_usage = found.usage
         return found
 
@@ -89,7 +107,8 @@ class Steps:
     ) -> Step[Recorded]:
         """Does a step once for all items and cells that have its key.
 
-        A failure costs only the item whose try it was. The next one that waits tries again.
+        Where failures are kept, they all share a failure too, or a step would be tried until it passed. Elsewhere a
+        failure costs only the item whose try it was, and the next one that waits tries again.
         """
         while key in self._under_way:
             yield self._under_way[key]
@@ -103,12 +122,16 @@ class Steps:
                 if cache and cache_key:  # the study keeps a copy, so that it can resume without the cache
                     cached = yield from _record(cache, cache_key, trace, make, keeps_files, is_a_cache=True)
                     make = partial(_copy, cached)
+                if self._keeps_failures:
+                    make = partial(_or_its_failure, make)
                 found = yield from _record(self._store, key, trace, make, keeps_files)
             finally:
                 self._under_way.pop(key).set_result(None)
         self._used.add(key)
         trace.reported_usage = found.usage
         trace.borrowed_usage = found.usage if is_paid_for else None
+        if "error" in found.result:
+            raise ItemError(found.result["error"])
         return found
 
     def _from_the_cache(self, cache: Store, key: str, needs_files: bool) -> Recorded | None:
@@ -134,6 +157,15 @@ def _copy(original: Recorded, folder: Path) -> Step[Made]:
     if original.files.exists():
         copy_files(original.files, folder)
     return without_calls(Made(original.result))
+
+
+def _or_its_failure(make: Make, folder: Path) -> Step[Made]:
+    try:
+        return (yield from make(folder))
+    except OutsideFailure:
+        raise
+    except ItemError as error:
+        return Made({"error": error.text})
 
 
 def _latest(store: Store, key: str) -> Recorded | None:

@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Self, TypeVar
 
 from recbench.components import code_sha256
-from recbench.core.errors import ItemError, UsageError
+from recbench.core.errors import ItemError, OutsideFailure, UsageError
 from recbench.core.secrets import redact_foreign
 from recbench.process import Guard, undo_later
 from recbench.tokens import vocabulary_folder
@@ -38,6 +38,9 @@ _QUIET = {
     "PYTHONHASHSEED": "0",
 }
 _START_TIMEOUT_S = 120
+_TICK_S = 0.25
+_INTERRUPTED = (-1, -2, -15, 129, 130, 143)
+"""The exit codes after SIGHUP, SIGINT and SIGTERM, as Python and as a shell give them."""
 
 
 def quiet_environment() -> dict[str, str]:
@@ -206,16 +209,16 @@ class Worker:
         """For the digest of each input, the number of the process that compressed it and may remember it."""
 
     def start(self) -> Loaded:
-        """Starts the process unless it is running."""
+        """Starts the process unless it is running. It has seen no item yet, so a failure here is no item's result."""
         with self._one_at_a_time:
             if self._process is None:
                 files = _files_of(self.environment.command)
                 self._start()
                 try:
                     self._loaded = Loaded(self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello"), files)
-                except ItemError:
+                except ItemError as error:
                     self.stop()
-                    raise
+                    raise OutsideFailure(str(error)) from None
             return self._loaded
 
     def ask(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
@@ -252,25 +255,29 @@ class Worker:
             )
         except OSError as error:
             self._guard.dismiss()
-            raise ItemError(f"{command[0]} could not be started: {error.strerror}") from None
+            raise OutsideFailure(f"{command[0]} could not be started: {error.strerror}") from None
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._last_stderr_lines: deque[bytes | None] = deque(maxlen=5)
         _in_background(_drain, self._process.stdout, self._lines.put)
         self._stderr_reader = _in_background(_drain, self._process.stderr, self._last_stderr_lines.append)
 
     def _exchange(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
-        assert self._process is not None
+        process = self._process
+        assert process is not None
         self._serial += 1
         # A worker that has stopped reading would block this thread on a long text.
-        _in_background(_send, self._process.stdin, {"id": self._serial, **request})
-        deadline = time.monotonic() + timeout_s
-        while (left := deadline - time.monotonic()) > 0:
+        _in_background(_send, process.stdin, {"id": self._serial, **request})
+        for left in _time_left(timeout_s):
             try:
-                line = self._lines.get(timeout=left)
+                line = self._lines.get(timeout=min(left, _TICK_S))
             except queue.Empty:
-                break
+                continue
             if line is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(1)  # for its own exit code
                 self.stop()
+                if process.returncode in _INTERRUPTED:
+                    raise OutsideFailure(f"a signal ended the system during {operation}")
                 self._stderr_reader.join(1)
                 last = [
                     redact_foreign(text.decode(errors="replace").strip()) for text in self._last_stderr_lines if text
@@ -284,6 +291,14 @@ class Worker:
                     return reply
         self.stop()
         raise ItemError(f"the system gave no answer to {operation} within {timeout_s:g} s; see system.timeout_s")
+
+
+def _time_left(seconds: float) -> Iterator[float]:
+    """Counts down. A long gap means that recbench was suspended, as by Ctrl-Z, which must not become a timeout."""
+    while seconds > 0:
+        before = time.monotonic()
+        yield seconds
+        seconds -= min(time.monotonic() - before, 2 * _TICK_S)
 
 
 def _files_of(command: tuple[str, ...]) -> list[object]:

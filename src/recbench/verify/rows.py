@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recbench.components import PLUGIN, code_sha256
-from recbench.core.errors import ItemError, UsageError
+from recbench.core.errors import NOT_ITS_OWN, ItemError, UsageError
 from recbench.core.findings import Check, Findings
 from recbench.core.item import Item, Output, checked_score, scorer_models
 from recbench.core.messages import SEEDS_A_REPEAT, OwnRequests, Reply, Request, Stop, call_error, run_to_the_end
@@ -20,6 +20,7 @@ from recbench.formats.reading import rules_of
 from recbench.formats.sources import StoredSource, source_file
 from recbench.formats.study import ALWAYS_COPIED, StoredStudy
 from recbench.systems.details import Details, Figures
+from recbench.systems.steps import can_fail
 from recbench.tokens import count_tokens
 from recbench.verify.bill import billed_counts, text_counts
 
@@ -110,6 +111,7 @@ class RowCheck:
     def __init__(self, study: StoredStudy, diagnosis: CellDiagnosis, items: Items) -> None:
         self._protocol, self._knows_groups = study.protocol, rules_of(study).KNOWS_GROUPS
         self._total_counts = billed_counts if rules_of(study).KNOWS_THE_BILL else text_counts
+        self._knows_own_failures = rules_of(study).KNOWS_THE_BILL
         self._diagnosis, self._setup, self._items = diagnosis, diagnosis.setup, items
 
     def check(
@@ -140,6 +142,8 @@ class RowCheck:
             "are there, though the system gave no output to score",
         )
         check.require(row.error is not None or not row.error_in_scorer, "error_in_scorer", "is set without an error")
+        is_own = self._knows_own_failures and can_fail(pin) and _has_no_other_cause(row)
+        check.expect({"error_in_system": row.error_in_system}, {"error_in_system": is_own})
         self._calls(raw, row, check)
         stated = {key: value for key, value in row.others.items() if key not in type(details).model_fields}
         expect_copies(check, stated, self._diagnosis.row_figures(row, details), is_whole=self._diagnosis.has_code)
@@ -271,6 +275,13 @@ def expect_copies(check: Check, stated: Figures, derived: Figures, prefix: str =
     check.expect(stated, {name: derived[name] for name in (*stated, *ALWAYS_COPIED) if name in derived}, prefix)
     for name in stated.keys() - derived.keys() if is_whole else ():
         check.require(False, prefix + name[:60], "is no key of this format")
+
+
+def _has_no_other_cause(row: Row) -> bool:
+    """True for an error that neither a call, nor the scorer, nor the machine accounts for."""
+    if row.error is None or row.error_in_scorer or row.error.startswith(NOT_ITS_OWN):
+        return False
+    return all(call.error is None for call in row.calls)
 
 
 def _fields_if_unscored(row: Row) -> dict[str, Any]:

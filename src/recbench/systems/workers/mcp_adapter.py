@@ -4,6 +4,7 @@ Each step gets a new server process, so that no item's result depends on another
 """
 
 import asyncio
+import errno
 import json
 import os
 import re
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 _SOURCE, _COMPRESSION = "source.txt", "recbench-compression.json"
 _WORD = re.compile(r"[\w-]+")
 _INVALID_ARGUMENTS = -32602
+_INTERRUPTED = "a signal ended the MCP server"
 
 
 class ServerFailure(Exception):
@@ -71,7 +73,8 @@ def _in_session(command: list[str], env: dict[str, str], timeout_s: float, use: 
     from mcp.client.stdio import stdio_client
 
     if os.name == "posix":  # the package starts it in a session of its own, where nothing would end it with this one
-        command = [sys.executable, "-S", str(Path(__file__).with_name("supervise.py")), str(os.getpid()), *command]
+        supervisor = str(Path(__file__).with_name("supervise.py"))
+        command = [sys.executable, "-S", supervisor, str(os.getpid()), _INTERRUPTED, *command]
     parameters = StdioServerParameters(command=command[0], args=command[1:], env=env)
 
     async def run(log: Any) -> T:
@@ -83,20 +86,22 @@ def _in_session(command: list[str], env: dict[str, str], timeout_s: float, use: 
         try:
             return asyncio.run(run(log))
         except Exception as error:
-            raise ServerFailure(_explanation(error, timeout_s, log)) from None
+            raise _explained(error, timeout_s, log) from None
 
 
-def _explanation(error: BaseException, timeout_s: float, log: IO[bytes]) -> str:
+def _explained(error: BaseException, timeout_s: float, log: IO[bytes]) -> Exception:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, TimeoutError):
-        return f"the MCP server gave no valid answer within {timeout_s:g} s; see system.timeout_s"
+        return ServerFailure(f"the MCP server gave no valid answer within {timeout_s:g} s; see system.timeout_s")
     if isinstance(error, ServerFailure):
-        return str(error)
+        return error
     log.seek(0)
     last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    if last_words == _INTERRUPTED:
+        return InterruptedError(errno.EINTR, _INTERRUPTED)
     cause = " ".join(str(error).split())[:120] or type(error).__name__
-    return f"the MCP server failed ({cause})" + (f", and last wrote: {last_words}" if last_words else "")
+    return ServerFailure(f"the MCP server failed ({cause})" + (f", and last wrote: {last_words}" if last_words else ""))
 
 
 def _plain(message: Any) -> dict[str, Any]:

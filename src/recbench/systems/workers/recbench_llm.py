@@ -98,7 +98,8 @@ def failure(error: BaseException) -> dict[str, Any]:
     """Names the last line of the served file that the error passed through."""
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == SERVED_FILE]
     place = f" (line {own[-1].lineno})" if own else ""
-    return {"error": f"{type(error).__name__}: {error}{place}"}
+    number = error.errno if isinstance(error, OSError) and isinstance(error.errno, int) else None
+    return {"error": f"{type(error).__name__}: {error}{place}", "errno": number}
 
 
 def _message(message: Any) -> dict[str, Any]:

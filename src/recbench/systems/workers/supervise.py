@@ -1,4 +1,7 @@
-"""`python supervise.py PARENT COMMAND...` runs the command, and ends its whole process group when either one ends."""
+"""`python supervise.py PARENT WORDS COMMAND...` runs the command, and ends its process group when either one ends.
+
+If a signal that stops a whole job has ended the command, `WORDS` are the last line on standard error.
+"""
 
 import contextlib
 import os
@@ -8,10 +11,12 @@ import sys
 
 if __name__ == "__main__":
     try:
-        child = subprocess.Popen(sys.argv[2:])
+        child = subprocess.Popen(sys.argv[3:])
     except OSError as error:
-        sys.exit(f"{sys.argv[2]} could not be started: {error.strerror}")
+        sys.exit(f"{sys.argv[3]} could not be started: {error.strerror}")
     while child.poll() is None and os.getppid() == int(sys.argv[1]):
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(0.2)
+    if child.returncode in (-signal.SIGHUP, -signal.SIGINT, -signal.SIGTERM):
+        print(f"\n{sys.argv[2]}", file=sys.stderr, flush=True)
     os.killpg(os.getpid(), signal.SIGKILL)  # it leads a session, so the group has no one else
