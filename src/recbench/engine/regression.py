@@ -13,11 +13,11 @@ from recbench.core.errors import UsageError
 from recbench.diagnostics import Diagnosis
 from recbench.engine.design import Design
 from recbench.formats.config import StudyConfig
+from recbench.formats.money import dollars
 from recbench.formats.protocol import ROUTED, Cell, FamilyPin, Prices, Protocol
 from recbench.formats.reading import read_study, rules_of
 from recbench.formats.released.studies import released_defaults
 from recbench.formats.study import StoredStudy, study_file
-from recbench.formats.wording import dollars
 from recbench.models.defaults import completed, with_defaults
 from recbench.verify.study import verify_study
 

@@ -111,7 +111,7 @@ class RowCheck:
     def __init__(self, study: StoredStudy, diagnosis: CellDiagnosis, items: Items) -> None:
         self._protocol, self._knows_groups = study.protocol, rules_of(study).KNOWS_GROUPS
         self._total_counts = billed_counts if rules_of(study).KNOWS_THE_BILL else text_counts
-        self._knows_own_failures = rules_of(study).KNOWS_THE_BILL
+        self._knows_own_failures = rules_of(study).KNOWS_THE_HORIZON
         self._diagnosis, self._setup, self._items = diagnosis, diagnosis.setup, items
 
     def check(
