@@ -199,3 +199,36 @@ def test_an_experiment_names_a_prompt():
     assert composed("+experiment=mine", "prompt.system=Be brief, ${always}.")["prompt"]["answer_only"]["system"] == (
         "Be brief, ${always}."
     )
+
+
+def offered_retrieval(outcome):
+    return {row["system"] for row in outcome.rows if "RETRIEVE" in row["calls"][0]["prompt"]}
+
+
+def test_records_offers_retrieval_only_to_a_system_that_acts_on_it(server):
+    systems = ["system=raw,truncate,bm25", "system.trigger=model,tool,always,never"]
+    outcome = run(*server.model(), *own_items("c,q,a"), *systems)
+    assert len(outcome.rows) == 6
+    assert offered_retrieval(outcome) == {"bm25"}
+    assert "RETRIEVE" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("override", "offered"),
+    [
+        ("family.items_version=3", {"raw", "bm25"}),
+        ("family.prompt={context} {question} Or say RETRIEVE.", {"raw", "bm25"}),
+        ("family.prompt={context} {question}", set()),
+    ],
+)
+def test_an_earlier_version_and_a_users_prompt_are_the_same_for_all_with_a_notice(server, override, offered):
+    outcome = run(*server.model(), *own_items("c,q,a"), "system=raw,bm25", override)
+    assert offered_retrieval(outcome) == offered
+    assert "RETRIEVE" in outcome.err
+
+
+def test_a_reference_that_would_take_the_offer_no_longer_loses(server):
+    server.reply = lambda text: "RETRIEVE" if "RETRIEVE" in text and "Retrieved evidence" not in text else "a"
+    command = [*server.model(), *own_items("The door is open.,Which door?,a"), "system=raw,bm25"]
+    assert [row["correct"] for row in run(*command).rows] == [True, True]
+    assert [row["correct"] for row in run(*command, "family.items_version=3").rows] == [False, True]

@@ -16,6 +16,7 @@ from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.secrets import possible_settings_in
 from recbench.core.values import flattened
 from recbench.data.listed import Documents, Listed
+from recbench.data.records import FirstRecords
 from recbench.engine.design import Design
 from recbench.engine.pairing import COMPARED_AXES, declared_pairs
 from recbench.formats.config import Contrast, PromptSettings, StudyConfig
@@ -216,10 +217,19 @@ def _prompts(design: Design, sweep: Sweep) -> Iterator[str]:
 
 def _unfit_trigger(design: Design, cell: Cell) -> str | None:
     system, prompt, family = design.systems[cell.system], design.prompt_settings(cell), design.families[cell.family]
+    names_the_word = RETRIEVE in f"{prompt.system} {prompt.template or family.prompt}"
+    if system.is_reference and names_the_word and isinstance(family, FirstRecords):
+        return (
+            f"the prompt {cell.prompt} offers {RETRIEVE} to {cell.system}, which cannot retrieve, so that reply counts "
+            "as wrong. The newest default prompt of records offers it only to a system that can."
+        )
     if not isinstance(system, Compressor) or system.lacks_retrieval(dict(system)):
         return None
-    names_the_word = RETRIEVE in f"{prompt.system} {prompt.template or family.prompt}"
-    if system.trigger == "model" and not names_the_word and (prompt.template or isinstance(family, Documents)):
+    # The default prompt of `records` gains the word for a system that needs it.
+    stays_as_it_is = isinstance(family, Documents) or (
+        isinstance(family, FirstRecords) and not family.has_default_prompt
+    )
+    if system.trigger == "model" and not names_the_word and (prompt.template or stays_as_it_is):
         return (
             f"the prompt {cell.prompt} does not mention {RETRIEVE}, so the model will not ask for it. "
             "system.trigger=tool offers it a retrieval tool."

@@ -88,6 +88,10 @@ class Family(Component):
         """Returns whether `family.path` is meant for this family, when a sweep has several that take one."""
         return True
 
+    @property
+    def has_default_prompt(self) -> bool:
+        return bool(self.prompt == type(self).model_fields["prompt"].default)
+
     def source(self, phase: Phase) -> Source | None:
         """Reads the real data that items come from. A constructed family returns None."""
         return None
@@ -149,6 +153,10 @@ class Family(Component):
     def describe_items(self) -> list[str]:
         """Returns lines that tell the user how the file was read. They show nothing of the holdout."""
         return []
+
+    def records_used(self, split: Split, seed: int, source: Source) -> Source:
+        """Returns the records that the split's items are made from, where a study takes only some of its source."""
+        return source
 
     def records_shown(self, source: Source) -> Iterable[str]:
         """Returns a hash of each record in the contexts, by which the ledger recognises it in other items."""

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from string import ascii_uppercase
@@ -47,6 +47,8 @@ class Question(NamedTuple):
     first_question: str
     answers: list[str]
     group: str = ""
+    fingerprints: Sequence[str] = ()
+    """The hashes by which the ledger recognises its near-duplicates."""
 
 
 class QuestionFile:
@@ -54,6 +56,7 @@ class QuestionFile:
 
     def __init__(self, family: "FirstRecords", needs_contexts: bool, usual: dict[Role, Names] = FIRST_COLUMNS) -> None:
         self.family, self.path, mapped = family, family.required_path(), family.columns
+        self.needs_contexts = needs_contexts
         self._columns: dict[Role, _Column] = {}
         for role, (own, *others) in usual.items():
             # A column that the user gave one role is not taken for another by its name.

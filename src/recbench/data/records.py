@@ -1,22 +1,25 @@
-"""The family `records` in its three versions, which runs the user's own contexts, questions and answers."""
+"""The family `records` in its four versions, which runs the user's own contexts, questions and answers."""
 
 import heapq
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from recbench.console import note
+from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split, Task, document_name
+from recbench.core.prompt import RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL
 from recbench.core.record import added_later
 from recbench.core.settings import Local, Text
 from recbench.core.values import sha256_json
 from recbench.data.answers import AnswerForm
 from recbench.data.base import MAX_ITEMS, Source
 from recbench.data.listed import Listed, join_names, phase_by_hash, split_names
+from recbench.data.near_duplicates import NearDuplicates
 from recbench.data.questions import FIRST_COLUMNS, Question, QuestionFile, Role, SecondQuestionFile
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.text import Encoding
@@ -24,10 +27,6 @@ from recbench.formats.sources import LABELS
 from recbench.scorers.checkers import Checker, require_named
 from recbench.scorers.literal import compile_pattern
 
-_PROMPT = (
-    "Text:\n{context}\n\nQuestion: {question}\n\n"
-    "Find the answer in the text and reply with that answer only. If there is none, answer RETRIEVE."
-)
 _PROMPT_WITHOUT_CONTEXT = "{question}\n\nReply with the answer only."
 _SPLITS = {
     **dict.fromkeys(("development", "dev", "train", "validation", "val"), Phase.DEVELOPMENT),
@@ -41,7 +40,7 @@ class FirstRecords(Listed):
     READER: ClassVar[type[QuestionFile]] = QuestionFile
     DIVIDES_BY_GROUP: ClassVar[bool] = False
 
-    prompt: str = _PROMPT
+    prompt: str = RECORDS_PROMPT_WITH_RETRIEVAL
     """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
     """`exact`, `contains`, `number`, `choice`, `squad`, `f1`, `regex`, `cve`, `arxiv_id`, or a `.py` file."""
@@ -112,11 +111,10 @@ class FirstRecords(Listed):
         file = self.READER(self, needs_contexts)
         # A user's own checker is not run before there is a reply.
         checker = None if self.checker_file else self.checker_for(Item("", Task("", ""), ""))
-        questions = _with_one_spelling(file) if self._keeps_groups_whole else file.questions()
         places: dict[str, str] = {}
         unused: dict[str, None] = {}
         dependence = _Dependence(file.path)
-        for number, question in enumerate(questions, 1):
+        for number, question in enumerate(self._questions(file), 1):
             row, record = question.row, self._record(question, number, checker)
             if "id" in question.cells:
                 if record["id"] in places:
@@ -142,6 +140,9 @@ class FirstRecords(Listed):
         if self._keeps_groups_whole:
             dependence.note_divided_groups()
 
+    def _questions(self, file: QuestionFile) -> Iterator[Question]:
+        return _with_one_spelling(file) if self._keeps_groups_whole else file.questions()
+
     def _record(self, question: Question, number: int, checker: Checker | None) -> dict[str, Any]:
         item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
         for role, value in {"question": question.question, "answer": question.answers, "id": item_id}.items():
@@ -159,7 +160,8 @@ class FirstRecords(Listed):
             "first_question": question.first_question or (question.question if self.query_aware else None),
             "answers": list(dict.fromkeys(question.answers)),
         }
-        return {**record, "group": question.group} if question.group else record
+        optional = {"group": question.group, "fingerprints": question.fingerprints}
+        return record | {key: value for key, value in optional.items() if value}
 
     def _can_accept(self, checker: Checker, answer: str) -> bool:
         try:
@@ -238,7 +240,7 @@ class SecondRecords(FirstRecords):
         return self.checker == "choice" or "choices" in self.columns
 
     def source(self, phase: Phase) -> Source:
-        return self._records(phase, needs_contexts=self.prompt != _PROMPT)
+        return self._records(phase, needs_contexts=not self.has_default_prompt)
 
     def size(self, phase: Phase, source: Source) -> int:
         if self.sample:
@@ -249,22 +251,59 @@ class SecondRecords(FirstRecords):
 
     def pinned_settings(self, source: Source) -> dict[str, Any]:
         settings = super().pinned_settings(source)
-        if self.prompt == _PROMPT and not any(record["context"].strip() for record in source):
+        if self.has_default_prompt and not any(record["context"].strip() for record in source):
             settings["prompt"] = _PROMPT_WITHOUT_CONTEXT
         return settings
 
     def items(self, split: Split, seed: int, source: Source) -> Iterator[Item]:
-        return super().items(split, seed, _draw(source, self.sample, split, seed) if self.sample else source)
+        return super().items(split, seed, self.records_used(split, seed, source))
+
+    def records_used(self, split: Split, seed: int, source: Source) -> Source:
+        return _draw(source, self.sample, split, seed) if self.sample else islice(source, self.n)
 
     def checker_options(self, item: Item) -> dict[str, Any]:
         return {"pattern": self.pattern} if self.pattern else super().checker_options(item)
 
 
-class Records(SecondRecords):
+class ThirdRecords(SecondRecords):
     """Version 3 keeps all the questions of a group in one phase."""
 
     VERSION: ClassVar[str] = "3"
     DIVIDES_BY_GROUP: ClassVar[bool] = True
+
+
+class Records(ThirdRecords):
+    """Version 4 makes near-duplicate contexts one group, and offers retrieval only to a system that can retrieve."""
+
+    VERSION: ClassVar[str] = "4"
+
+    prompt: str = RECORDS_PROMPT
+    """The prompt, with `{context}` and `{question}`. The default offers `RETRIEVE` only where `trigger` is `model`."""
+
+    def records_shown(self, source: Source) -> Iterator[str]:
+        return (each for record in source for each in record.get("fingerprints", ()))
+
+    def limitations(self) -> list[str]:
+        grouped = (
+            "Where the file names no group, near-duplicate contexts, which differ only in ids, times or a few words, "
+            "count as one piece of evidence. Copies that differ in more count as separate evidence."
+        )
+        return super().limitations() if self.independent_questions else [*super().limitations(), grouped]
+
+    def _questions(self, file: QuestionFile) -> Iterator[Question]:
+        if self.independent_questions:
+            yield from super()._questions(file)
+            return
+        with collected_notices():  # the file's notices come when it is read for its records
+            found = NearDuplicates(lambda: self.READER(self, file.needs_contexts).questions())
+        for number, each in enumerate(super()._questions(file), 1):
+            yield each._replace(group=found.group_of(each), fingerprints=found.fingerprints(number, each))
+        if sizes := found.sizes():
+            note(
+                f"Notice: {sum(sizes)} contexts of {file.path} are near-duplicates, which differ only in ids, times or "
+                f"a few words. They count as {len(sizes)} groups (documents). If they are different documents, name "
+                "each in a column group."
+            )
 
 
 def _with_one_spelling(file: QuestionFile) -> Iterator[Question]:

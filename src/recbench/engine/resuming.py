@@ -14,7 +14,7 @@ from recbench.core.errors import UsageError
 from recbench.core.item import Phase, Task
 from recbench.core.secrets import possible_settings_in
 from recbench.data.base import Family
-from recbench.data.records import Records
+from recbench.data.records import Records, ThirdRecords
 from recbench.engine.design import Design
 from recbench.engine.pinning import pin
 from recbench.engine.workspace import KnownServer, Notes, Workspace
@@ -28,6 +28,13 @@ from recbench.formats.store import STEPS, Store
 from recbench.formats.study import Server
 from recbench.models.defaults import room_for_a_reply, with_defaults
 from recbench.systems.steps import copy_files
+
+_EARLIER_DIVISIONS = {
+    "2": "row by row, and that division is kept. So a document can be in both phases",
+    "3": "by exact documents, and that division is kept. So near-duplicates of a document count as separate evidence, "
+    "and can be in both phases",
+}
+"""The versions of `records` that `holdout_share` divides in another way. The first version divides as the second."""
 
 
 def pin_as_begun(
@@ -93,14 +100,14 @@ def _as_begun(design: Design, earlier: Protocol) -> tuple[Design, list[str]]:
 
 
 def divided_as_before(design: Design, config: StudyConfig) -> Design:
-    """A file that `holdout_share` divided row by row stays so, or development's items would move into the holdout."""
+    """A file that an earlier version divided stays so divided, or development's items would move into the holdout."""
     families = dict(design.families)
     for label, family in design.families.items():
         is_divided_anew = isinstance(family, Records) and family.holdout_share and not family.items_version
         if is_divided_anew and (older := _as_first_divided(family, config)):
             note(
-                f"Notice: an earlier study divided the file of {label} row by row, and that division is kept. So a "
-                "document can be in both phases. To keep each on one side, pass family.items_version=3 with a new file."
+                f"Notice: an earlier study divided the file of {label} {_EARLIER_DIVISIONS[older.VERSION]}. "
+                f"To keep each on one side, pass family.items_version={Records.VERSION} with a new file."
             )
             families[label] = older
     return replace(design, families=families)
@@ -108,18 +115,28 @@ def divided_as_before(design: Design, config: StudyConfig) -> Design:
 
 def _as_first_divided(family: Family, config: StudyConfig) -> Family | None:
     ledger = Ledger(config.paths.protocols)
+    at_stake: dict[tuple[str, Phase], set[str]] = {}
     for entry in ledger.entries():
         protocol = frozen_as(entry.stem, config.paths.protocols) if entry.event in ("developed", "opened") else None
-        pins = protocol.families.values() if protocol else ()
-        if protocol and any(each.version in ("1", "2") and each.settings.get("holdout_share") for each in pins):
-            older = _in_versions(family, "2", family.used_checker_version())
-            with collected_notices():  # the file's warnings come when it is pinned
-                records = older.source_with_optional_contexts(protocol.phase) or ()
-                tasks = (Task(record["context"], record["question"]) for record in records)
-                hashes = {each for task in tasks for each in (item_hash(task), *older_hashes(task))}
-            if ledger.has_used(entry, hashes):
+        if protocol is None:
+            continue
+        versions = {each.version for each in protocol.families.values() if each.settings.get("holdout_share")}
+        for version in sorted({"2" if each == "1" else each for each in versions} & _EARLIER_DIVISIONS.keys()):
+            older, key = _in_versions(family, version, family.used_checker_version()), (version, protocol.phase)
+            if key not in at_stake:
+                at_stake[key] = _item_hashes(older, protocol.phase)
+                if isinstance(older, ThirdRecords):  # the newest version leaves many files divided as this one does
+                    at_stake[key] -= _item_hashes(family, protocol.phase)
+            if ledger.has_used(entry, at_stake[key]):
                 return older
     return None
+
+
+def _item_hashes(family: Family, phase: Phase) -> set[str]:
+    with collected_notices():  # the file's warnings come when it is pinned
+        records = family.source_with_optional_contexts(phase) or ()
+        tasks = (Task(record["context"], record["question"]) for record in records)
+        return {each for task in tasks for each in (item_hash(task), *older_hashes(task))}
 
 
 def _begun_protocols(config: StudyConfig) -> list[Protocol]:
@@ -134,6 +151,8 @@ def _begun_protocols(config: StudyConfig) -> list[Protocol]:
 def _in_versions(family: Family, items_version: str, checker_version: str) -> Family:
     """A version that the command names stays."""
     values = {**family.hashed_fields(), **family.local_fields()}
+    if family.has_default_prompt:  # each version has its own
+        del values["prompt"]
     values["checker_version"] = family.checker_version or checker_version
     if family.kind != PLUGIN:
         values["items_version"] = family.items_version or items_version

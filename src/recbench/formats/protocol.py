@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from recbench.core.errors import Damaged, UsageError
 from recbench.core.item import Phase
 from recbench.core.messages import Tool
-from recbench.core.prompt import DEFAULT_PROMPT, Prompt
+from recbench.core.prompt import DEFAULT_PROMPT, RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL, Prompt
 from recbench.core.record import Record, Sha256, added_later, require_format, uses_later_fields
 from recbench.core.values import differences, sha256_json, some
 from recbench.files import MAX_DEPTH, read_document, write_atomically
@@ -179,6 +179,12 @@ class FamilyPin(Pin):
     def is_a_fixed_list(self) -> bool:
         """Its items are read from a file, so no seed makes new ones. The three others draw theirs from a source."""
         return self.source_sha256 is not None and self.kind not in ("code_symbol", "data_statistics", "research")
+
+    def template_for(self, behaviour: Behaviour) -> str:
+        """From its version 4, the default prompt of `records` offers retrieval to a system that acts on that reply."""
+        template = str(self.settings.get("prompt"))
+        adapts = self.kind == "records" and self.version not in ("1", "2", "3") and template == RECORDS_PROMPT
+        return RECORDS_PROMPT_WITH_RETRIEVAL if adapts and behaviour.trigger == "model" else template
 
 
 class Cell(Record):
@@ -357,8 +363,9 @@ class Protocol(Record):
         return all(each == identities[0] for each in identities)
 
     def prompt(self, cell: Cell) -> Prompt:
-        settings = self.prompts.get(cell.prompt) if self.behaviour(cell).uses_prompt else None
-        return (settings or PromptSettings()).for_family(str(self.families[cell.family].settings.get("prompt")))
+        behaviour = self.behaviour(cell)
+        settings = self.prompts.get(cell.prompt) if behaviour.uses_prompt else None
+        return (settings or PromptSettings()).for_family(self.families[cell.family].template_for(behaviour))
 
     @cached_property
     def as_yaml(self) -> str:
