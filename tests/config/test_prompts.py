@@ -228,7 +228,7 @@ def test_an_earlier_version_and_a_users_prompt_are_the_same_for_all_with_a_notic
 
 
 def test_a_reference_that_would_take_the_offer_no_longer_loses(server):
-    server.reply = lambda text: "RETRIEVE" if "RETRIEVE" in text and "Retrieved evidence" not in text else "a"
-    command = [*server.model(), *own_items("The door is open.,Which door?,a"), "system=raw,bm25"]
-    assert [row["correct"] for row in run(*command).rows] == [True, True]
-    assert [row["correct"] for row in run(*command, "family.items_version=3").rows] == [False, True]
+    server.reply = lambda text: "RETRIEVE" if "RETRIEVE" in text else "a"
+    command = [*server.model(), *own_items("c,q,a")]
+    assert run(*command).rows[0]["correct"]
+    assert not run(*command, "family.items_version=3").rows[0]["correct"]

@@ -160,8 +160,7 @@ class FirstRecords(Listed):
             "first_question": question.first_question or (question.question if self.query_aware else None),
             "answers": list(dict.fromkeys(question.answers)),
         }
-        optional = {"group": question.group, "fingerprints": question.fingerprints}
-        return record | {key: value for key, value in optional.items() if value}
+        return {**record, "group": question.group} if question.group else record
 
     def _can_accept(self, checker: Checker, answer: str) -> bool:
         try:
@@ -289,6 +288,12 @@ class Records(ThirdRecords):
             "count as one piece of evidence. Copies that differ in more count as separate evidence."
         )
         return super().limitations() if self.independent_questions else [*super().limitations(), grouped]
+
+    def _record(self, question: Question, number: int, checker: Checker | None) -> dict[str, Any]:
+        record = super()._record(question, number, checker)
+        if question.group == document_name(question.context):  # an item has this group without being told
+            del record["group"]
+        return {**record, "fingerprints": question.fingerprints} if question.fingerprints else record
 
     def _questions(self, file: QuestionFile) -> Iterator[Question]:
         if self.independent_questions:
