@@ -4,8 +4,9 @@ defaults:
   - override /family: xquad
   - override /budget: "200"
 
-# The limits of the published results.
+# The limits and the gate of the published results.
 model: {max_new_tokens: 200, context_tokens: 8192}
+gates: {no_errors: true}
 
 family:
   items_version: "1"
@@ -14,6 +15,7 @@ family:
 
 system:
   trigger: tool
+  conversation_version: 1  # as in the published results
   entroly: {version: 1.0.87}
   entroly_compress: {version: 1.0.87}
   headroom: {version: 0.42.0, profile: null}

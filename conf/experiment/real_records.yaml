@@ -3,8 +3,9 @@
 defaults:
   - override /budget: "400"
 
-# The limits of the published results.
+# The limits and the gate of the published results.
 model: {max_new_tokens: 400, context_tokens: 8192}
+gates: {no_errors: true}
 
 family:
   items_version: "1"
@@ -15,6 +16,7 @@ family:
 
 system:
   trigger: tool
+  conversation_version: 1  # as in the published results
   entroly: {version: 1.0.87}
   entroly_compress: {version: 1.0.87}
   headroom: {version: 0.42.0, profile: null}

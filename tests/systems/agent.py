@@ -21,12 +21,18 @@ def rooms():
     return [*own_items(*map(",".join, zip(lines, asked, strict=True))), "prompt=answer_only"]
 
 
+def asked_room(last):
+    """Returns the question in the last message, or None if that is a tool's result."""
+    found = re.search(r"(\S+)\nReply with", last)
+    return found and found[1]
+
+
 def searching(tool="search_omitted", argument="query", **extra):
     """Searches for the room in the question, and then gives the code that it finds."""
 
     def reply(last):
-        if "Reply with" in last:
-            return Calls(tool, {argument: last.split()[0], **extra})
+        if room := asked_room(last):
+            return Calls(tool, {argument: room, **extra})
         return next(iter(re.findall(r"K\d\d", last)), "nothing")
 
     return reply

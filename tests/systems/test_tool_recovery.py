@@ -5,7 +5,7 @@ import pytest
 
 from tests.scripted import Calls, completion
 from tests.support import forge, load, own_system, recbench, run
-from tests.systems.agent import GREP, rooms, searching
+from tests.systems.agent import GREP, asked_room, rooms, searching
 
 
 @pytest.fixture
@@ -14,19 +14,19 @@ def grep(server):
     return [*server.model(), *rooms(), f"system={own_system('grep', GREP)}", "system.trigger=tool"]
 
 
-def test_the_model_gets_a_tool_result_and_searches_with_its_own_query(server, grep):
+def test_the_model_gets_the_compressed_text_and_searches_with_its_own_query(server, grep):
     outcome = run(*grep)
     assert [row["reply"] for row in outcome.rows] == ["K01", "K12", "K23"]
     messages = next(body["messages"] for body, _ in server.requests if body["messages"][-1]["content"] == "lab has K12")
-    assert [each["content"] for each in messages if each["role"] == "tool"] == ["den has K11", "lab has K12"]
+    assert [each["role"] for each in messages] == ["user", "assistant", "tool"]
+    assert messages[0]["content"].startswith("den has K11\n\n") and "K12" not in messages[0]["content"]
     [result] = outcome.rows[1]["retrieval"]["tool_results"]
     assert json.loads(result["call"]["arguments"]) == {"query": "lab"}
-    assert outcome.study["protocol"]["format"] == "recbench.protocol.v4"
     recbench("verify", outcome.folder, "--replay", "all").expect(0)
 
 
 def test_needless_and_missed_retrievals_are_counted(server, grep):
-    server.reply = lambda last: "K99" if last.startswith("attic") else searching()(last)
+    server.reply = lambda last: "K99" if asked_room(last) == "attic" else searching()(last)
     [entry] = run(*grep).summary.values()
     assert (entry["retrievals"], entry["needless_retrievals"], entry["missed_retrievals"]) == (2, 1, 1)
     assert (entry["retrieval_precision"], entry["retrieval_recall"], entry["causes"]["did_not_ask"]) == (0.5, 0.5, 1)

@@ -10,7 +10,7 @@ from recbench.core.values import canonical_json
 from recbench.data.base import Family
 from recbench.files import cache_folder, read_json, write_atomically
 from recbench.formats.config import Budget, PromptSettings
-from recbench.formats.protocol import Cell, Pin, Protocol
+from recbench.formats.protocol import Cell, Pin, Protocol, SystemPin
 from recbench.models.base import Model
 from recbench.systems.base import System
 
@@ -76,7 +76,8 @@ def design_from_protocol(protocol: Protocol, placement: Placement) -> Design:
 
 
 def component_from_pin(base: type[C], label: str, pin: Pin, placement: Placement) -> C:
-    return from_protocol(base, pin, placement.get(f"{base.GROUP}/{label}", {}))
+    component = from_protocol(base, pin, placement.get(f"{base.GROUP}/{label}", {}))
+    return component.as_pinned(pin) if isinstance(component, System) and isinstance(pin, SystemPin) else component
 
 
 def remember(protocol: Protocol, placement: Placement) -> None:

@@ -5,7 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -15,7 +15,7 @@ from recbench.core.messages import Request, Step, Tool, ToolCall
 from recbench.core.record import added_later
 from recbench.core.values import sha256_text, well_formed
 from recbench.formats.config import Budget
-from recbench.formats.protocol import MAX_ROUNDS, Behaviour
+from recbench.formats.protocol import MAX_ROUNDS, Behaviour, SystemPin
 from recbench.systems.base import Forecast, Identity, System, Trace
 from recbench.systems.details import Details, Setup
 from recbench.systems.recovery import Compression, RecoveryDetails, Retrieval
@@ -36,6 +36,7 @@ from recbench.systems.retrieval import (
 from recbench.tokens import count_all, count_tokens
 
 Trigger = Literal["model", "tool", "always", "never"]
+_NEWEST_CONVERSATION = 2
 _TOKENS_FOR_A_TOOL_CALL = 96
 _SEAM_TOKENS = 4  # a text can have a few more tokens inside a prompt than on its own
 _GAPS = re.compile(f"{re.escape(WINDOW_GAP)}|{re.escape(FIELD_GAP)}")
@@ -70,6 +71,9 @@ class Compressor(System):
     """When to retrieve: on the reply `RETRIEVE` (`model`), on a native call (`tool`), `always` or `never`."""
     rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = added_later(2)
     """With `trigger=tool`, how often the model may call tools before it must answer."""
+    # The protocol has this version in the system's behaviour, not among its settings.
+    conversation_version: int | None = Field(default=None, ge=1, le=_NEWEST_CONVERSATION, exclude=True)
+    """With `trigger=tool`, the version of the messages that show the model its context. Unset, the newest."""
 
     @classmethod
     def lacks_retrieval(cls, values: dict[str, Any]) -> bool:
@@ -81,7 +85,8 @@ class Compressor(System):
     def _drop_an_unused_trigger(cls, values: dict[str, Any]) -> dict[str, Any]:
         """A sweep over the trigger then gives one cell, and not several that are alike."""
         if cls.lacks_retrieval(values) and values.get("trigger", "model") in get_args(Trigger):
-            return {key: value for key, value in values.items() if key not in ("trigger", "rounds")}
+            unused = ("trigger", "rounds", "conversation_version")
+            return {key: value for key, value in values.items() if key not in unused}
         return values
 
     @abstractmethod
@@ -99,10 +104,20 @@ class Compressor(System):
         if self.trigger in ("always", "tool") and not retrieves:
             raise UsageError(f"This {self.kind} system has no retrieval to trigger.", "Leave system.trigger out.")
         usual = {"mode": "compress", "takes": "tokens", "stores_source": False}
-        by_tool = {"tools": self.offered_tools(), "rounds": self.rounds} if self.trigger == "tool" else {}
+        by_tool = {}
+        if self.trigger == "tool":
+            version = self.conversation_version or _NEWEST_CONVERSATION
+            by_tool = {"tools": self.offered_tools(), "rounds": self.rounds, "conversation": version}
         return Behaviour.model_validate(
             {**usual, "trigger": self.trigger if retrieves else "never", **by_tool, **declared}
         )
+
+    def as_pinned(self, pin: SystemPin) -> Self:
+        """A version that the command names stays."""
+        is_older = pin.behaviour.tools and pin.behaviour.conversation != _NEWEST_CONVERSATION
+        if is_older and self.conversation_version is None:
+            return self.model_copy(update={"conversation_version": pin.behaviour.conversation})
+        return self
 
     def label_settings(self) -> dict[str, str | None]:
         is_usual = self.trigger == type(self).model_fields["trigger"].default
@@ -114,7 +129,7 @@ class Compressor(System):
     def forecast(self, input: Task, setup: Setup, reply_tokens: int) -> Forecast:
         behaviour, prompt = setup.pin.behaviour, setup.prompt
         if behaviour.tools:
-            frame = count_all(first_request(prompt, "", input.question, behaviour.tools).parts)
+            frame = count_all(first_request(prompt, "", input.question, behaviour).parts)
         else:
             frame = count_all(prompt.request("", input.question).parts)
         active = evidence = count_tokens(input.context)
@@ -143,7 +158,7 @@ class Compressor(System):
             )
 
         if self.trigger == "tool":
-            request = first_request(prompt, active, input.question, trace.setup.pin.behaviour.tools)
+            request = first_request(prompt, active, input.question, trace.setup.pin.behaviour)
             return (yield from self._answer_with_tools(request, compressed, record))
         if self.trigger == "model":
             reply = yield prompt.request(active, input.question)

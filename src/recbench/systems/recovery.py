@@ -252,7 +252,7 @@ class RecoveryDetails(Details):
             fits = _holds_its_excerpts(result) if behaviour.over_mcp else result.text == search_result(result.excerpts)
             check.require(fits, "retrieval.tool_results", "a result's text is not that of its excerpts")
         active = self.compression.active if self.compression else ""
-        request = first_request(setup.prompt, active, row.question, behaviour.tools)
+        request = first_request(setup.prompt, active, row.question, behaviour)
         for index, call in prompted.items():
             _expect_request(check, index, call, request.in_repeat(row.repeat))
             if index != max(prompted):

@@ -1,6 +1,6 @@
 """How a model asks for what a compressor left out, and how it is shown the result.
 
-The verifier builds these messages again for stored studies, so they never change.
+The verifier builds these messages again for stored studies, so a change to them is a new version.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from recbench.core.messages import Message, Reply, Request, Tool, ToolCall
 from recbench.core.prompt import Prompt
 from recbench.core.record import Record
 from recbench.core.values import well_formed
+from recbench.formats.protocol import Behaviour
 
 RETRIEVE = "RETRIEVE"
 
@@ -33,8 +34,8 @@ SEARCH = Tool(
     ),
 )
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+# These two are the assistant's turns in version 1 of the conversation.
 _READ = ToolCall(id="read00001", name="read_document")  # Mistral's chat templates take nine letters or digits only
-# A small model is sensitive to this turn. After "I have read it." granite hardly ever calls a tool.
 _AFTER_READING = "The document was shortened. I will search it with my tool for whatever is missing."
 
 
@@ -66,11 +67,18 @@ def asks_for_retrieval(answer: str) -> bool:
     return answer.strip() == RETRIEVE
 
 
-def first_request(prompt: Prompt, active: str, question: str, tools: tuple[Tool, ...]) -> Request:
-    """Keeps the prompt in its own order, with a tool result where its context stands.
+def first_request(prompt: Prompt, active: str, question: str, behaviour: Behaviour) -> Request:
+    """Returns what `raw` would send for the compressed text, with the tools.
 
-    So an instruction is as far from the question as it is for `raw`, and a document's questions share all before them.
+    It adds no line to say that the text was shortened, since a small model may repeat that instead of answering.
     """
+    is_scripted = behaviour.conversation == 1
+    messages = _scripted_turns(prompt, active, question) if is_scripted else prompt.render(active, question)
+    return Request(messages, behaviour.tools, context=active)
+
+
+def _scripted_turns(prompt: Prompt, active: str, question: str) -> tuple[Message, ...]:
+    """Keeps the prompt in its own order, with a tool result where its context stands."""
     earlier = replace(prompt, trims=True).render("", question)[:-1]
     before, after = prompt.around_the_context(question)
     messages = [
@@ -81,7 +89,7 @@ def first_request(prompt: Prompt, active: str, question: str, tools: tuple[Tool,
     ]
     if after:
         messages += [Message(role="assistant", content=_AFTER_READING), Message(role="user", content=after)]
-    return Request(tuple(messages), tools, context=active)
+    return tuple(messages)
 
 
 def next_request(request: Request, reply: Reply, results: Sequence[ToolResult]) -> Request:
