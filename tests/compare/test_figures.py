@@ -30,10 +30,12 @@ def test_a_margin_is_of_a_against_b_and_one_sided(figures, p):
 
 
 @pytest.mark.parametrize("column", ["group", "Context", "article"])
-def test_every_group_weighs_the_same_and_an_empty_one_stands_alone(column):
+def test_items_or_groups_weigh_the_same_and_an_empty_one_stands_alone(column):
     a = csv("a.csv", f"id,score,{column}", [*((at, 1, "x") for at in range(6)), (6, 0, ""), (7, 0, "")])
     b = csv("b.csv", "id,score", [(at, int(at == 7)) for at in range(8)])
     arguments = [a, b, *(["--group", column] if column == "article" else [])]
+    assert compared(*arguments)["difference"] == pytest.approx(5 / 8)
+    arguments += ["--weigh", "groups"]
     result = compared(*arguments)
     assert (*counts(result), result["groups"], result["method"]) == (8, 6, 1, 3, "betting")
     assert (result["difference"], result["item_difference"], result["p_exact"]) == (0, 5 / 8, 1)

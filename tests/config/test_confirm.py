@@ -1,5 +1,6 @@
 """The command that a development sweep prints. Each test runs it as it was printed."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -44,7 +45,7 @@ def test_it_keeps_the_picks_swept_settings_and_drops_those_of_the_others(model):
     assert [(cell["system"], cell["budget"]) for cell in protocol["cells"]] == [("raw", "150"), ("bm25", "150")]
     assert protocol["systems"]["bm25"]["settings"] == development.study["protocol"]["systems"][name[1]]["settings"]
     assert protocol["families"]["records"]["n"] == 40
-    assert "no worse than raw" in holdout.out.splitlines()[0]
+    assert "bm25 can replace raw" in holdout.out.splitlines()[0]
     assert "has no effect" not in holdout.err
 
 
@@ -67,7 +68,9 @@ def test_it_keeps_a_token_limit_that_another_system_raised(model):
 
 
 def test_without_raw_it_tests_the_pick_against_the_best(model):
-    holdout = confirmed(run(*model, *FILE, "system=truncate,bm25", "budget=150,2000"))
+    holdout = confirmed(
+        run(*model, *FILE, "system=truncate,bm25", "budget=150,2000", "comparisons=[{a:bm25,b:truncate,margin:0.2}]")
+    )
     [result] = holdout.study["comparisons"]
     assert (result["a"], result["margin"]) == ("bm25 budget=150", 0.2)
     assert result["b"].endswith("budget=2000")
@@ -78,7 +81,7 @@ def test_two_prompts_are_tested_for_a_difference(model, server):
     texts = "family.prompt='{context} {question} Go on.','{context} {question} Be brief, please: $HOME'"
     development = run(*model, *FILE, texts)
     assert development.out.startswith("Highest score, ahead of raw prompt=go_on: raw prompt=be_brief")
-    assert "scored higher" in confirmed(development).study["claims"][0]
+    assert "is better than the prompt go_on" in confirmed(development).study["claims"][0]
 
 
 def test_generated_families_get_enough_items_pooled_and_a_fresh_seed_once_theirs_is_used(server):
@@ -97,20 +100,24 @@ def test_a_holdout_too_small_for_betting_takes_the_exact_test(model):
     assert holdout.study["claims"]
 
 
-def test_on_a_small_holdout_the_default_margin_gives_way_and_a_chosen_one_does_not(model):
-    sweep = [*model, *FILE, "system=raw,bm25", "budget=150"]
-    default, chosen = run(*sweep), run(*sweep, "policy.margin=0.05")
-    for outcome in (default, chosen):
-        assert re.search("too small for its margin of 0.05: it has 40 items, .* 75 items", outcome.out.splitlines()[1])
-    assert "change the command's margin to 0.2" in chosen.out and "policy.margin=0.05" in chosen.confirm_command
-    assert "confirm it within 20 points" in default.out
-    assert "within a margin of 20 points" in confirmed(default).study["claims"][0]
-
-
 def test_one_log_that_is_cut_in_two_ways_is_not_pooled(server):
     Path("orders.log").write_text(json_lines())
-    server.reply = lambda prompt: "NOT_FOUND"
-    sweep = [*server.model(), "system=raw,truncate", "budget=50", "family=lookup", "family.path=orders.log"]
+    records = [json.loads(line) for line in Path("orders.log").read_text().splitlines()]
+
+    def reply(prompt):
+        """It knows the whole log, whatever it is shown."""
+        field, key, value = re.search(r"What is the (\S+) of the record whose (\S+) is (\S+)\?", prompt).groups()
+        return next((str(each.get(field)) for each in records if str(each[key]) == value), "NOT_FOUND")
+
+    server.reply = reply
+    sweep = [
+        *server.model(),
+        "system=raw,truncate",
+        "budget=50",
+        "family=lookup",
+        "family.path=orders.log",
+        "policy.margin=0.5",
+    ]
     development = run(*sweep, "family.tokens=200,300")
     assert "family.tokens=200" in development.confirm_command and "the first value of each" in development.out
     pooled = "comparisons=[{a:truncate,b:raw,pool_families:true}]"
@@ -124,12 +131,12 @@ def test_the_size_is_that_of_the_test_and_the_items_that_the_engine_will_use(mod
     development = run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.1", f"family.checker={checker}")
     [result] = confirmed(development).study["comparisons"]
     assert result["planned_groups"] == 40
-    assert ("too small" in development.out) == (result["method"] == "betting")
+    assert (result["method"] == "betting") == (checker == "f1")
 
 
 def test_a_size_in_a_config_file_does_not_return(model):
     Path("conf/experiment").mkdir(parents=True)
-    Path("conf/experiment/mine.yaml").write_text("family: {n: 8}")
+    Path("conf/experiment/mine.yaml").write_text("family: {n: 8}\npolicy: {margin: 0.2}")
     development = run(*model, *FILE, "+experiment=mine", "family.n=6", "system=raw,bm25", "budget=150")
     assert confirmed(development).study["protocol"]["families"]["records"]["n"] == 40
 
@@ -157,13 +164,16 @@ def test_the_cheaper_of_two_priced_models_is_picked_and_tested_for_no_worse(serv
         Path(f"conf/model/{name}.yaml").write_text(f"kind: openai\nname: {name}\nprice_input: {price}")
     development = run("model=big,small", f"model.host={server.host}", *FILE)
     assert development.out.startswith(headline)
-    [result] = confirmed(development).study["comparisons"]
+    assert "policy.margin=0.05" in development.confirm_command
+    [result] = run(*development.confirm_command, "policy.margin=0.2").study["comparisons"]
     assert (result["a"], result["b"], result["margin"]) == ("raw model=small", "raw model=big", 0.2)
-    other_margin = recbench("plan", *development.confirm_command, "policy.margin=0.3").expect(0)
+    declared = "comparisons=[{a:{model:small},b:{model:big},margin:0.2}]"
+    other_margin = recbench("plan", *development.confirm_command, declared, "policy.margin=0.3").expect(0)
     assert "policy.margin=0.3 does not change the margin of 0.2" in other_margin.err
 
 
-def test_a_family_that_fails_on_a_larger_size_does_not_fail_the_sweep(model):
+def test_a_family_that_fails_on_a_larger_size_does_not_fail_the_sweep(model, server):
+    server.reply = lambda prompt: re.search(r"development (\d)", prompt)[1]
     Path("conf/family").mkdir(parents=True)
     Path("conf/family/few.yaml").write_text("kind: plugin\nplugin: few.py")
     Path("few.py").write_text(
@@ -172,7 +182,7 @@ def test_a_family_that_fails_on_a_larger_size_does_not_fail_the_sweep(model):
         "    def items(self, split, seed, source):\n"
         "        assert (self.n or 8) == 8, 'too many'\n"
         "        for n in range(8):\n"
-        "            yield Item(str(n), Task(f'{split} {n} ' * 300, 'q'), 'unknown')\n"
+        "            yield Item(str(n), Task(f'{split} {n} ' * 300, 'q'), str(n))\n"
     )
     out = run(*model, "family=few", "system=raw,truncate", "budget=50").out
     assert "That command could not be prepared: too many" in out and "Verified: intact" in out

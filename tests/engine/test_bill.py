@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from unittest import mock
 
 import pytest
@@ -30,7 +31,7 @@ def test_tokens_are_the_backends_and_the_texts_are_kept_beside_them(server):
     for body, _ in server.requests:
         billed[is_compressed(body)] += prompt_tokens(body) + 203
     assert only_comparison(outcome)["token_ratio"] == billed[True] / billed[False]
-    assert f"with {1 - billed[True] / billed[False]:.1%} fewer tokens" in outcome.study["claims"][0]
+    assert f"it uses {1 - billed[True] / billed[False]:.1%} fewer tokens" in outcome.study["claims"][0]
     assert {row["total_tokens"] - row["text_tokens"] for row in outcome.rows} == {201}  # a code is two tokens
 
 
@@ -39,7 +40,7 @@ def test_reasoning_that_grows_on_the_compressed_prompt_costs_more(server, prices
     command = [*doors(server, 12), MARGIN, *prices]
     server.usage = lambda body: (prompt_tokens(body), 500 if is_compressed(body) else 3)
     outcome = run(*command)
-    assert "within a margin of 40 points, but it costs more" in outcome.study["claims"][0]
+    assert "is no worse than raw: it loses at most 40 points, but it costs more" in outcome.study["claims"][0]
     assert "but it costs more" in api.load(outcome.folder)._answer.summary()
     explored = run(*command, "phase=development").out.splitlines()[0]
     assert explored.startswith("No pick") and "it costs more" in explored.lower()
@@ -68,19 +69,19 @@ def test_longer_output_without_a_price_is_no_saving(server):
 def test_a_better_system_is_said_to_cost_more(server):
     outcome = run(*doors(server, 12, lost=lambda _: True), *PRICES, "system=truncate,raw")
     raw, truncate = (1000 * outcome.summary[name]["cost"] / 12 for name in ("raw", "truncate"))
-    assert f"It costs more: ${raw:.3f} per 1,000 requests against ${truncate:.3f}" in outcome.study["claims"][0]
+    assert f"but it costs more: ${raw:.3f} per 1,000 requests against ${truncate:.3f}" in outcome.study["claims"][0]
     assert api.load(outcome.folder).summary().cost_per_1000.tolist() == pytest.approx([truncate, raw])
 
 
 @pytest.mark.parametrize("kind", ["no usage", "usage of zeros"])
-def test_missing_usage_is_estimated_and_the_claim_says_so(server, kind):
-    items = own_items(*(f"Key {number}. {'Quiet. ' * 60},Which key?,KEY-000000" for number in range(12)))
+def test_missing_usage_is_estimated_and_the_verdict_says_so(server, kind):
+    items = own_items(*(f"Key {number}. {'Quiet. ' * 60},Key {number}?,KEY-000000" for number in range(12)))
     server.reply = lambda _: BODIES[kind]
     outcome = run(*server.model(), *items, "system=raw,truncate", "budget=30", "phase=holdout", MARGIN, *PRICES)
     assert all(row["total_tokens"] == row["text_tokens"] > 30 for row in outcome.rows)
     raw = outcome.summary["raw"]
     assert raw["cost"] == pytest.approx(12 * (raw["total_tokens"] + 19 * 4) / 1e6)  # the reply has four tokens
-    assert "estimated from the text" in outcome.study["claims"][0]
+    assert re.search("Bill: .* estimated from the text", outcome.out)
 
 
 def test_hidden_reasoning_counts(server):

@@ -23,8 +23,9 @@ def withheld(outcome):
 def test_a_holdout_with_the_evidence_makes_one_scoped_claim(server, holdout):
     [claim] = run(*holdout).study["claims"]
     for part in (
-        "8 held-out items of recovery, raw",
-        "than truncate (version 1) at budget 100",
+        "raw is better than truncate",
+        "8 held-out items of recovery",
+        "against truncate (version 1) at budget 100",
         server.name,
         "0.007812",
     ):

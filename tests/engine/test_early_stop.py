@@ -16,12 +16,12 @@ def rows_of(outcome):
     return [(row["cell"], row["item_id"], row["score"]) for row in outcome.rows]
 
 
-def test_eight_straight_wins_end_it_and_nothing_more_is_asked(server):
+def test_ten_straight_wins_end_it_and_nothing_more_is_asked(server):
     outcome = run(*doors(server, 40, questions=2, lost=lambda _: True), STOP, "run.in_flight=1")
     result = only_comparison(outcome)
-    assert (result["groups"], result["planned_groups"], result["stopped_early"]) == (8, 40, True)
-    assert len(outcome.rows) == len(server.requests) == 8 * 2 * 2
-    assert "stopped early, after 8 of 40 groups" in outcome.study["claims"][0]
+    assert (result["groups"], result["planned_groups"], result["stopped_early"]) == (10, 40, True)
+    assert len(outcome.rows) == len(server.requests) == 10 * 2 * 2
+    assert "stopped early, after 10 of 40 groups" in outcome.study["claims"][0]
     assert result["low"] > 0
     recbench("verify", outcome.folder, "--replay", "4").expect(0)
     assert "stop_early" in recbench("compare", f"{outcome.folder}:raw", f"{outcome.folder}:truncate").expect(2).err
@@ -33,9 +33,10 @@ def test_the_order_is_seeded_and_is_not_the_files(server):
     assert first != second != [f"row-{number}" for number in range(1, 9)]
 
 
-def test_it_ends_when_no_claim_is_left_to_win(server):
-    result = only_comparison(run(*doors(server, 12), STOP))
-    assert (result["groups"], result["stopped_early"]) == (5, True)  # 7 are left, and a claim takes 8
+def test_it_ends_when_a_claim_has_become_very_unlikely_though_it_is_still_possible(server):
+    outcome = run(*doors(server, 200, lost=lambda number: number % 4 == 0), STOP, "policy.margin=0.05")
+    assert only_comparison(outcome)["groups"] < 100
+    assert outcome.out.startswith("No claim: worse.")
 
 
 def test_a_cell_that_no_open_comparison_needs_stops(server):
@@ -72,7 +73,7 @@ def test_pooled_seeds_families_and_a_router_stop_and_verify(server):
     sweep = ["system=raw,tool_assisted,truncate", "family=memory,planning", "seed=1,2", "family.n=10"]
     outcome = run(*server.model(), *sweep, declared, STOP, "phase=holdout")
     result = only_comparison(outcome)
-    assert (result["groups"], result["stopped_early"], len(outcome.study["claims"])) == (8, True, 1)
+    assert (result["groups"], result["stopped_early"], len(outcome.study["claims"])) == (10, True, 1)
     assert all(entry["n"] >= 1 for entry in outcome.summary.values())
 
 

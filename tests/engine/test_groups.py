@@ -17,13 +17,13 @@ def test_three_lost_documents_are_no_claim_however_many_questions_they_have(serv
     entry = outcome.summary["truncate"]
     assert (entry["wilson_low"], entry["wilson_high"]) == pytest.approx(wilson(3, 6))
     assert "With 6 groups in a cell" in outcome.out
-    assert "more than here) would settle it" in outcome.out
+    assert "groups would settle it" in outcome.out
 
 
 def test_questions_that_are_declared_independent_give_a_claim_for_these_documents_only(server):
     outcome = run(*doors(server, 1, questions=8, lost=lambda _: True), "family.independent_questions=true")
     assert (only_comparison(outcome)["method"], only_comparison(outcome)["groups"]) == ("mcnemar", 8)
-    assert outcome.study["claims"][0].endswith("it holds for these documents only.")
+    assert "it holds for these documents only." in outcome.study["claims"][0]
     compared = recbench("compare", f"{outcome.folder}:raw", f"{outcome.folder}:truncate").expect(0)
     assert "these documents only" in compared.err
 
@@ -36,11 +36,11 @@ def test_equal_group_names_in_pooled_files_are_one_group_with_a_notice(server):
     assert (only_comparison(outcome)["groups"], "1 groups are in more than one" in outcome.err) == (3, True)
 
 
-def test_each_group_weighs_the_same_and_the_claim_says_so(server):
+def test_each_group_can_weigh_the_same_and_the_claim_says_so(server):
     command = doors(server, 1)
     rows = [f"{row},small {at}" for at, row in enumerate(door_rows(12, lost=lambda _: True))]
     own_items(*rows, *(f"{row},large" for row in door_rows(12, questions=3)), header="context,question,answer,group")
-    outcome = run(*command)
+    outcome = run(*command, "policy.weigh=groups")
     result = only_comparison(outcome)
     assert (result["groups"], result["difference"], result["item_difference"]) == pytest.approx((13, 12 / 13, 12 / 48))
     assert "Weighted by items the difference is +25.0 points, which is not tested." in outcome.study["claims"][0]
@@ -58,7 +58,7 @@ def test_graded_scores_are_compared_as_scores(server):
     outcome = run(*command, "family.checker=f1")
     result = only_comparison(outcome)
     assert (result["method"], result["difference"]) == ("betting", pytest.approx(2 / 3))
-    assert "scored higher than truncate" in outcome.study["claims"][0]
+    assert "raw is better than truncate" in outcome.study["claims"][0]
 
 
 def test_duplicate_rows_are_named_and_count_once(server):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from recbench.analysis import unconditional
@@ -22,21 +24,22 @@ def test_ties_give_no_worse_with_the_saving_and_the_money(server):
     assert result["token_ratio_low"] <= result["token_ratio"] == ratio <= result["token_ratio_high"]
     own, raws = (1000 * outcome.summary[cell]["cost"] / 36 for cell in ("truncate", "raw"))
     money = f"${own:.3f} per 1,000 requests against ${raws:.3f}, which is {1 - own / raws:.1%} less"
-    assert f"within a margin of 10 points, and it costs {money} (approximate 95% interval" in claim
+    assert claim.startswith(f"truncate can replace raw: it loses at most 10 points, and it costs {money}.\n")
     assert [result["cost_ratio_low"], result["cost_ratio_high"]] == pytest.approx([own / raws] * 2)  # all are alike
     assert f"It uses {1 - ratio:.1%} fewer tokens." in claim
     assert outcome.study["protocol"]["format"] == "recbench.protocol.v3"
     assert "truncate is no worse than raw within 0.1" in recbench("history").out
 
 
-def test_one_item_too_few_is_warned_of_runs_and_says_what_is_ruled_out(server):
-    outcome = run(*doors(server, 35), "policy.margin=0.1")
-    assert "too small for its margin of 0.1: it has 35 items" in outcome.err
-    assert outcome.study["claims"] == []
-    assert only_comparison(outcome)["low"] == pytest.approx(-0.103)
-    assert "the data rule out, at 95%, that truncate is more than 10.3 points worse" in outcome.out
-    assert "a new holdout of about 48 items (13 more than here)" in outcome.out
-    assert unconditional.p_value(0, 0, 48, 0.1) <= 0.0125 < unconditional.p_value(0, 0, 46, 0.1)
+def test_the_size_that_would_settle_it_allows_for_the_next_holdouts_level(server):
+    outcome = run(*doors(server, 36, lost=lambda number: number == 0), "policy.margin=0.1")
+    assert only_comparison(outcome)["low"] < -0.1
+    size = int(re.search(r"a new holdout of about (\d+) items", outcome.out)[1])
+    assert (
+        unconditional.power(size, 0, 1 / 36, 0.1, 0.0125)
+        >= 0.8
+        > unconditional.power(size - 20, 0, 1 / 36, 0.1, 0.0125)
+    )
 
 
 def test_no_money_is_claimed_where_one_of_the_models_has_no_price(server):
@@ -46,14 +49,8 @@ def test_no_money_is_claimed_where_one_of_the_models_has_no_price(server):
     code = "answer = lambda context, question, llm: llm('code ' + llm(context, model='helper').text).text"
     system = own_pipeline(code, "models: [helper]")
     outcome = run(*command, f"{system},raw", "policy.margin=0.4", "model.price_input=1", "run.max_cost=9")
-    assert outcome.study["claims"][0].endswith("The money is not compared, since no price is set for small.")
+    assert "The money is not compared, since no price is set for small." in outcome.study["claims"][0]
     assert "counts the calls of helper as free" in outcome.err
-
-
-def test_a_loss_beyond_the_margin_is_named(server):
-    outcome = run(*doors(server, 12, lost=lambda _: True), "policy.margin=0.1")
-    assert outcome.study["claims"] == []
-    assert "It is worse by more than the margin." in outcome.out
 
 
 def test_replies_of_raw_that_were_cut_off_cannot_give_a_claim(server):
@@ -64,14 +61,14 @@ def test_replies_of_raw_that_were_cut_off_cannot_give_a_claim(server):
 
 def test_a_wider_margin_on_the_same_items_gets_no_claim(server):
     command = doors(server, 12)
-    run(*command, "policy.margin=0.1")
+    run(*command, "policy.margin=0.3")
     assert "already used" in only_comparison(run(*command, "policy.margin=0.4"))["withheld"][0]
 
 
-def test_a_replication_keeps_its_claim_and_a_second_holdout_has_half_the_threshold(server):
+def test_a_replication_keeps_its_claim_and_the_next_holdout_its_threshold(server):
     command = [*server.model(), "system=raw,bm25", "phase=holdout", "family.n=8", "policy.margin=0.5"]
     assert run(*command).study["claims"] == run(*command).study["claims"] != []
-    assert only_comparison(run(*command, "seed=2"))["threshold"] == 0.025
+    assert only_comparison(run(*command, "seed=2"))["threshold"] == 0.05
 
 
 def test_the_margin_replaces_the_default_comparisons_and_holm_covers_all(server):

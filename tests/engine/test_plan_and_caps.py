@@ -25,7 +25,7 @@ def test_a_plan_bounds_the_run_without_asking_the_server_or_writing_anything(ser
     assert "no worse within 0.1   betting" in out
     assert "too small for its margin" in out
     server.start()
-    for cell, entry in run(*command).summary.items():
+    for cell, entry in run(*command, "policy.margin=null").summary.items():
         calls, tokens, cost = planned(out, cell)
         assert calls[0] <= entry["calls"] <= calls[1]
         assert tokens[0] <= entry["total_tokens"] * entry["n"] <= tokens[1]

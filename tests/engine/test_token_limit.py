@@ -30,7 +30,7 @@ def test_a_model_that_reasons_past_its_limit_is_not_declared_worse(server):
     outcome = holdout(server, lambda _: THINKING)
     [comparison] = outcome.study["comparisons"]
     assert (comparison["a_only"], comparison["p_if_answered"], outcome.study["claims"]) == (20, 1, [])
-    assert "could have decided it; raise model.max_new_tokens" in outcome.out
+    assert "Next: raise model.max_new_tokens" in outcome.out
     for file in recbench("report", outcome.folder, "--output", "out").expect(0).out.split():
         assert file.endswith(".csv") or "Warning: Replies ended at the token limit" in Path(file).read_text()
 
@@ -47,15 +47,14 @@ def test_steps_that_never_reach_their_answer_line_count_too(server):
     assert (outcome.study["summary"][1]["causes"]["token_limit"], outcome.study["claims"]) == (20, [])
 
 
-@pytest.mark.parametrize(("wordy", "is_withheld"), [(10, False), (15, True)])
-def test_reasoning_without_a_tag_counts_where_most_replies_end_at_the_limit(server, wordy, is_withheld):
+def test_reasoning_without_a_tag_counts_too(server):
     def reply(number):
-        return completion("Okay, so the user wants", "length") if number < wordy else "yes"
+        return completion("Okay, so the user wants", "length") if number < 10 else "yes"
 
     outcome = holdout(server, reply)
     assert {row["cause"] for row in outcome.rows} == {None, "bad_format"}
     assert "Warning: Replies ended" in outcome.out.partition("Results")[0]
-    assert is_withheld == (not outcome.study["claims"])
+    assert outcome.study["claims"] == []
 
 
 def test_one_wordy_miss_gets_no_warning(server):

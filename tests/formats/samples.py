@@ -63,6 +63,8 @@ def limits_of(protocol):
     settings = next(iter(protocol["models"].values()))["settings"]
     scopes = ["", *(f"{name}." for pin in protocol["systems"].values() for name in pin.get("models", ()))]
     limits = [f"model.{scope}{key}={settings[key]}" for scope in scopes for key in ("max_new_tokens", "context_tokens")]
+    if any(pin["behaviour"].get("tools") for pin in protocol["systems"].values()):
+        limits.append("system.conversation_version=1")
     return [*limits, f"gates.no_errors={str(protocol['gates']['no_errors']).lower()}"]
 
 

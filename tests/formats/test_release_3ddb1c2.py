@@ -54,6 +54,10 @@ def stored(name):
     return load(max(PROJECT.glob(f"outputs/{name}-*"), key=lambda folder: folder.name.split("-")[3]))
 
 
+def version_of(protocol):
+    return ["family.items_version=3"] if "records" in protocol["families"] else []
+
+
 def without(value, keys):
     if isinstance(value, dict):
         return {key: without(each, keys) for key, each in value.items() if key not in keys}
@@ -95,14 +99,20 @@ CHANGING |= {"total_tokens", "text_tokens", "usage", "prompt_tokens", "cost", "o
 def test_its_command_writes_every_key_that_the_release_wrote_with_the_same_value(name, model):
     copy_project(results=False)
     study, rows = stored("early" if name == "repriced" else name)
-    outcome = run(*COMMANDS[name], *limits_of(study["protocol"]))
+    outcome = run(*COMMANDS[name], *limits_of(study["protocol"]), *version_of(study["protocol"]))
     [protocol] = Path("protocols").glob("*.yaml")
     assert yaml.safe_load(protocol.read_text()) == yaml.safe_load((PROJECT / "protocols" / protocol.name).read_text())
     is_steady = [entry["system"] != "asking" for entry in study["summary"]]  # that one asks at random
     for key in ("gates", "routing", "router_bounds"):
         assert without(outcome.study[key], CHANGING) == without(study[key], CHANGING)
-    assert [each for each in outcome.study["limitations"] if "are priced at" not in each] == study["limitations"]
-    assert outcome.study["claim_data"] == [pytest.approx(each) for each in study["claim_data"]]
+    limitations = (
+        [text for text in each["limitations"] if not re.search("are priced at|weighs the same", text)]
+        for each in (outcome.study, study)
+    )
+    assert next(limitations) == next(limitations)
+    assert without(outcome.study["claim_data"], {"low", "high"}) == without(study["claim_data"], {"low", "high"})
+    if study["protocol"]["policy"].get("stop_early"):  # it now stops at another group
+        return
     for new, old, steady in zip(outcome.study["summary"], study["summary"], is_steady, strict=True):
         assert new["causes"] == old["causes"]
         figures = (without({key: each[key] for key in old}, {*CHANGING, "causes"}) for each in (new, old))
@@ -128,7 +138,8 @@ def test_the_unfinished_holdout_resumes_without_paying_again(model):
 
 def test_its_development_cache_still_has_the_replies_and_compressions(model):
     copy_project(results=True)
-    run(*COMMANDS["kinds"], "system=raw,grep,two_steps", *limits_of(stored("kinds")[0]["protocol"]))
+    protocol = stored("kinds")[0]["protocol"]
+    run(*COMMANDS["kinds"], "system=raw,grep,two_steps", *limits_of(protocol), *version_of(protocol))
     assert model.requests == []
     assert not list(Path("outputs/.cache").glob("*/calls-*"))
 

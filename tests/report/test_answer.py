@@ -48,12 +48,12 @@ def scored(server):
     def headline(raw, systems, *overrides, code=0):
         for name, (right, words) in systems.items():
             own_system(name, f"compress = lambda text, question, budget: 'right {right} ' + 'word ' * {words}")
-        items = own_items(*(f"right {raw} {number} {'word ' * 200},item {number},yes" for number in range(20)))
+        items = own_items(*(f"right {raw} {number} {'word ' * 200},item {number},a{number}" for number in range(20)))
         return run(*server.model(), *items, f"system={','.join(['raw', *systems])}", *overrides, code=code).out
 
     def reply(prompt):
         right, number = re.search(r"right (-?\d+).*item (\d+)", prompt, re.S).groups()
-        return Raw(400) if right == "-1" else "yes" if int(number) < int(right) else "no"
+        return Raw(400) if right == "-1" else f"a{number}" if int(number) < int(right) else "no"
 
     server.reply = reply
     return headline
@@ -77,7 +77,7 @@ def scored(server):
         ),
         (15, {"a": (12, 100), "b": (9, 10)}, [], "No pick: nothing that saves tokens loses less than 5 points"),
         (15, {"a": (15, 199)}, [], "No pick: nothing saves tokens against raw, or scores higher"),
-        (0, {"a": (0, 10)}, [], "No pick: raw gets 0/20 right, so no loss against it could show"),
+        (0, {"a": (0, 10)}, [], "No pick: raw gets 0/20 right, and a constant reply would score 5%"),
     ],
     ids=["a loss of the margin", "a wider margin", "better", "all worse", "no saving", "raw at the floor"],
 )
@@ -85,8 +85,9 @@ def test_the_pick(scored, raw, systems, overrides, expected):
     assert scored(raw, systems, "budget=600", *overrides).startswith(expected)
 
 
-def test_execution_errors_leave_no_pick(scored):
-    assert scored(15, {"a": (15, 100), "b": (-1, 10)}, code=1).startswith("No pick: rows with execution errors")
+def test_failed_calls_count_against_a_pick_and_leave_the_others(scored):
+    assert "of raw: a, 15/20 against 15/20" in scored(15, {"a": (15, 100), "b": (-1, 10)}, code=1).splitlines()[0]
+    assert scored(-1, {"a": (15, 100)}, code=1).startswith("No pick")
 
 
 def test_a_failed_gate_leaves_no_pick(scored):
@@ -110,7 +111,7 @@ def test_a_pick_that_is_behind_gets_its_chance(server):
 
 
 def test_after_an_early_stop_the_pick_is_made_on_the_items_that_both_ran(scored):
-    out = scored(20, {"a": (20, 100), "b": (0, 10)}, "policy.margin=0.4", "policy.stop_early=true")
+    out = scored(20, {"a": (20, 100), "b": (0, 10)}, "policy.margin=0.25", "policy.stop_early=true")
     sizes = dict(re.findall(r"^(raw|a|b) .*?\d+/(\d+)", out, re.M))
     assert sizes["b"] != sizes["raw"]
     assert f"a, {sizes['a']}/{sizes['a']} against {sizes['a']}/{sizes['a']}" in out.splitlines()[0]
@@ -119,15 +120,19 @@ def test_after_an_early_stop_the_pick_is_made_on_the_items_that_both_ran(scored)
 
 def test_a_holdout_opens_with_its_claim(scored):
     out = scored(20, {"a": (20, 100)}, "phase=holdout", "policy.margin=0.3")
-    assert out.startswith("Claim: On 20 held-out items of records, a ")
-    assert re.search(r"Claim: a is no worse than raw within 30 points, with 4\d% fewer tokens", recbench("history").out)
+    finding, *lines = out.partition("\n\n")[0].splitlines()
+    assert re.fullmatch(
+        r"Claim: a can replace raw: it loses at most 30 points, and it uses 4\d.\d% fewer tokens.", finding
+    )
+    assert [line.split(":")[0].strip() for line in lines] == ["Score", "Bill", "Data", "Test", "Sides"]
+    assert finding in recbench("history").out
     assert "Next:" not in out and "Limitations:" in out
 
 
 def test_a_holdout_without_a_claim_says_why_and_never_advises_a_seed_for_a_file(scored, server):
-    out = scored(20, {"a": (19, 100)}, "phase=holdout", "policy.margin=0.1")
-    assert out.startswith("No claim for a against raw at a margin of 0.1: the adjusted p of")
-    assert "For a new holdout, give family.path a file" in out
+    out = scored(20, {"a": (19, 100)}, "phase=holdout", "policy.margin=0.2")
+    assert out.startswith("No claim: not enough data. a against raw")
+    assert "for a new holdout, give family.path a file" in out
     again = run(*server.model(), "family=records", "family.path=items.csv", "system=raw,a", "phase=holdout")
     assert "already used" in again.out.splitlines()[0]
     assert "Next: give family.path a file whose rows or records no study has used" in again.out

@@ -257,14 +257,16 @@ def test_current_entroly_retrieves_from_a_copy_of_its_store_and_replays(server, 
 
 
 @pytest.mark.real
-def test_granite_retrieves_through_both_vendors_servers():
-    """It needs the hint: without it, it calls Headroom's tool with no hash."""
-    hint = "Get the full record first: search by its id, or retrieve by the hash that is given above."
+@pytest.mark.parametrize(
+    ("system", "version", "prompt"), [("entroly", "1.0.87", "hint"), ("headroom", "0.42.0", "default")]
+)
+def test_granite_retrieves_through_each_vendors_server(system, version, prompt):
+    """Without the hint, it calls neither of Entroly's tools."""
+    hint = "Call search_compressed_spans with the id first."
     Path("conf/prompt").mkdir(parents=True)
     Path("conf/prompt/hint.yaml").write_text(json.dumps({"template": "{context}\n\n{question} " + hint}))
     items = ["family=kev", f"family.path={shared('data')}", "family.tokens=500", "family.questions=2", "family.n=2"]
-    versions = ["system.entroly.version=1.0.87", "system.headroom.version=0.42.0"]
-    outcome = run("system=entroly,headroom", "system.transport=mcp", *versions, *items, "budget=250", "prompt=hint")
-    for system in outcome.summary:
-        assert any(row["retrieved"] and row["retrieval"]["excerpts"] for row in outcome.rows if row["cell"] == system)
+    vendor = [f"system={system}", "system.transport=mcp", f"system.version={version}"]
+    outcome = run(*vendor, *items, "budget=250", f"prompt={prompt}")
+    assert any(row["retrieved"] and row["retrieval"]["excerpts"] for row in outcome.rows)
     assert "exact_evidence passed" in outcome.out and "Verified: intact" in outcome.out

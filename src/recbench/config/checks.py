@@ -161,7 +161,8 @@ def _brought_settings(design: Design) -> Iterator[str]:
 
 def _unused_margin(config: StudyConfig, design: Design) -> Iterator[str]:
     """Only a holdout gets these warnings, because in development the margin still decides the pick."""
-    has_only_raw = all(system.is_reference for system in design.systems.values())
+    arms = {(cell.system, cell.model, cell.prompt) for cell in design.compared_cells}
+    has_only_raw = len(arms) == 1 and all(system.is_reference for system in design.systems.values())
     declared = {each.margin for each in config.comparisons if each.margin not in (None, config.policy.margin)}
     if config.policy.margin is None or config.phase is not Phase.HOLDOUT:
         return
@@ -171,10 +172,7 @@ def _unused_margin(config: StudyConfig, design: Design) -> Iterator[str]:
             "`comparisons`. Edit that one there."
         )
     elif has_only_raw and not any(each.margin for each in config.comparisons):
-        yield (
-            "Warning: policy.margin tests each system against raw, and this study has no other. "
-            "For two models or prompts, pass 'comparisons=[{a:{model:A},b:{model:B},margin:0.05}]'."
-        )
+        yield "Warning: policy.margin has nothing to test, since this study has one system, model and prompt."
 
 
 def _possible_settings(design: Design) -> Iterator[str]:

@@ -9,7 +9,7 @@ from recbench.analysis.ledger import ANY_MODEL, Ledger, own_entries
 from recbench.analysis.prospects import check_the_holdouts_size, note_merged_groups
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.core.item import Conversation, Item, Phase, Task, document_name
+from recbench.core.item import Conversation, Item, Phase, Split, Task, document_name
 from recbench.core.messages import Message, Request, Tool
 from recbench.core.prompt import Prompt
 from recbench.core.values import sha256_bytes
@@ -99,7 +99,9 @@ class Survey:
             return self._read[key]
         read = self._read[key] = _Read()
         family = self._design.families[cell.family]
-        read.hashes |= record_hashes(family.records_shown(stored_source(protocol.families[cell.family], self._folder)))
+        source = stored_source(protocol.families[cell.family], self._folder)
+        used = family.records_used(Split.of(protocol.phase, calibration=calibration), cell.seed, source)
+        read.hashes |= record_hashes(family.records_shown(used))
         alike = [Setup.of(protocol, each) for each in protocol.cells if (each.family, each.seed, False) == key]
         for item in cell_items(family, protocol, cell, self._folder, calibration=calibration):
             require_small_item(item)

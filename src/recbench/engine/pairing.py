@@ -76,11 +76,12 @@ def _against_the_reference(cells: Sequence[Cell], systems: SystemFacts) -> list[
         return [(a, b) for a, b in pairs if a.items == b.items and _apart(a, b) == {"system"}]
     firsts: dict[object, _Arm] = {}
     beside_the_first = ((arm, firsts.setdefault((arm.system, arm.budget, arm.items), arm)) for arm in arms)
-    if found := [(a, b) for a, b in beside_the_first if _apart(a, b) - systems.ignored_axes[a.system]]:
+    found = [(a, b) for a, b in beside_the_first if _apart(a, b) - systems.ignored_axes[a.system]]
+    if found or references:  # an override may leave raw alone, to try the model
         return found
     raise UsageError(
-        "policy.margin compares each system with raw, or each prompt or model with the first, and this study has "
-        "no such pair.",
+        "policy.margin compares each prompt or model with the first, or each system with raw, which is not in this "
+        "study.",
         "Sweep one, as in system=raw,bm25. For another pair, declare the comparison with a `margin` of its own.",
     )
 

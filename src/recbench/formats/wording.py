@@ -34,6 +34,13 @@ DOCUMENTS_ONLY = "Questions on one document were taken as independent, so it hol
 GROUPS_ALIKE = "In a comparison each group weighs the same, whatever its size. In a cell's accuracy each item does."
 WITHOUT_MCP = "Compressors and their stores are called as libraries, so MCP transport is left out."
 """A limitation that the recovery families pin."""
+_ABOUT_TOOLS = {
+    1: "With trigger=tool the text comes as a tool result, beside tool definitions. Other systems have it "
+    "in the prompt. A difference between the two kinds includes the effect of that.",
+    2: "With trigger=tool the model is also given tool definitions, and reads what it retrieves as tool results. "
+    "A difference from a system without tools includes the effect of that.",
+}
+"""For each version of the conversation."""
 
 
 class Sentences:
@@ -127,11 +134,7 @@ class Sentences:
                 found.append(f"The tokens and cost of {label} include self-reported usage, which nothing checks.")
             elif pin.code_sha256:
                 found.append(f"If {label} calls a model other than through recbench, those tokens are not counted.")
-        if any(pin.behaviour.tools for pin in systems.values()):
-            found.append(
-                "With trigger=tool the text comes as a tool result, beside tool definitions. Other systems have it "
-                "in the prompt. A difference between the two kinds includes the effect of that."
-            )
+        found += [_ABOUT_TOOLS[pin.behaviour.conversation] for pin in systems.values() if pin.behaviour.tools]
         return found + [
             f"{label} gets no budget, so its own settings decide how much it keeps."
             for label, pin in systems.items()
@@ -181,7 +184,7 @@ class Sides:
         result, money, ratio = self._result, self._money, self._ratio
         if money:
             is_dearer = money.costs_more
-            spends = f"it costs {change(money.ratio, 'less')}" if money.other else "it costs more"
+            spends = f"it {money}"
         else:
             is_dearer = (ratio or 0) > 1
             spends = f"it uses {change(ratio, 'fewer')} tokens" if ratio is not None else ""
@@ -258,7 +261,7 @@ class Sides:
         found = []
         if money:
             interval = self._interval(money.ratio, result.cost_ratio_low, result.cost_ratio_high)
-            found.append(f"it {money}{interval if money.other else ''}.")
+            found.append(f"it costs {change(money.ratio, 'less')}{interval}." if money.other else f"it {money}.")
             found += [money.about_the_cache()] if money.rests_on_the_cache else []
             found += [f"It uses {change(ratio, 'fewer')} tokens."] if ratio is not None else []
         elif ratio is not None:
