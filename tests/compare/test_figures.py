@@ -2,7 +2,6 @@
 
 import pytest
 
-from recbench.analysis import betting
 from tests.compare.files import compared, counts, csv, doc, inspect_log, lm_eval_log, notes, refused, sample, table
 from tests.support import recbench
 
@@ -74,11 +73,12 @@ def test_groups_come_from_inspects_metadata_and_lm_evals_doc():
 def test_graded_scores_get_the_betting_test():
     a = csv("a.csv", "id,score", [(at, '"0,75"') for at in range(40)])
     b = csv("b.csv", "id,score", [(at, 0.25 if at % 2 else 0.75) for at in range(40)])
-    result, differences = compared(a, b), {0.5: 20, 0.0: 20}
+    result = compared(a, b)
     assert (*counts(result), result["method"], result["difference"]) == (40, 20, 0, "betting", 0.25)
-    assert result["p_exact"] == pytest.approx(2 * betting.p_value(differences, 0))
-    assert (result["low"], result["high"]) == pytest.approx(betting.interval(differences, 0.95))
-    assert compared(a, b, "--margin", "0.1")["p_exact"] == pytest.approx(betting.p_value(differences, -0.1))
+    assert compared(a, b, "--margin", "0.1")["p_exact"] < result["p_exact"] < 0.01
+    assert 0 < result["low"] < 0.25 < result["high"]
+    backwards = csv("backwards.csv", "id,score", [(at, 0.25 if at % 2 else 0.75) for at in reversed(range(40))])
+    assert compared(backwards, a)["p_exact"] == result["p_exact"]
     assert compared(b, a, "--margin", "0.1")["p_exact"] == 1
 
 

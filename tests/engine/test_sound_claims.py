@@ -125,9 +125,9 @@ def test_one_filtered_item_counts_against_the_claim_and_the_test_goes_on(server,
     assert only_comparison(gated)["withheld"] == ["the gate no_errors failed"]
 
 
-def test_many_failed_calls_of_the_reference_give_no_claim_until_they_are_retried(server):
+def test_many_failed_calls_give_no_claim_until_they_are_retried(server):
     command = [*doors(server, 30), MARGIN]
-    server.reply = lambda prompt: Raw(400) if door_of(prompt) < 10 and not is_cut(prompt) else read_the_code(prompt)
+    server.reply = lambda prompt: Raw(400) if door_of(prompt) < 10 else read_the_code(prompt)
     outcome = run(*command, code=1)
     assert verdict(outcome) == "No claim: the test could not tell"
     assert "Next: run the same command again" in outcome.out

@@ -38,7 +38,9 @@ class NoClaim:
         self._study, self._result = study, study.comparisons[index]
         self._sides = Sides(study.protocol, index, self._result)
         self._pair = f"{self._sides.subject} against {self._sides.other}{self._sides.scope}"
-        self._new_holdout = f"These items are used up, so for a new holdout {wording.new_items_advice(study.protocol)}."
+        self._new_holdout = (
+            f"These items are used up, so for a new holdout, {wording.new_items_advice(study.protocol)}."
+        )
 
     def verdict(self) -> Verdict:
         kind, why, next_step = self._spoilt() or self._worse() or self._blind() or self._undecided()
