@@ -17,6 +17,7 @@ from recbench.analysis.conclusions import compare
 from recbench.analysis.evidence import Outcome, Pair, evidence_for
 from recbench.config.plan import plan_study
 from recbench.config.sweep import sweep_beside_any_application
+from recbench.console import collected_notices
 from recbench.data.items import cell_items
 from recbench.engine.pinning import pin
 from recbench.formats.protocol import Protocol
@@ -214,7 +215,7 @@ def _protocol(systems: int, margin: float | None, stops_early: bool, weigh: str)
 def _groups_of_copies(texts: int) -> list[list[int]]:
     """Reads a file with five requests for each text, and returns the texts of each group that recbench finds."""
     rng, words = random.Random(0), [f"{start}{end}" for start in "bcdfghklmnprst" for end in ("ad", "en", "ill", "op")]
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, collected_notices():
         with (path := scratch / "requests.csv").open("w", newline="") as file:
             rows = csv.writer(file)
             rows.writerow(["context", "question", "answer"])

@@ -23,7 +23,7 @@ def follow(*model):
     assert development.out.startswith("Fewest tokens within 5 points of raw: mask at 50")
     assert [word for word in development.confirm_command if word not in model] == confirm[1:]
     holdout = recbench(*development.confirm_command).expect(0)
-    assert re.match(r"Claim: .* mask .* no worse than raw .* margin of 5 points, with .* fewer", holdout.out)
+    assert re.match(r"Claim: mask can replace raw: it loses at most 5 points, and it uses .* fewer", holdout.out)
     checked = recbench(*(word.replace("STUDY", str(holdout.folder)) for word in verify[1:])).expect(0)
     assert checked.out.endswith("Verified: intact.\n")
     listed = recbench(*history[1:]).expect(0).out
@@ -42,7 +42,7 @@ def test_the_tutorial_on_a_scripted_model(server):
             return "A desk."
         field, order = asked.groups()
         has_searched = messages[-1]["role"] == "tool"
-        if len(messages) > 1 and not has_searched:
+        if "tools" in server.requests[-1][0] and not has_searched:
             return Calls("search_omitted", {"query": order})
         records = [json.loads(line) for line in re.findall(r'\{"order_id".*?\}', last_message)]
         in_sight = records if has_searched else records[: len(records) // 2]

@@ -62,7 +62,7 @@ def test_step_by_step_brings_its_limit_and_is_judged_on_its_last_line(server):
 def test_a_claim_names_both_prompts_and_is_data(two_prompts):
     study = run(*two_prompts, "prompt=bad,good").study
     [claim], [data] = study["claims"], study["claim_data"]
-    assert claim.index("the prompt good was right more often") < claim.index("the prompt bad")
+    assert claim.startswith("the prompt good is better than the prompt bad:")
     assert (data["subject"], data["other"], data["difference"]) == ("raw prompt=good", "raw prompt=bad", 1)
 
 
@@ -72,10 +72,13 @@ def test_the_ledger_knows_a_prompt_by_its_content(two_prompts):
         return result["holdout_number"], "already used" in " ".join(result["withheld"])
 
     shutil.copy("conf/prompt/good.yaml", "conf/prompt/renamed.yaml")
-    assert history() == (1, False)
-    assert history("prompt=renamed,bad", "seed=2") == (2, False)
-    assert history("prompt=good,answer_only") == (1, True)
-    assert history("prompt=good,answer_only", "seed=3") == (2, False)
+    write_config("prompt/edited", 'template: "{context} {question} Be brief."')
+    small = "family.n=2"  # too few for a claim, which would reset the count
+    assert history(small) == (1, False)
+    assert history(small, "prompt=renamed,bad", "seed=2") == (2, False)
+    assert history(small, "prompt=good,answer_only") == (3, True)
+    assert history("prompt=good,edited", "seed=3") == (4, False)
+    assert history("prompt=good,bad", "seed=4") == (1, False)
     assert "raw prompt=good: 10/10" in recbench("history").expect(0).out
 
 

@@ -150,10 +150,9 @@ def test_a_result_with_only_structured_content_reaches_the_model(server):
     server.reply = searching("find", "word")
     items = own_items('"Zürich has K01\nGenève has K02",Genève,K02')
     outcome = run(*server.model(), system, *items, "prompt=answer_only")
-    assert [each["content"] for each in server.requests[-1][0]["messages"] if each["role"] == "tool"] == [
-        '{"first": "Zürich has K01", "next": null}',
-        '{"hits": [{"text": "Genève has K02"}]}',
-    ]
+    first, *_, last = (each["content"] for each in server.requests[-1][0]["messages"])
+    assert '{"first": "Zürich has K01", "next": null}' in first
+    assert last == '{"hits": [{"text": "Genève has K02"}]}'
     assert outcome.rows[0]["correct"] and "exact_evidence passed" in outcome.out
 
 
@@ -194,7 +193,7 @@ def test_a_path_that_finds_no_evidence_is_flagged(server):
 
 def test_a_server_that_is_edited_during_the_run_stops_it(server):
     def reply(last):
-        if last.startswith("lab"):
+        if "lab" in last:
             Path("server.py").write_text(SERVER + "# edited")
         return searching("find", "word")(last)
 

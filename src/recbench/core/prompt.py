@@ -9,11 +9,6 @@ from recbench.core.values import sha256_json
 
 DEFAULT_PROMPT = "default"
 """The choice that leaves the family's own prompt as it is."""
-RECORDS_PROMPT = (
-    "Text:\n{context}\n\nQuestion: {question}\n\nFind the answer in the text and reply with that answer only."
-)
-RECORDS_PROMPT_WITH_RETRIEVAL = f"{RECORDS_PROMPT} If there is none, answer RETRIEVE."
-"""Frozen protocols of the family `records` depend on these two texts, so they never change."""
 _PLACEHOLDER = re.compile(r"\{(context|question)\}")
 
 

@@ -12,7 +12,6 @@ from pydantic import Field, field_validator, model_validator
 from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split, Task, document_name
-from recbench.core.prompt import RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL
 from recbench.core.record import added_later
 from recbench.core.settings import Local, Text
 from recbench.core.values import sha256_json
@@ -23,6 +22,7 @@ from recbench.data.near_duplicates import NearDuplicates
 from recbench.data.questions import FIRST_COLUMNS, Question, QuestionFile, Role, SecondQuestionFile
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.text import Encoding
+from recbench.formats.protocol import RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL
 from recbench.formats.sources import LABELS
 from recbench.scorers.checkers import Checker, require_named
 from recbench.scorers.literal import compile_pattern

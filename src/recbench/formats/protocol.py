@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from recbench.core.errors import Damaged, UsageError
 from recbench.core.item import Phase
 from recbench.core.messages import Tool
-from recbench.core.prompt import DEFAULT_PROMPT, RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL, Prompt
+from recbench.core.prompt import DEFAULT_PROMPT, Prompt
 from recbench.core.record import Record, Sha256, added_later, require_format, uses_later_fields
 from recbench.core.values import differences, sha256_json, some
 from recbench.files import MAX_DEPTH, read_document, write_atomically
@@ -28,6 +28,11 @@ ROUTED = "routed"  # the model of a cell whose system chooses among several
 _LATER_PRICES = ("price_cache_write", "price_tiers", "price_list")
 PRICES = ("price_input", "price_cached_input", "price_output", *_LATER_PRICES)
 NO_LIST = "none"  # the value of `price_list` that fills in no prices
+RECORDS_PROMPT = (
+    "Text:\n{context}\n\nQuestion: {question}\n\nFind the answer in the text and reply with that answer only."
+)
+RECORDS_PROMPT_WITH_RETRIEVAL = f"{RECORDS_PROMPT} If there is none, answer RETRIEVE."
+"""Frozen protocols of the family `records` depend on these two texts, so they never change."""
 MAX_ROUNDS = 20
 MAX_COMPARISONS = 70_000  # a study.json can hold about this many
 _MAX_BYTES = 16 * 2**20
