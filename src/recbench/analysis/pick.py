@@ -16,8 +16,8 @@ from recbench.components import PLUGIN
 from recbench.formats.money import Money
 from recbench.formats.protocol import preset_of
 from recbench.formats.reading import read_rows, rules_of
+from recbench.formats.sides import points
 from recbench.formats.study import NextStep, StoredStudy, Summary
-from recbench.formats.wording import points
 from recbench.stats import wilson
 
 DEFAULT_MARGIN = 0.05

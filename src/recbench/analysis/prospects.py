@@ -15,7 +15,7 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Pairing, Protocol
-from recbench.formats.wording import counted
+from recbench.formats.sides import counted
 
 _MARGINS = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 _SAMPLED_WEIGHTS = 50

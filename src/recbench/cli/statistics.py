@@ -12,7 +12,7 @@ from recbench.analysis.sizing import Rates
 from recbench.console import note, say
 from recbench.core.errors import UsageError
 from recbench.data.base import MAX_ITEMS
-from recbench.formats.wording import points, signed_points
+from recbench.formats.sides import points, signed_points
 
 if TYPE_CHECKING:
     from recbench.compare.comparison import PairedResult

@@ -12,6 +12,7 @@ from recbench.core.item import Phase
 from recbench.core.values import some
 from recbench.diagnostics import Diagnosis
 from recbench.formats import wording
+from recbench.formats.sides import counted
 from recbench.formats.study import NextStep, StoredStudy
 from recbench.report.slices import Slices
 from recbench.report.verdicts import NoClaim, Verdict, claim_verdict, outlook_lines
@@ -94,7 +95,7 @@ class Answer:
     def _lost(self, cells: Sequence[str], rivals: Sequence[str], margin: float | None) -> list[str]:
         losses = self.slices.losses(cells, rivals, margin or 0.0)
         named = [
-            f"{each.slice} ({each.score:.0%} against {each.rivals_score:.0%} on {wording.counted(each.items, 'item')})"
+            f"{each.slice} ({each.score:.0%} against {each.rivals_score:.0%} on {counted(each.items, 'item')})"
             for each in losses
         ]
         return [f"But: it clearly lost on {some(named, at_most=5)}. The result holds only on average."] if named else []

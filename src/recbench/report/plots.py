@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from recbench.analysis.pick import Arm
+from recbench.formats.sides import points
 from recbench.formats.study import StoredStudy
-from recbench.formats.wording import points
 from recbench.report.answer import Answer
 from recbench.report.canvas import (
     ACCENT,

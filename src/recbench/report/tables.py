@@ -6,8 +6,8 @@ from dataclasses import replace
 from recbench.analysis.pick import Arm, Match, RowSums
 from recbench.formats.money import dollars
 from recbench.formats.reading import rules_of
+from recbench.formats.sides import confidence_of
 from recbench.formats.study import Comparison, StoredStudy
-from recbench.formats.wording import confidence_of
 from recbench.report.answer import Answer
 from recbench.systems.details import Figures, Table, shown
 

@@ -10,8 +10,8 @@ from recbench.analysis.sizing import USUAL_POWER, USUAL_RATES, Rates
 from recbench.core.item import Phase
 from recbench.formats import wording
 from recbench.formats.reading import rules_of
+from recbench.formats.sides import Sides, points
 from recbench.formats.study import Comparison, StoredStudy
-from recbench.formats.wording import Sides, points
 
 WORSE, TOO_LITTLE_DATA, COULD_NOT_TELL = "worse", "not enough data", "the test could not tell"
 

@@ -8,20 +8,16 @@ from recbench.core.findings import Findings
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.formats.money import change, interval_of_change
 from recbench.formats.protocol import PROTOCOL_FORMATS, Cell, Protocol
-from recbench.formats.study import Claim, Comparison, Environment, StoredStudy, Summary
-from recbench.formats.wording import (
+from recbench.formats.sides import (
     DOCUMENTS_ONLY,
-    GROUPS_ALIKE,
-    WORDING,
-    Sentences,
-    about_devices,
-    about_few_items,
     against_the_threshold,
     described,
     side,
     signed_points,
     system_with_model,
 )
+from recbench.formats.study import Claim, Comparison, Environment, StoredStudy, Summary
+from recbench.formats.wording import GROUPS_ALIKE, WORDING, Sentences, about_devices, about_few_items
 from recbench.tokens import count_tokens
 
 Json = dict[str, Any]
