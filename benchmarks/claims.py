@@ -32,6 +32,8 @@ class Drawn(NamedTuple):
     raws_score: float
     tokens: int = 1
     raws_tokens: int = 1
+    answer: int | None = None
+    """Unset, the item has an answer of its own."""
 
 
 Draw = Callable[[random.Random, int], list[list[Drawn]]]
@@ -79,6 +81,16 @@ def graded(gain: float, loss: float) -> Draw:
     def draw(rng: random.Random, groups: int) -> list[list[Drawn]]:
         drawn = (_item(rng, gain / 0.75, loss / 0.75) for _ in range(groups))
         return [[Drawn(*(each or rng.uniform(0, 0.5) for each in item[:2]))] for item in drawn]
+
+    return draw
+
+
+def classes(commonest: float, accuracy: float) -> Draw:
+    """The two sides tie on items of two classes, and are right on a share `accuracy` of each."""
+
+    def draw(rng: random.Random, groups: int) -> list[list[Drawn]]:
+        scores = (float(rng.random() < accuracy) for _ in range(groups))
+        return [[Drawn(score, score, answer=int(rng.random() < commonest))] for score in scores]
 
     return draw
 
@@ -147,10 +159,15 @@ TABLES = {
         Design("Equal, documents of five", 60, whole_documents(0.25, 0.25)),
         Design("Equal, ten comparisons", 100, items(0.25, 0.25), systems=10),
     ],
+    "A claim near chance": [
+        *_both_ways(Design("One class has 90%, and the reference gets 97%", 400, classes(0.9, 0.97), 0.1)),
+        Design("One class has 70%, and the reference gets 70%", 400, classes(0.7, 0.7), 0.05),
+    ],
     "A true claim": [
         Design("Equal, 10% discordant", 341, items(0.05, 0.05), 0.05),
         Design("The same in groups of six", 100, items(0.05, 0.05, in_a_group=6), 0.05),
         Design("Always tied", 75, items(0, 0), 0.05),
+        Design("One class has 70%, and the reference gets 85%", 400, classes(0.7, 0.85), 0.1),
         Design("25 points better", 400, items(0.3, 0.05)),
     ],
     "The interval covers the truth": [
@@ -183,13 +200,13 @@ def _study(protocol: Protocol, design: Design, rng: random.Random) -> Study:
 
 
 def _numbered(groups: list[list[Drawn]]) -> Iterator[tuple[int, list[Pair]]]:
-    """Each item has an answer of its own."""
     numbers = count()
     for rank, group in enumerate(groups):
         pairs = []
-        for (own, raws, tokens, raws_tokens), item in zip(group, numbers, strict=False):
-            raw = Outcome(item, rank, raws, raws, raws_tokens, answers=(item,))
-            pairs.append((Outcome(item, rank, own, own, tokens, answers=(item,)), raw))
+        for (own, raws, tokens, raws_tokens, answer), item in zip(group, numbers, strict=False):
+            answers = (item if answer is None else answer,)
+            raw = Outcome(item, rank, raws, raws, raws_tokens, answers=answers)
+            pairs.append((Outcome(item, rank, own, own, tokens, answers=answers), raw))
         yield rank, pairs
 
 

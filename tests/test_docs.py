@@ -60,7 +60,9 @@ def test_the_commands_of_a_page_run(page, server):
         feed = [f"family.research.path={shared('arxiv')}"] if "+experiment=routing" in " ".join(arguments) else []
         is_real = "+experiment=real_" in " ".join(arguments)  # test_rivals runs the systems that load an encoder
         data = [f"family.path={shared('data')}", "system=raw,entroly,headroom,summary,mask"] if is_real else []
-        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed, *data]
+        has_a_margin = "phase=holdout" in arguments and any("policy.margin" in each for each in arguments)
+        margin = ["policy.margin=0.99"] if has_a_margin else []  # a holdout that is too small for it is refused
+        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed, *data, *margin]
 
     Path("access.log").write_text(access_log())
     write_the_tutorials_log()

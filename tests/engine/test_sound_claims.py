@@ -54,6 +54,7 @@ def test_the_reference_must_beat_the_best_constant_reply(server, classes, consta
     outcome = run(*command)
     assert verdict(outcome) == ("Claim" if is_claimed else "No claim: the test could not tell")
     assert only_comparison(outcome)["chance_level"] >= 0.5
+    assert ("not even a perfect reference" in outcome.err) == (classes.count("spam") == 2)
     assert is_claimed or "a constant reply would score" in outcome.out
     assert run(*command, "phase=development").out.startswith("Fewest tokens" if is_claimed else "No pick")
 
@@ -147,6 +148,32 @@ def test_editing_a_system_does_not_reset_its_count_and_a_claim_does(server):
 
     tries = [(1, None), (2, None), (3, 10), (4, 10), (5, None), (6, None)]
     assert [threshold(*each) for each in tries] == [0.05, 0.05, 0.05, 0.025, 0.0125, 0.05]
+
+
+def test_a_claim_at_one_budget_does_not_reset_the_count_of_another_that_fails(server):
+    command = [*server.model(), "system=raw,truncate", "phase=holdout", "family.n=8", "policy.margin=0.6"]
+    assert len(run(*command, "budget=100,9000").study["claims"]) == 1
+    assert only_comparison(run(*command, "budget=100", "seed=2"))["threshold"] == 0.025
+
+
+def test_a_crash_on_a_holdout_stands_in_a_replication_and_is_named(server):
+    code = """
+import os
+def compress(text, question, budget):
+    if "Door 0." in text and not os.path.exists("tried"):
+        raise RuntimeError(open("tried", "w"))
+    return text[:30]
+"""
+    command = [*doors(server, 18), f"system=raw,{own_system('flaky', code)}", MARGIN]
+    for outcome in (run(*command, code=1), run(*command, code=1)):
+        assert (outcome.summary["flaky"]["own_failures"], outcome.study["claims"]) == (1, [])
+        assert "Failed: flaky on 1 item" in outcome.out and "mend the failures" in outcome.out.lower()
+
+
+def test_one_unknown_outcome_is_not_blamed_for_a_real_loss(server):
+    command = [*doors(server, 50, lost=lambda number: number % 6 == 1), MARGIN]
+    server.reply = filtering(0)
+    assert verdict(run(*command, code=1)) == "No claim: not enough data"
 
 
 def test_a_claim_that_the_reference_is_better_resets_nothing(server):

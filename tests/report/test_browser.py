@@ -164,7 +164,7 @@ def test_the_heading_names_data_model_and_versions_and_each_table_explains_its_t
     plain_words = {"right", "correct", "95% interval", "calls", "output tokens", "of them reasoning", "a against b"}
     explained_with_a_neighbour = {"b only", "95th pct s"}
     for table in page.locator(".scrolls").all():
-        columns = {re.sub(r" \(\d+%\)", "", text) for text in table.locator("thead th").all_text_contents()}
+        columns = {re.sub(r" \([\d.]+%\)", "", text) for text in table.locator("thead th").all_text_contents()}
         terms = set(table.locator("xpath=following-sibling::dl[1]//dt").all_text_contents())
         assert columns - terms <= plain_words | explained_with_a_neighbour
 

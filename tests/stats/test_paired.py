@@ -92,6 +92,7 @@ def test_ties_show_a_margin_from_the_size_that_is_announced(sizes, margin):
         ("Near-duplicates, five of each text", 0, 0.06),
         ("The same in groups of six", 0.55, 1),
         ("Always tied", 1, 1),
+        ("One class has 90%, and the reference gets 97%", 0, 0.12),
         ("The same, on fewer groups", 0.9, 1),
     ],
 )

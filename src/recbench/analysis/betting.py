@@ -140,7 +140,7 @@ class StoppingRule:
         self.groups_left -= 1
 
     def is_over(self, *, awaits_the_reference: bool) -> bool:
-        """`awaits_the_reference` says that b is ahead of a constant reply, but not yet clearly."""
+        """`awaits_the_reference` says that it is not yet clear whether b is far enough ahead of a constant reply."""
         if not self.groups_left:
             return True
         if any(each.has_won for each in self._claimants):

@@ -20,6 +20,7 @@ from recbench.formats.protocol import Cell, Pairing, Protocol
 from recbench.scorers.text import canonical
 
 _ROUNDING = 1e-9
+_CLEAR = 2.5  # in standard errors. A run looks after every group, so the usual two would often be met by luck.
 _SEVERAL = -1  # stands for the replies of repeats that differ; no hash has this value
 
 
@@ -167,6 +168,7 @@ class Evidence:
         self.weight = self.billed_weight = 0.0
         """The sums of the weights of all items, and of those without an error."""
         self.billed_items = 0
+        self._squared_weights = self._squared_scores = 0.0
         self.constant = ConstantReply()
         self.is_graded = self.has_divided_document = False
         self.last_group: int | None = None
@@ -208,7 +210,10 @@ class Evidence:
 
     def _add_items(self, pairs: list[Pair], item_weight: float) -> None:
         self.sizes.append(len(pairs))
-        self.weight += item_weight * len(pairs)
+        weight = item_weight * len(pairs)
+        self.weight += weight
+        self._squared_weights += weight**2
+        self._squared_scores += weight * fmean([b.score for _, b in pairs]) ** 2
         self.a.add(pairs, item_weight)
         self.b.add([(b, a) for a, b in pairs], item_weight)
         for pair in pairs if self._margin else ():
@@ -221,10 +226,13 @@ class Evidence:
             self.billed_weight += item_weight * len(billed)
 
     def _awaits_the_reference(self) -> bool:
+        """True while further groups could well change whether b beats a constant reply by the margin."""
         if self._margin is None:
             return False
         score, chance = self.b.weighted_score / self.weight, self.constant.score
-        return score > chance + _ROUNDING and not beats_chance(score, chance, self._margin, len(self.sizes))
+        variance = max(self._squared_scores / self.weight - score**2, 0.0) + chance * (1 - chance)
+        error = math.sqrt(variance * self._squared_weights) / self.weight
+        return abs(score - chance - self._margin) < _CLEAR * error
 
 
 def paired_groups(pairing: Pairing, outcomes: Mapping[str, Outcomes]) -> Iterator[tuple[int, list[Pair]]]:
@@ -247,6 +255,7 @@ class PlannedGroups:
         self._sizes: dict[tuple[str, int], Counter[int]] = {}
         self._first_groups: dict[tuple[str, int], dict[int, int]] = {}
         """For each item, the rank of the first group that has it."""
+        self._answers: dict[tuple[str, int], Counter[int]] = {}
         self._distinct_sizes: dict[tuple[tuple[str, int], ...], list[int]] = {}
 
     def add(self, cell: Cell, item: Item) -> None:
@@ -254,6 +263,7 @@ class PlannedGroups:
         key, group = (cell.family, cell.seed), self._protocol.group_rank(item.group_name)
         self._sizes.setdefault(key, Counter())[group] += 1
         _keep_the_first(self._first_groups.setdefault(key, {}), hash(item.sha256), group)
+        self._answers.setdefault(key, Counter()).update({hash(canonical(target)) for target in item.targets})
 
     def sizes(self, cell: Cell) -> Counter[int]:
         """The number of items, by each group's rank."""
@@ -269,6 +279,11 @@ class PlannedGroups:
                     _keep_the_first(first_groups, item, group)
             self._distinct_sizes[keys] = [size for _, size in sorted(Counter(first_groups.values()).items())]
         return self._distinct_sizes[keys]
+
+    def commonest_answer(self, pairing: Pairing) -> float:
+        """Returns the share of the items that have their family's commonest answer."""
+        keys = [(cell.family, cell.seed) for cell in self._protocol.sides(pairing)[0]]
+        return sum(max(self._answers[key].values()) for key in keys) / sum(self._sizes[key].total() for key in keys)
 
     def horizon(self, pairing: Pairing) -> Horizon:
         return Horizon.of(self.distinct_sizes(pairing), self._protocol.policy.weigh)

@@ -131,16 +131,24 @@ class Ledger:
 
     def _with_claims(self, opened: Entry, entries: Sequence[Entry]) -> Entry:
         """The entry that completes a holdout names its claims by labels, which its protocol resolves."""
-        completed = [each for each in _entries_of(opened.protocol_sha256, entries) if each.event == "completed"]
-        claims = {(claim[0], claim[1]) for each in completed[:1] for claim in (*each.claimed, *each.no_worse)}
-        protocol = frozen_as(opened.stem, self._path.parent) if claims else None
-        if protocol is None:
+        events = _entries_of(opened.protocol_sha256, entries)
+        completed = next(
+            (each for each in events if each.event == "completed" and (each.claimed or each.no_worse)), None
+        )
+        if completed is None or (protocol := frozen_as(opened.stem, self._path.parent)) is None:
             return opened
-        earned: list[tuple[Subject, Subject]] = []
+        won: list[tuple[Subject, Subject]] = []
+        failed = set()
         for pairing in protocol.comparisons:
             pairs = _subjects(protocol, pairing)
-            earned += pairs if (pairing.a, pairing.b) in claims else []
-            earned += [(b, a) for a, b in pairs] if (pairing.b, pairing.a) in claims else []
+            if completed.has_claim(pairing.a, pairing.b, pairing.margin):
+                won += pairs
+            elif pairing.margin is None and completed.has_claim(pairing.b, pairing.a, None):
+                won += [(b, a) for a, b in pairs]
+            else:
+                failed |= {frozenset([a.in_any_version, b.in_any_version]) for a, b in pairs}
+        # A claim at one budget must not clear the count of another, at which the same system keeps failing.
+        earned = [(a, b) for a, b in won if frozenset([a.in_any_version, b.in_any_version]) not in failed]
         return opened.model_copy(update={"earned": tuple(dict.fromkeys(earned))})
 
     def _with_other_limits(self, protocol: Protocol, entries: Sequence[Entry]) -> Protocol | None:
@@ -262,12 +270,11 @@ def standing(protocol: Protocol, pairing: Pairing, entries: Sequence[Entry]) -> 
         if tried := [(a, b) for a, b in pairs if _was_tested(a, b, entry)]:
             number = 1 if all(_was_confirmed(a, b, pairing.margin, entry) for a, b in tried) else number + 1
     threshold *= 0.5 ** (number - 1)
-    systems = {subject.system for subject in pairs[0]}
     return Standing(
         threshold=threshold,
         level=threshold / comparisons,
         number=number,
-        opened=sum(systems <= {subject.system for subject in entry.subjects} for entry in opened),
+        opened=sum(_has_the_pair(*pairs[0], entry) for entry in opened),
         overlaps=tuple(other for entry in own for other in entry.overlaps),
         first_run=next((entry for entry in own if entry.event == "completed"), None),
     )
@@ -288,6 +295,13 @@ def _was_tested(a: Subject, b: Subject, entry: Entry) -> bool:
         prompts = {each.prompt for each in entry.subjects if each.in_any_version == a.in_any_version}
         return len(prompts) > 1 and not prompts.isdisjoint([a.prompt, b.prompt])
     return {a.in_any_version, b.in_any_version} <= {each.in_any_version for each in entry.subjects}
+
+
+def _has_the_pair(a: Subject, b: Subject, entry: Entry) -> bool:
+    """Two systems count with any model or family. Two models or prompts of one system count only as they are."""
+    if a.system == b.system:
+        return _was_tested(a, b, entry)
+    return {a.system, b.system} <= {each.system for each in entry.subjects}
 
 
 def _was_confirmed(a: Subject, b: Subject, margin: float | None, entry: Entry) -> bool:

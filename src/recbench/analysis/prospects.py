@@ -29,6 +29,8 @@ class Prospect(NamedTuple):
     """The test at the comparison's equal part of the threshold."""
     weights: tuple[float, ...]
     """The weight of each group."""
+    commonest_answer: float
+    """The share of the items that have it."""
 
     @property
     def groups(self) -> int:
@@ -61,6 +63,16 @@ class Prospect(NamedTuple):
         return (
             f"too small for its margin of {margin:g}: it has {self.size}, and even if {a} ties with {b} every time, "
             f"it needs {least}"
+        )
+
+    def sameness(self) -> str | None:
+        """Says that the answers are too alike for the margin, if they are."""
+        margin = self.pairing.margin
+        if margin is None or 1 - self.commonest_answer > margin + 1e-9:
+            return None
+        return (
+            f"{self.commonest_answer:.0%} of the items have one answer, so not even a perfect reference would beat a "
+            f"constant reply by the margin of {margin:g}. Add items with other answers, or narrow the margin."
         )
 
     def remedies(self) -> list[str]:
@@ -103,7 +115,7 @@ def prospects(protocol: Protocol, planned: PlannedGroups, ledger: Sequence[Entry
         method = method_of(protocol, pairing, is_grouped=horizon.largest > 1)
         weights = tuple(map(horizon.weight, planned.distinct_sizes(pairing))) if horizon.largest > 1 else (1.0,)
         test = Test(method, pairing.margin, history.level, _sample_of(weights))
-        found.append(Prospect(pairing, horizon, history.threshold, test, weights))
+        found.append(Prospect(pairing, horizon, history.threshold, test, weights, planned.commonest_answer(pairing)))
     return found
 
 
@@ -141,4 +153,6 @@ def check_the_holdouts_size(protocol: Protocol, planned: PlannedGroups, ledger: 
             if prospect.pairing.margin:
                 raise UsageError(f"This holdout is {shortfall}.", " ".join([*fix, "Its items are still unused."]))
             note(f"Warning: this holdout is {shortfall}. {' '.join(fix)}")
-            return
+            break
+    for sameness in dict.fromkeys(filter(None, (prospect.sameness() for prospect in with_margins_first))):
+        note(f"Warning: {sameness}")

@@ -213,7 +213,7 @@ def _what_it_can_show(found: Preview) -> list[str]:
 def _power_line(prospect: Prospect) -> str:
     if shortfall := prospect.shortfall():
         return " ".join([f"This study is {shortfall}.", *prospect.remedies()])
-    return f"With {prospect.size}, {_power(prospect.groups, prospect.unit, prospect.test)}."
+    return prospect.sameness() or f"With {prospect.size}, {_power(prospect.groups, prospect.unit, prospect.test)}."
 
 
 @cache

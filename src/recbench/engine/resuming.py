@@ -27,7 +27,7 @@ from recbench.formats.released.studies import released_defaults
 from recbench.formats.store import STEPS, Store
 from recbench.formats.study import Server
 from recbench.models.defaults import room_for_a_reply, with_defaults
-from recbench.systems.steps import copy_files
+from recbench.systems.steps import copy_failures, copy_files
 
 _EARLIER_DIVISIONS = {
     "2": "row by row, and that division is kept. So a document can be in both phases",
@@ -173,9 +173,9 @@ def take_over_calls(protocol: Protocol, design: Design, workspace: Workspace, co
         if workspace.cache:
             _take_over_for_another_checker(protocol, design, workspace, paths)
         return
-    is_replication = (paths.finished / protocol.stem).exists()
-    finished = None if is_replication else next(_alike(protocol, paths.finished, paths), None)
-    if finished:
+    if (first_run := Workspace(paths.finished / protocol.stem)).folder.exists():  # a replication does all else anew
+        copy_failures(first_run.journal / STEPS, workspace.journal / STEPS)
+    elif finished := next(_alike(protocol, paths.finished, paths), None):
         earlier, source = finished
         source.migrate()
         _servers(earlier, design, source, config)  # another host is refused before anything is copied

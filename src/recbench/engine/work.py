@@ -144,7 +144,7 @@ class Work:
 
     def _run(self) -> Asking[None]:
         steps, may_fail = self.crew.steps, can_fail(self.crew.setup.pin)
-        key = f"failure/{self.crew.index}/{self.number}"  # no setting that can change within a holdout is part of it
+        key = f"{self.crew.index}/{self.number}"  # no setting that can change within a holdout is part of it
         if may_fail and (recorded := steps.failure(key)):
             self._fail_as_before(_OwnFailure.model_validate(recorded))
             return

@@ -27,11 +27,6 @@ class Money(NamedTuple):
         return self.ratio > 1 + _ROUNDING
 
     @property
-    def conjunction(self) -> str:
-        """The word that joins it to good news."""
-        return "but" if self.costs_more else "and"
-
-    @property
     def without_cache(self) -> "Money":
         """A released study has only one bill, which then stands for both."""
         if self.own_without_cache is None or self.other_without_cache is None:

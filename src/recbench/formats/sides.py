@@ -59,6 +59,8 @@ class Sides:
             return f"it {self._money}", self._money.costs_more
         if self._ratio is None:
             return "", False
+        if abs(self._ratio - 1) < 0.0005:
+            return "it uses as many tokens", False
         tokens, is_more = f"{change(self._ratio, 'fewer')} tokens", self._ratio > 1
         is_dearer = is_more and has_one_model(self._protocol, self._own, self._others)
         return f"it costs more, with {tokens}" if is_dearer else f"it uses {tokens}", is_more
@@ -123,7 +125,9 @@ class Sides:
         return " ".join(found + ([ESTIMATED] if found and result.is_estimated else []))
 
     def _interval(self, ratio: float, low: float | None, high: float | None) -> str:
-        if self._is_turned and low and high:
+        if not (low and high):
+            return " (too few groups for an interval)"
+        if self._is_turned:
             low, high = 1 / high, 1 / low
         return interval_of_change(ratio, low, high)
 

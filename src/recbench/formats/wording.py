@@ -112,7 +112,9 @@ class Sentences:
         return found
 
     def about_weights(self) -> str:
-        return "Each item weighs the same." if self.protocol.policy.weigh == "items" else GROUPS_ALIKE
+        if self.protocol.policy.weigh == "groups":
+            return GROUPS_ALIKE
+        return "Each item weighs the same, and the results say nothing of groups that are far larger than these."
 
     def about_systems(self, summary: Sequence[Summary]) -> list[str]:
         found, systems = [], self.protocol.systems

@@ -19,7 +19,8 @@ from recbench.report.verdicts import NoClaim, Verdict, claim_verdict, outlook_li
 
 NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
 PROVISIONAL = "This pick is provisional, since development items make no claims."
-_MOST_WITHHELD = 3
+MOST_WITHHELD = 3
+_BUT = "But:"
 
 
 class Answer:
@@ -54,12 +55,15 @@ class Answer:
     def other_verdicts(self) -> list[str]:
         """Returns what `verdicts` leaves unsaid about the comparisons."""
         if not self.is_holdout:
-            return [*withheld_lines(self.study), *outlook_lines(self.study, _MOST_WITHHELD)]
-        return withheld_lines(self.study) if len(self._withheld) > _MOST_WITHHELD else []
+            return [*withheld_lines(self.study), *outlook_lines(self.study, MOST_WITHHELD)]
+        return withheld_lines(self.study) if len(self._withheld) > MOST_WITHHELD else []
 
     def summary(self) -> str:
         """Gives the findings where there is room for one paragraph."""
-        findings = [verdict.finding for verdict in self.verdicts]
+        findings = [
+            " ".join([verdict.finding, *(line for line in verdict.lines if line.startswith(_BUT))])
+            for verdict in self.verdicts
+        ]
         return " ".join([*findings[:-1], "Provisional pick.", findings[-1]] if self.pick else findings)
 
     @property
@@ -87,8 +91,8 @@ class Answer:
             pairing, (finding, lines) = study.protocol.comparisons[claim.comparison], claim_verdict(study, number)
             own, rivals = (pairing.a_cells, pairing.b_cells)[:: 1 if claim.subject == pairing.a else -1]
             found.append(Verdict(finding, [*self._lost(own, rivals, pairing.margin), *lines]))
-        found += [NoClaim(study, index).verdict() for index in self._withheld[:_MOST_WITHHELD]]
-        if others := self._withheld[_MOST_WITHHELD:]:
+        found += [NoClaim(study, index).verdict() for index in self._withheld[:MOST_WITHHELD]]
+        if others := self._withheld[MOST_WITHHELD:]:
             found.append(Verdict(f"The report has the reasons for {len(others)} more without a claim."))
         return found
 
@@ -98,7 +102,9 @@ class Answer:
             f"{each.slice} ({each.score:.0%} against {each.rivals_score:.0%} on {counted(each.items, 'item')})"
             for each in losses
         ]
-        return [f"But: it clearly lost on {some(named, at_most=5)}. The result holds only on average."] if named else []
+        return (
+            [f"{_BUT} it clearly lost on {some(named, at_most=5)}. The result holds only on average."] if named else []
+        )
 
 
 def command_line(arguments: Sequence[str]) -> str:

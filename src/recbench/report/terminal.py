@@ -7,10 +7,10 @@ import textwrap
 from recbench.console import escape_controls, say
 from recbench.core.findings import Findings
 from recbench.formats.study import NextStep, StoredStudy
-from recbench.report.answer import NOTHING_TO_COMPARE, PROVISIONAL, Answer, command_line, withheld_lines
+from recbench.report.answer import MOST_WITHHELD, NOTHING_TO_COMPARE, PROVISIONAL, Answer, command_line, withheld_lines
 from recbench.report.caveats import flag_lines, warnings_of
 from recbench.report.tables import gates_line, overview, study_tables
-from recbench.report.verdicts import Verdict
+from recbench.report.verdicts import NoClaim, Verdict
 from recbench.systems.details import Table
 
 _MOST_FLAGS = 4
@@ -67,6 +67,9 @@ def print_verdicts(study: StoredStudy) -> None:
     say(gates_line(study))
     for finding, *lines in (f"Claim: {claim}".split("\n") for claim in study.claims):
         _print_verdict(Verdict(finding, lines))
+    withheld = [index for index, each in enumerate(study.comparisons) if each.withheld and each.holdout_number]
+    for index in withheld[:MOST_WITHHELD]:
+        _prose(NoClaim(study, index).verdict().finding)
     for line in withheld_lines(study) if study.comparisons else [NOTHING_TO_COMPARE]:
         say(line)
 

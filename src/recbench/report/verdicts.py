@@ -8,10 +8,11 @@ from recbench.analysis.paired import Test
 from recbench.analysis.pick import ADVICE_ON_ERRORS, ADVICE_ON_THE_LIMIT, advice_near_chance
 from recbench.analysis.sizing import USUAL_POWER, USUAL_RATES, Rates
 from recbench.core.item import Phase
+from recbench.core.values import some
 from recbench.formats import wording
 from recbench.formats.reading import rules_of
-from recbench.formats.sides import Sides, points
-from recbench.formats.study import Comparison, StoredStudy
+from recbench.formats.sides import Sides, counted, points
+from recbench.formats.study import Comparison, StoredStudy, Summary
 
 WORSE, TOO_LITTLE_DATA, COULD_NOT_TELL = "worse", "not enough data", "the test could not tell"
 
@@ -27,7 +28,9 @@ class Verdict(NamedTuple):
 def claim_verdict(study: StoredStudy, number: int) -> Verdict:
     claim, (finding, *lines) = study.claim_data[number], study.claims[number].split("\n")
     if rules_of(study).KNOWS_THE_HORIZON:
-        return Verdict(f"Claim: {finding}", lines)
+        pairing = study.protocol.comparisons[claim.comparison]
+        cells = [entry for entry in study.summary if entry.cell in (*pairing.a_cells, *pairing.b_cells)]
+        return Verdict(f"Claim: {finding}", [*_failure_lines(cells), *lines])
     result = study.comparisons[claim.comparison]
     sides = Sides(study.protocol, claim.comparison, result, is_turned=claim.subject != result.a)
     return Verdict(f"Claim: {sides.finding()}", [f"As stored: {study.claims[number]}"])
@@ -37,6 +40,11 @@ class NoClaim:
     def __init__(self, study: StoredStudy, index: int) -> None:
         self._study, self._result = study, study.comparisons[index]
         self._sides = Sides(study.protocol, index, self._result)
+        pairing = study.protocol.comparisons[index]
+        self._cells = [entry for entry in study.summary if entry.cell in (*pairing.a_cells, *pairing.b_cells)]
+        own_failures = sum(entry.own_failures or 0 for entry in self._cells if entry.cell in pairing.a_cells)
+        self._mostly_failed = 2 * own_failures >= max(self._result.b_only, 1)
+        """True if a's own failures are at least half of its losses."""
         self._pair = f"{self._sides.subject} against {self._sides.other}{self._sides.scope}"
         self._new_holdout = (
             f"These items are used up, so for a new holdout, {wording.new_items_advice(study.protocol)}."
@@ -45,7 +53,7 @@ class NoClaim:
     def verdict(self) -> Verdict:
         kind, why, next_step = self._spoilt() or self._worse() or self._blind() or self._undecided()
         evidence = self._sides.evidence() if rules_of(self._study).KNOWS_THE_HORIZON else []
-        return Verdict(f"No claim: {kind}. {why}", [*evidence, f"Next: {next_step}"])
+        return Verdict(f"No claim: {kind}. {why}", [*_failure_lines(self._cells), *evidence, f"Next: {next_step}"])
 
     def _spoilt(self) -> tuple[str, str, str] | None:
         """These reasons leave nothing to read from the scores."""
@@ -72,27 +80,21 @@ class NoClaim:
         if not (result.margin and result.high < 0 and _loses_the_margin(result) and not _is_significant(result)):
             return None
         why = (
-            f"{sides.subject} scores {-result.difference * 100:.1f} points below {sides.other}{sides.scope}, "
-            f"and the margin allows less than {points(result.margin)}."
+            f"{sides.subject} scores {-result.difference * 100:.1f} points below {sides.other}{sides.scope}, where the "
+            f"margin is {points(result.margin)}. In truth {_ruled_out(result)}"
         )
         return WORSE, why, f"keep {sides.other}. {self._try_again()}"
 
     def _blind(self) -> tuple[str, str, str] | None:
         """These reasons say that the test could not see what it needed to."""
         result, sides = self._result, self._sides
-        room = result.difference + result.margin if result.margin else abs(result.difference)
-        unknown_share = ((result.a_unknown or 0) + (result.b_unknown or 0)) / result.n
-        takes_half_the_room = not _is_significant(result) and 2 * unknown_share > abs(room)
-        if takes_half_the_room or rules_of(self._study).SENTENCES.UNKNOWN in result.withheld:
-            why = f"For {self._pair}, {wording.Sentences.UNKNOWN}."
-            if self._study.errors_to_retry:
-                return COULD_NOT_TELL, why, f"{_lower(ADVICE_ON_ERRORS)} The holdout still counts."
-            return COULD_NOT_TELL, why, f"{_lower(ADVICE_ON_THE_LIMIT)} {self._new_holdout}"
+        if self._turns_on_unknown_outcomes():
+            return COULD_NOT_TELL, f"For {self._pair}, {wording.Sentences.UNKNOWN}.", self._against_unknown_outcomes()
         if wording.NEAR_CHANCE in result.withheld:
             chance = result.chance_level or 0.0
             why = (
                 f"{sides.other} scores {result.b_score or 0:.1%}{sides.scope}, and a constant reply would score "
-                f"{chance:.1%}. That is too close for a loss of {points(result.margin or 0.0)} to show."
+                f"{chance:.1%}. That leaves no room for a loss of {points(result.margin or 0.0)} to show."
             )
             return COULD_NOT_TELL, why, f"{_lower(advice_near_chance(chance))} {self._new_holdout}"
         if _is_significant(result):
@@ -106,17 +108,46 @@ class NoClaim:
             )
         return None
 
+    def _turns_on_unknown_outcomes(self) -> bool:
+        """They did if the test passed as scored, or they are many beside the margin or beside what the test lacked."""
+        result = self._result
+        if rules_of(self._study).SENTENCES.UNKNOWN in result.withheld:
+            return True
+        share = ((result.a_unknown or 0) + (result.b_unknown or 0)) / result.n
+        lacking = -(result.margin or 0.0) - result.low if result.margin or result.difference > 0 else result.high
+        return not _is_significant(result) and share > min(lacking / 2, result.margin or 1.0)
+
+    def _against_unknown_outcomes(self) -> str:
+        failed_calls = sum(entry.errors - (entry.own_failures or 0) for entry in self._cells)
+        if failed_calls and 2 * failed_calls >= sum(entry.unknown or 0 for entry in self._cells):
+            return (
+                f"{_lower(ADVICE_ON_ERRORS)} The holdout still counts. If they fail each time, as under a content "
+                "filter, it takes another provider or a larger holdout."
+            )
+        return f"{_lower(ADVICE_ON_THE_LIMIT)} {self._new_holdout}"
+
     def _undecided(self) -> tuple[str, str, str]:
         result = self._result
-        why = f"{self._pair}: {_ruled_out(result)}"
-        if result.mean_square is not None:
-            why += f" {what_would_settle_it(self._study, result)}"
+        why = [f"{self._pair}: {_ruled_out(result)}"]
+        why += ["It stopped early, once a claim at this size had become very unlikely."] if result.stopped_early else []
+        why += [what_would_settle_it(self._study, result)] if result.mean_square is not None else []
         if _loses_the_margin(result):
-            return TOO_LITTLE_DATA, why, _lower(self._try_again())
-        return TOO_LITTLE_DATA, why, f"run a larger holdout. {self._new_holdout}"
+            step = _lower(self._try_again())
+        elif self._mostly_failed or (result.margin and result.difference < -result.margin / 2):
+            step = f"run a larger holdout, or else {_lower(self._try_again())}"
+        else:
+            step = f"run a larger holdout. {self._new_holdout}"
+        return TOO_LITTLE_DATA, " ".join(why), step
 
     def _try_again(self) -> str:
+        if self._mostly_failed:
+            return f"Mend the failures of {self._sides.subject} on development items. {self._new_holdout}"
         return f"Look for a setup that loses less on development items, such as a larger budget. {self._new_holdout}"
+
+
+def _failure_lines(cells: Sequence[Summary]) -> list[str]:
+    failed = [f"{entry.cell} on {counted(entry.own_failures, 'item')}" for entry in cells if entry.own_failures]
+    return [f"Failed: {some(failed)}, as by a crash or a timeout. Those score 0."] if failed else []
 
 
 def _not_significant(result: Comparison) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from recbench.systems.base import Trace
 
 Result = dict[str, Any]
+_FAILURE = "failure/"
 
 
 class Made(NamedTuple):
@@ -81,12 +82,12 @@ class Steps:
 
     def failure(self, key: str) -> Result | None:
         """Returns what `add_failure` was given in an earlier run."""
-        found = self._store.find(key) if self._keeps_failures else []
+        found = self._store.find(_FAILURE + key) if self._keeps_failures else []
         return dict(found[0]["result"]) if found else None
 
     def add_failure(self, key: str, failure: Result) -> None:
         if self._keeps_failures:
-            self._store.add([{"key": key, "result": failure}])
+            self._store.add([{"key": _FAILURE + key, "result": failure}])
 
     def own(self, key: str, trace: "Trace", make: Make, *, keeps_files: bool = False) -> Step[Recorded]:
         """Does a step that belongs to one item, unless it is recorded."""
@@ -143,6 +144,15 @@ class Steps:
             note(f"Reusing compressions of {self.label} from an earlier study. run.cache=false makes them anew.")
             self._has_noted_reuse = True
         return found
+
+
+def copy_failures(source: Path, target: Path) -> None:
+    """Copies the systems' own failures from one store of steps to another, and no other record."""
+    with contextlib.closing(Store(source)) as earlier:
+        failures = [record for record in earlier if record["key"].startswith(_FAILURE)]
+    if failures:
+        with contextlib.closing(Store(target)) as store:
+            store.add({"key": record["key"], "result": record["result"]} for record in failures)
 
 
 def copy_files(source: Path, target: Path) -> None:

@@ -84,6 +84,11 @@ class Recomputed:
         return 0
 
     @staticmethod
+    def is_of_the_pair(a: Subject, b: Subject, entry: Entry) -> bool:
+        """Says whether the entry counts in `holdouts_opened`."""
+        return _were_tried(a, b, entry) if a.system == b.system else has_the_systems(a, b, entry)
+
+    @staticmethod
     def adjusted(ps: Sequence[float], methods: Sequence[str]) -> list[float]:
         exact = [p for p, method in zip(ps, methods, strict=True) if method != "betting"]
         stepped = iter(step_down(exact))
@@ -216,21 +221,18 @@ class Recomputed:
         """Returns None if the groups end too soon."""
         margin, constants = self._pairing.margin, Constants()
         for_a, for_b = self._bettor(margin), self._bettor(None)
-        claimants, score, weight = [for_a] if margin else [for_a, for_b], 0.0, 0.0
+        claimants, sums = [for_a] if margin else [for_a, for_b], [0.0] * 4
         for used, group in enumerate(groups, 1):
             if not group.a:
                 continue
             for_a.play(self._weight(group), group.lead(AT_BEST))
             for_b.play(self._weight(group), group.lead(AT_BEST, of_b=True))
             self._add_to(constants, group)
-            score += self._weight(group) * mean([each.score for each in group.b])
-            weight += self._weight(group)
+            weight, score = self._weight(group), mean([each.score for each in group.b])
+            terms = weight, weight * weight, weight * score, weight * score * score
+            sums = [total + term for total, term in zip(sums, terms, strict=True)]
             if any(each.has_won() for each in claimants):
-                chance = constants.best_score()
-                is_ahead = score / weight > chance + 1e-9
-                is_over = not (
-                    margin and is_ahead and is_near_chance(score / weight, chance, margin, len(for_a.stakes))
-                )
+                is_over = not margin or _is_settled(sums, constants.best_score(), margin)
             else:
                 is_over = all(each.outlook() < -2.5 for each in claimants) and (for_b.has_won() or for_b.outlook() <= 0)
             if is_over or len(for_a.stakes) >= self._planned.groups:
@@ -281,8 +283,20 @@ def is_near_chance(score: float, chance: float, margin: float, groups: int) -> b
     return gap <= margin or gap * gap * groups <= 4 * chance * (1 - chance)
 
 
+def _is_settled(sums: Sequence[float], chance: float, margin: float) -> bool:
+    """`sums` are those of the weights, their squares, and the reference's weighted scores and squared scores."""
+    weight, squared_weights, scores, squared_scores = sums
+    score, effective_groups = scores / weight, weight * weight / squared_weights
+    spread = max(squared_scores / weight - score * score, 0.0) + chance - chance * chance
+    return (score - chance - margin) ** 2 * effective_groups >= 6.25 * spread
+
+
 def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / max(len(values), 1)
+
+
+def has_the_systems(a: Subject, b: Subject, entry: Entry) -> bool:
+    return all(any(each.system == side.system for each in entry.subjects) for side in (a, b))
 
 
 def _were_tried(a: Subject, b: Subject, entry: Entry) -> bool:

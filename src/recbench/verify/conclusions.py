@@ -273,6 +273,6 @@ def _history(study: StoredStudy, pairing: Pairing, kind: type[Recomputed]) -> di
             passed_own |= stored in own
             entry = with_aliases(stored, names) if rules_of(study).KNOWS_GROUPS else stored
             earlier = earlier if passed_own else kind.holdouts_after(earlier, pairs, pairing.margin, entry)
-            total += all(any(each.system == side.system for each in entry.subjects) for side in pairs[0])
+            total += kind.is_of_the_pair(*pairs[0], entry)
     threshold = protocol.policy.threshold / 2 ** min(earlier, 1000)
     return {"threshold": threshold, "holdout_number": earlier + 1, "holdouts_opened": total}

@@ -16,7 +16,7 @@ from recbench.verify.arithmetic import (
     step_down,
     student_quantile,
 )
-from recbench.verify.comparison import Group, Recomputed, mean
+from recbench.verify.comparison import Group, Recomputed, has_the_systems, mean
 
 _IF_ANSWERED, _IF_LONGER = attrgetter("score_if_answered"), attrgetter("score_if_longer")
 
@@ -26,6 +26,8 @@ class Released(Recomputed):
     def holdouts_after(count: int, pairs: Sequence[tuple[Subject, Subject]], margin: float | None, entry: Entry) -> int:
         """Every holdout of the same versions counted, with or without a claim."""
         return count + any(_entered(a, b, entry) for a, b in pairs)
+
+    is_of_the_pair = staticmethod(has_the_systems)
 
     @staticmethod
     def adjusted(ps: Sequence[float], methods: Sequence[str]) -> list[float]:
