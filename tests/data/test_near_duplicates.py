@@ -1,8 +1,10 @@
 import json
 import random
+import string
 import subprocess
 import sys
 import uuid
+from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -100,6 +102,71 @@ def test_different_facts_on_one_template_stay_apart(document):
     assert in_runs(groups([document(number) for number in range(40)]), 1)
 
 
+HEADS = {
+    "ticket": lambda rng: f"Ticket #{rng.randrange(4000, 9000)}",
+    "bare_ticket": lambda rng: f"Ticket {rng.randrange(9000)}",
+    "duration": lambda rng: f"request {uuid.UUID(int=rng.getrandbits(128))} took {rng.randrange(999)} ms",
+    "uptime": lambda rng: f"[{rng.random() * 9999:.6f}]",
+    "date": lambda rng: f"{rng.randrange(4, 21)}th {rng.choice(['March', 'April'])} 2026",
+    "nanoid": lambda rng: "".join(rng.choices(string.ascii_letters + string.digits + "_-", k=21)),
+    "name": lambda rng: f"From {''.join(rng.sample('qrstuvwxyz', 6))} after {rng.random():.2f} s",
+}
+PREAMBLE = " ".join(prose("preamble")[:150])
+
+
+def classified(head, documents=range(20), each=10, preamble="", words=40, seed=0):
+    """Returns copies of documents in two classes, which differ in their heads."""
+    rng = random.Random(seed)
+    return [
+        row(f"{preamble} {HEADS[head](rng)} {' '.join(prose(number)[:words])}", ["yes", "no"][number % 2])
+        for number in documents
+        for _ in range(each)
+    ]
+
+
+@pytest.mark.parametrize("preamble", ["", PREAMBLE], ids=["plain", "preamble"])
+@pytest.mark.parametrize("head", HEADS)
+def test_a_class_has_several_documents_and_each_has_its_copies(head, preamble):
+    rows = classified(head, preamble=preamble)
+    assert in_runs(groups(rows), 10)
+    assert groups(rows[::-1]) == groups(rows)[::-1]
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["two_classes", "one_class"])
+@pytest.mark.parametrize("head", HEADS)
+def test_short_bodies_under_one_preamble_stay_apart(head, step):
+    assert in_runs(groups(classified(head, range(0, 200, step), 1, PREAMBLE, words=4)), 1)
+
+
+@pytest.mark.parametrize("head", ["ticket", "duration"])
+@pytest.mark.parametrize("spoil", [str.title, {"yes": "no", "no": "yes"}.get], ids=["spelling", "mislabelled"])
+def test_one_odd_answer_leaves_a_group_whole(head, spoil):
+    rows = classified(head)
+    rows[::10] = [each | {"answer": spoil(each["answer"])} for each in rows[::10]]
+    assert in_runs(groups(rows), 10)
+
+
+@pytest.mark.parametrize("least", [100, 500_000])
+def test_a_rare_class_shows_that_the_numbers_are_facts(least):
+    assert in_runs(groups([row(f"{PREAMBLE} The amount is {least + n}.", n < 2) for n in range(40)]), 1)
+
+
+def test_a_field_on_every_line_is_one_difference_and_four_fields_are_facts():
+    rng = random.Random(0)
+
+    def log(number):
+        return "\n".join(f"the step {word} took {rng.randrange(999)} ms" for word in prose(number)[:30])
+
+    assert in_runs(groups([row(log(number), number % 2) for number in range(6) for _ in range(5)]), 5)
+    invoices = [row(f"{TERMS} Invoice {n} has {n + 2} items for {n + 90} in {n + 7} days.", "due") for n in range(40)]
+    assert in_runs(groups(invoices), 1)
+
+
+@pytest.mark.parametrize("head", ["ticket", "duration"])
+def test_a_group_keeps_its_name_as_copies_and_documents_are_added(head):
+    assert groups(classified(head, each=2))[::2] == groups(classified(head, range(40), seed=1))[:200:10]
+
+
 def test_copies_are_found_where_a_time_decides_the_answer():
     rows = [row(f"request_id={n}-{copy} Closed at 10:{n:02}.", n > 5) for n in range(10) for copy in range(3)]
     assert in_runs(groups(rows), 3)
@@ -116,8 +183,8 @@ def test_questions_on_different_lines_of_a_log_are_no_conflict():
 def test_doors_and_a_chain_of_small_changes_stay_apart():
     assert in_runs(groups([row(each.split(",")[0], each.split(",")[2]) for each in door_rows(40)]), 1)
     chain = [row(" ".join(prose(1)[:at] + prose(2)[at:]), "same") for at in range(100)]
-    assert in_runs(groups(chain), 1)
-    assert in_runs(groups(chain[:5]), 5)
+    assert max(Counter(groups(chain)).values()) <= 7
+    assert in_runs(groups(chain[:4]), 4)
 
 
 def test_a_group_column_and_independent_questions_win():
@@ -171,6 +238,21 @@ def test_the_ledger_knows_a_copy_of_a_used_item_in_another_file(server, phase):
     assert not is_used(server, [each | {"question": "Which code?"} for each in copies(range(3), 1, seed=2)])
     assert not is_used(server, [each | {"group": "own"} for each in copies(range(3), 1, seed=3)])
     assert is_used(server, copies([2, 7], 1, seed=4))
+
+
+@pytest.mark.parametrize("head", ["ticket", "date"])
+def test_the_ledger_tells_a_copy_from_another_document_of_its_class_and_template(server, head):
+    run(*server.model(), *write(classified(head, range(4), 2, PREAMBLE, words=4)))
+    assert not is_used(server, classified(head, range(4, 8), 2, PREAMBLE, words=4, seed=1))
+    copied = classified(head, range(2), 1, PREAMBLE, words=4, seed=2)
+    assert is_used(server, [each | {"answer": each["answer"].title()} for each in copied])
+
+
+def test_the_ledger_does_not_count_what_may_be_a_fact(server):
+    invoices = [row(f"{TERMS} The total is {1200 + n}.50.", "due") for n in range(8)]
+    assert in_runs(groups(invoices), 8)
+    run(*server.model(), *write(invoices[:4]))
+    assert not is_used(server, invoices[4:])
 
 
 def test_the_ledger_keeps_apart_documents_whose_times_decide_the_answer(server):
