@@ -20,8 +20,16 @@ _WORD_WITH_A_DIGIT = re.compile(r"(?<!HTTP )\b\w*\d\w*")
 
 
 def warnings_of(answer: Answer) -> list[str]:
-    """Warns where a low score may be the doing of the checker or the token limit, or the tokens are not the bill."""
-    return [text for text in (_token_limit_warning(answer), _checker_warning(answer), _bill_warning(answer)) if text]
+    """Warns where the checker or the token limit may be behind a low score, or a figure is not what it seems."""
+    found = _token_limit_warning(answer), _checker_warning(answer), _bill_warning(answer), _older_claim_warning(answer)
+    return [text for text in found if text]
+
+
+def _older_claim_warning(answer: Answer) -> str | None:
+    study = answer.study
+    if rules_of(study).KNOWS_THE_HORIZON or not any(claim.kind == "no_worse" for claim in study.claim_data):
+        return None
+    return "That release did not ask whether the reference beats a constant reply, so its claims may be empty."
 
 
 def _bill_warning(answer: Answer) -> str | None:

@@ -115,7 +115,7 @@ class NoClaim:
             return True
         share = ((result.a_unknown or 0) + (result.b_unknown or 0)) / result.n
         lacking = -(result.margin or 0.0) - result.low if result.margin or result.difference > 0 else result.high
-        return not _is_significant(result) and share > min(lacking / 2, result.margin or 1.0)
+        return not _is_significant(result) and share > max(min(lacking / 2, result.margin or 1.0), 0.0)
 
     def _against_unknown_outcomes(self) -> str:
         failed_calls = sum(entry.errors - (entry.own_failures or 0) for entry in self._cells)
