@@ -69,7 +69,7 @@ class Recomputed:
         self._reached = len(groups)
         self._groups = [each for each in groups if each.a]
         self._a, self._b = [x for each in groups for x in each.a], [x for each in groups for x in each.b]
-        self.method = self._choose_method()
+        self._method = self._choose_method()
 
     @staticmethod
     def holdouts_after(count: int, pairs: Sequence[tuple[Subject, Subject]], margin: float | None, entry: Entry) -> int:
@@ -107,14 +107,23 @@ class Recomputed:
         sides = 1 if self._pairing.margin else 2
         return min(1.0, sides * min(as_scored, worst)), min(1.0, sides * worst)
 
-    def figures(self, *, passes: bool) -> dict[str, Any]:
-        """`passes` says whether the adjusted p is within the threshold."""
+    @staticmethod
+    def follow_the_verdict(result: dict[str, Any]) -> None:
+        """Moves the ends of the interval to agree with the adjusted p, which is known only after all comparisons."""
+        margin, passes = result["margin"], result["p_if_answered"] <= result["threshold"]
+        a_passes = passes and bool(margin or result["difference"] > 0)
+        result["low"] = _beside(result["low"], -(margin or 0.0), is_above=a_passes)
+        if not margin:
+            result["high"] = -_beside(-result["high"], 0.0, is_above=passes and not a_passes)
+
+    def figures(self) -> dict[str, Any]:
         margin, groups, planned = self._pairing.margin, self._groups, self._planned
         leads = [each.lead() for each in groups]
         of_a, of_b = ([each.lead(AT_BEST, of_b=is_b) for each in groups] for is_b in (False, True))
         confidence, difference = 1 - max(self._level, 1e-9), self._weighted(leads)
-        a_passes = passes and bool(margin or difference > 0)
-        b_passes = self._one_sided(of_b, None) <= self._level / 2 if margin else passes and not a_passes
+        low, lead_of_b = self._lower_end(of_a, confidence), self._lower_end(of_b, confidence)
+        if margin:  # whether b is ahead is a test of its own
+            lead_of_b = _beside(lead_of_b, 0.0, is_above=self._one_sided(of_b, None) <= self._level / 2)
         constants = Constants()
         for group in groups if margin else ():
             self._add_to(constants, group)
@@ -129,15 +138,15 @@ class Recomputed:
             "a_unknown": sum(each.best_score > each.score for each in self._a),
             "b_unknown": sum(each.best_score > each.score for each in self._b),
             "level": self._level,
-            "mean_stake": mean(self._bettor(margin, of_a).stakes) if self.method == "betting" else None,
+            "mean_stake": mean(self._bettor(margin, of_a).stakes) if self._method == "betting" else None,
             "a_score": self._weighted([mean([x.score for x in each.a]) for each in groups]),
             "b_score": self._weighted([mean([x.score for x in each.b]) for each in groups]),
             "chance_level": constants.best_score() if margin else None,
             "difference": difference,
             "mean_square": self._weighted([lead * lead for lead in leads]),
             "confidence": confidence,
-            "low": self._lower_end(of_a, confidence, margin or 0.0, passes=a_passes),
-            "high": -self._lower_end(of_b, confidence, 0.0, passes=b_passes),
+            "low": low,
+            "high": -lead_of_b,
         }
 
     def _counts(self) -> dict[str, Any]:
@@ -149,7 +158,7 @@ class Recomputed:
         return {
             "a": pairing.a,
             "b": pairing.b,
-            "method": self.method,
+            "method": self._method,
             "margin": pairing.margin,
             "n": len(a),
             "groups": len({each.group for each in a}),
@@ -263,19 +272,21 @@ class Recomputed:
         return bettor
 
     def _one_sided(self, leads: list[float], margin: float | None) -> float:
-        if self.method == "betting":
+        if self._method == "betting":
             return self._bettor(margin, leads).p()
         wins, losses = leads.count(1), leads.count(-1)
         if margin:
             return exact_p(wins, losses, max(len(leads), 1), margin)
         return sign_test(wins, losses) / 2 if wins > losses else 1.0
 
-    def _lower_end(self, leads: list[float], confidence: float, margin: float, *, passes: bool) -> float:
-        if self.method == "betting":
-            low = lowest_mean(Counter(zip(map(self._weight, self._groups), leads, strict=True)), confidence)
-        else:
-            low = paired_interval(leads.count(1), leads.count(-1), max(len(leads), 1), confidence)[0]
-        return max(low, 1e-6 - margin) if passes else max(-1.0, min(low, -1e-3 - margin))
+    def _lower_end(self, leads: list[float], confidence: float) -> float:
+        if self._method == "betting":
+            return lowest_mean(Counter(zip(map(self._weight, self._groups), leads, strict=True)), confidence)
+        return paired_interval(leads.count(1), leads.count(-1), max(len(leads), 1), confidence)[0]
+
+
+def _beside(low: float, bound: float, *, is_above: bool) -> float:
+    return max(low, bound + 1e-6) if is_above else max(-1.0, min(low, bound - 1e-3))
 
 
 def is_near_chance(score: float, chance: float, margin: float, groups: int) -> bool:

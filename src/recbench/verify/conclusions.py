@@ -90,22 +90,23 @@ def _comparisons(
     """The figures of each, and the rank of the last group that it needed."""
     kind = Recomputed if rules_of(study).KNOWS_THE_HORIZON else Released
     computed: list[dict[str, Any]] = []
-    recomputed, planned = [], _Plans(study, items)
+    last_groups, planned = [], _Plans(study, items)
     for index, pairing in enumerate(study.protocol.comparisons):
         past = _history(study, pairing, kind)
-        recomputed.append(kind(study, pairing, totals, planned.of(index), past["threshold"]))
-        p, worst_p = recomputed[-1].p_values()
-        computed.append(past | {"margin": pairing.margin, "p_exact": p, "p_if_answered": worst_p})
-    methods = [each.method for each in recomputed]
+        recomputed = kind(study, pairing, totals, planned.of(index), past["threshold"])
+        p, worst_p = recomputed.p_values()
+        computed.append(recomputed.figures() | past | {"p_exact": p, "p_if_answered": worst_p})
+        last_groups.append(recomputed.last_group)
+    methods = [each["method"] for each in computed]
     for key, adjusted_key in (("p_exact", "p_adjusted"), ("p_if_answered", "p_if_answered")):
         two_sided = [min(1.0, 2 * each[key]) if each["margin"] else each[key] for each in computed]
         for result, adjusted in zip(computed, kind.adjusted(two_sided, methods), strict=True):
             result[adjusted_key] = adjusted
     approximate = _APPROXIMATE if set(methods) <= {"mcnemar"} else (*_APPROXIMATE, *_P_VALUES)
-    for result, own in zip(computed, recomputed, strict=True):
-        result |= own.figures(passes=result["p_if_answered"] <= result["threshold"])
+    for result in computed:
+        kind.follow_the_verdict(result)
         result |= {key: Approximately(result[key]) for key in approximate if result.get(key) is not None}
-    return computed, [each.last_group for each in recomputed]
+    return computed, last_groups
 
 
 class _Plans:

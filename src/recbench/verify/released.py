@@ -42,11 +42,15 @@ class Released(Recomputed):
         worst = [each.lead(_IF_LONGER if mostly_runs_out else _IF_ANSWERED, of_b=not a_claims) for each in self._groups]
         return self._p(leads), self._p(worst) if pairing.margin or mean(worst) > 0 else 1.0
 
-    def figures(self, *, passes: bool) -> dict[str, Any]:
+    @staticmethod
+    def follow_the_verdict(result: dict[str, Any]) -> None:
+        """The interval took no account of other comparisons or holdouts."""
+
+    def figures(self) -> dict[str, Any]:
         groups, margin = self._groups, self._pairing.margin
         confidence = min(0.95, 1 - self._protocol.policy.threshold) if self._knows_groups else 0.95
         leads = [each.lead() for each in groups]
-        if self.method == "betting":
+        if self._method == "betting":
             low, high = lowest_mean(_bets(leads), confidence), -lowest_mean(_bets(leads, -1), confidence)
         else:
             low, high = paired_interval(leads.count(1), leads.count(-1), max(len(leads), 1), confidence)
@@ -92,7 +96,7 @@ class Released(Recomputed):
 
     def _p(self, leads: list[float]) -> float:
         margin = self._pairing.margin
-        if self.method != "betting":
+        if self._method != "betting":
             wins, losses = leads.count(1), leads.count(-1)
             return exact_p(wins, losses, max(len(leads), 1), margin) if margin else sign_test(wins, losses)
         if margin:
