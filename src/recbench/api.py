@@ -198,7 +198,7 @@ def run_plan(plan: "Plan", advise: "Callable[[StoredStudy, Pick], NextStep | Non
 
     def annotated(study: StoredStudy, folder: Path) -> StoredStudy:
         pick = Answer(study, folder).pick
-        regressions = tuple(gate.failures(study, folder)) if plan.config.regression.is_on else None
+        regressions = gate.failures(study, folder)
         return study.model_copy(update={"next_step": advise(study, pick) if pick else None, "regressions": regressions})
 
     gate = RegressionGate(plan.config, plan.design)

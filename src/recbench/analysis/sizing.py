@@ -89,9 +89,8 @@ def smallest_effect(n: int, against: float, test: Test, power: float) -> float |
 def fewest_groups(test: Test) -> int | None:
     """If one side wins them all or, with a margin, if all tie. None if that is more than `MAX_GROUPS`."""
     if test.method == "betting" and test.margin:
-        return (
-            needed if (needed := betting.ties_needed(test.margin, test.level / 2, test.weights)) <= MAX_GROUPS else None
-        )
+        needed = betting.ties_needed(test.margin, test.level / 2, test.weights)
+        return needed if needed <= MAX_GROUPS else None
 
     def enough(n: int) -> bool:
         if test.method == "betting":

@@ -12,7 +12,7 @@ from recbench.analysis.sizing import Rates
 from recbench.console import note, say
 from recbench.core.errors import UsageError
 from recbench.data.base import MAX_ITEMS
-from recbench.formats.sides import points, signed_points
+from recbench.formats.sides import counted, points, signed_points
 
 if TYPE_CHECKING:
     from recbench.compare.comparison import PairedResult
@@ -69,7 +69,7 @@ def _comparison_lines(result: "PairedResult") -> Iterator[str]:
     if result.method != "betting":
         yield f"{result.n} paired items. Only A is right on {result.a_only}, only B on {result.b_only}."
     else:
-        groups = f" in {result.groups} group{'s' if result.groups > 1 else ''}" if result.groups < result.n else ""
+        groups = f" in {counted(result.groups, 'group')}" if result.groups < result.n else ""
         yield f"{result.n} paired items{groups}. A scores higher on {result.a_only}, and B on {result.b_only}."
     test = "betting test's" if result.method == "betting" else "exact"
     interval = f"95% interval {signed_points(result.low)} to {signed_points(result.high)}"

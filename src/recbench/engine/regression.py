@@ -138,10 +138,11 @@ class RegressionGate:
             _require_prices(design, self._baseline)
         self._raw_cells = _raw_cells(design) if settings.against_raw or settings.max_token_ratio else {}
 
-    def failures(self, study: StoredStudy, folder: Path) -> list[str]:
+    def failures(self, study: StoredStudy, folder: Path) -> tuple[str, ...] | None:
+        """Returns None if no gate is set."""
         settings = self._settings
         if not settings.is_on:
-            return []
+            return None
         found = [f"the gate {gate.name} failed." for gate in study.gates if not gate.passed]
         if study.errors:
             found.append(f"{study.errors} rows have execution errors.")
@@ -159,7 +160,7 @@ class RegressionGate:
                 found += self._against_baseline(study.protocol, cell.name, scores[cell.name], self._baseline)
             for raw in self._raw_cells.get(cell.name, ()):
                 found += self._against_raw(cell.name, scores[cell.name], raw, scores[raw], compresses=compresses)
-        return found
+        return tuple(found)
 
     def _against_baseline(self, protocol: Protocol, cell: str, own: CellScores, baseline: Baseline) -> Iterator[str]:
         saved, settings = baseline.scores.get(cell), self._settings

@@ -28,9 +28,7 @@ class Verdict(NamedTuple):
 def claim_verdict(study: StoredStudy, number: int) -> Verdict:
     claim, (finding, *lines) = study.claim_data[number], study.claims[number].split("\n")
     if rules_of(study).KNOWS_THE_HORIZON:
-        pairing = study.protocol.comparisons[claim.comparison]
-        cells = [entry for entry in study.summary if entry.cell in (*pairing.a_cells, *pairing.b_cells)]
-        return Verdict(f"Claim: {finding}", [*_failure_lines(cells), *lines])
+        return Verdict(f"Claim: {finding}", [*_failure_lines(_cells_of(study, claim.comparison)), *lines])
     result = study.comparisons[claim.comparison]
     sides = Sides(study.protocol, claim.comparison, result, is_turned=claim.subject != result.a)
     return Verdict(f"Claim: {sides.finding()}", [f"As stored: {study.claims[number]}"])
@@ -40,8 +38,7 @@ class NoClaim:
     def __init__(self, study: StoredStudy, index: int) -> None:
         self._study, self._result = study, study.comparisons[index]
         self._sides = Sides(study.protocol, index, self._result)
-        pairing = study.protocol.comparisons[index]
-        self._cells = [entry for entry in study.summary if entry.cell in (*pairing.a_cells, *pairing.b_cells)]
+        pairing, self._cells = study.protocol.comparisons[index], _cells_of(study, index)
         own_failures = sum(entry.own_failures or 0 for entry in self._cells if entry.cell in pairing.a_cells)
         self._mostly_failed = 2 * own_failures >= max(self._result.b_only, 1)
         """True if a's own failures are at least half of its losses."""
@@ -143,6 +140,11 @@ class NoClaim:
         if self._mostly_failed:
             return f"Mend the failures of {self._sides.subject} on development items. {self._new_holdout}"
         return f"Look for a setup that loses less on development items, such as a larger budget. {self._new_holdout}"
+
+
+def _cells_of(study: StoredStudy, index: int) -> list[Summary]:
+    pairing = study.protocol.comparisons[index]
+    return [entry for entry in study.summary if entry.cell in (*pairing.a_cells, *pairing.b_cells)]
 
 
 def _failure_lines(cells: Sequence[Summary]) -> list[str]:

@@ -3,10 +3,11 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
 from statistics import NormalDist
+from typing import NamedTuple
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -142,19 +143,28 @@ Bets = Counter[tuple[float, float]]
 """The number of groups with each weight and lead."""
 
 
-def p_at_fixed_stakes(bets: Bets, mean: float) -> float:
-    """One-sided, for a gambler who spreads the capital over several stakes and never changes them."""
-    gains = [(weight * ((1 + lead) / (1 + mean) - 1), times) for (weight, lead), times in bets.items()]
-    logs = [
-        math.log(capital) + math.fsum(times * math.log(1 + stake * gain) for gain, times in gains)
-        for stake, capital in zip(_STAKES, _CAPITAL, strict=True)
-    ]
-    top = max(logs)
-    return math.exp(min(0.0, -top - math.log(math.fsum(math.exp(log - top) for log in logs))))
+class FixedStakes(NamedTuple):
+    """A gambler who bets that the leads are above `mean`, with the capital spread over stakes that never change."""
+
+    mean: float
+    logs: tuple[float, ...] = tuple(map(math.log, _CAPITAL))
+
+    def after(self, bets: Mapping[tuple[float, float], int]) -> "FixedStakes":
+        gains = [(weight * ((1 + lead) / (1 + self.mean) - 1), times) for (weight, lead), times in bets.items()]
+        logs = (
+            log + math.fsum(times * math.log(1 + stake * gain) for gain, times in gains)
+            for stake, log in zip(_STAKES, self.logs, strict=True)
+        )
+        return FixedStakes(self.mean, tuple(logs))
+
+    def p(self) -> float:
+        """One-sided."""
+        top = max(self.logs)
+        return math.exp(min(0.0, -top - math.log(math.fsum(math.exp(log - top) for log in self.logs))))
 
 
 def lowest_mean(bets: Bets, confidence: float) -> float:
-    return boundary(lambda mean: mean <= -1 or p_at_fixed_stakes(bets, mean) <= (1 - confidence) / 2, 1.0, -1.0)
+    return boundary(lambda mean: mean <= -1 or FixedStakes(mean).after(bets).p() <= (1 - confidence) / 2, 1.0, -1.0)
 
 
 _GRID = [(1 - math.cos(math.pi * step / 200)) / 2 for step in range(201)]

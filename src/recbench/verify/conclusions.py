@@ -13,7 +13,7 @@ from recbench.diagnostics import CellDiagnosis, study_figures
 from recbench.formats import wording
 from recbench.formats.ledger import Entry, names_in, subject_of, with_aliases
 from recbench.formats.limits import sha256_with
-from recbench.formats.protocol import Cell, Pairing
+from recbench.formats.protocol import Pairing
 from recbench.formats.reading import rules_of
 from recbench.formats.released.studies import Rules
 from recbench.formats.study import ROWS_FILE, Claim, Comparison, StoredStudy
@@ -90,10 +90,10 @@ def _comparisons(
     """The figures of each, and the rank of the last group that it needed."""
     kind = Recomputed if rules_of(study).KNOWS_THE_HORIZON else Released
     computed: list[dict[str, Any]] = []
-    last_groups, planned = [], _Plans(study, items)
+    last_groups = []
     for index, pairing in enumerate(study.protocol.comparisons):
         past = _history(study, pairing, kind)
-        recomputed = kind(study, pairing, totals, planned.of(index), past["threshold"])
+        recomputed = kind(study, pairing, totals, _planned(study, index, items), past["threshold"])
         p, worst_p = recomputed.p_values()
         computed.append(recomputed.figures() | past | {"p_exact": p, "p_if_answered": worst_p})
         last_groups.append(recomputed.last_group)
@@ -109,33 +109,21 @@ def _comparisons(
     return computed, last_groups
 
 
-class _Plans:
-    """Counts the groups that each comparison of a study with early stopping could have used."""
-
-    def __init__(self, study: StoredStudy, items: Items) -> None:
-        self._study, self._items = study, items
-        self._places: dict[tuple[str, int], list[tuple[int, str]]] = {}
-
-    def of(self, index: int) -> Planned | None:
-        protocol = self._study.protocol
-        if not protocol.stops_early:
-            return None
-        places = [self._places_in(protocol.cell[name]) for name in protocol.comparisons[index].a_cells]
-        if not all(places):  # the items cannot be made, so the stated sizes have to stand
-            stated = self._study.comparisons[index : index + 1]
-            sizes = [(each.planned_groups, each.planned_items, each.largest_group) for each in stated]
-            return Planned._make(max(size or 1, 1) for size in sizes[0]) if sizes else None
-        in_order = sorted(chain.from_iterable(places), reverse=True)
-        if not rules_of(self._study).KNOWS_THE_HORIZON:
-            return Planned(len({rank for rank, _ in in_order}), 1, 1)
-        by_rank = Counter({item: rank for rank, item in in_order}.values())  # each item keeps its lowest rank
-        return Planned(len(by_rank), by_rank.total(), max(by_rank.values()))
-
-    def _places_in(self, cell: Cell) -> list[tuple[int, str]]:
-        if (key := (cell.family, cell.seed)) not in self._places:
-            made, rank = self._items.of(cell, calibration=False), self._study.protocol.group_rank
-            self._places[key] = [(rank(item.group_name), item.sha256[:16]) for item in made]
-        return self._places[key]
+def _planned(study: StoredStudy, index: int, items: Items) -> Planned | None:
+    """Counts what a comparison of a study with early stopping could have used."""
+    protocol = study.protocol
+    if not protocol.stops_early:
+        return None
+    places = [items.places(protocol.cell[name]) for name in protocol.comparisons[index].a_cells]
+    if not all(places):  # the items cannot be made, so the stated sizes have to stand
+        stated = study.comparisons[index : index + 1]
+        sizes = [(each.planned_groups, each.planned_items, each.largest_group) for each in stated]
+        return Planned._make(max(size or 1, 1) for size in sizes[0]) if sizes else None
+    in_order = sorted(chain.from_iterable(places), reverse=True)
+    if not rules_of(study).KNOWS_THE_HORIZON:
+        return Planned(len({rank for rank, _ in in_order}), 1, 1)
+    by_rank = Counter({item: rank for rank, item in in_order}.values())  # each item keeps its lowest rank
+    return Planned(len(by_rank), by_rank.total(), max(by_rank.values()))
 
 
 def _rows_due(study: StoredStudy, items: Items, last_groups: list[float]) -> dict[str, int]:
@@ -148,9 +136,9 @@ def _rows_due(study: StoredStudy, items: Items, last_groups: list[float]) -> dic
             needed_until[name] = max(last, needed_until.get(name, -math.inf))
     due = {entry.cell: entry.n for entry in study.summary}  # it stands where the items cannot be made
     for cell in protocol.cells:
-        if sizes := items.group_sizes(cell):
-            last = max(needed_until.get(cell.name, max(last_groups)), min(sizes))
-            due[cell.name] = protocol.repeats * sum(size for rank, size in sizes.items() if rank <= last)
+        if ranks := [rank for rank, _ in items.places(cell)]:
+            last = max(needed_until.get(cell.name, max(last_groups)), min(ranks))
+            due[cell.name] = protocol.repeats * sum(rank <= last for rank in ranks)
         due.setdefault(cell.name, 0)
     return due
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from recbench.formats.ledger import Entry, Subject
 from recbench.verify.arithmetic import (
+    FixedStakes,
     exact_p,
     lowest_mean,
-    p_at_fixed_stakes,
     paired_interval,
     sign_test,
     step_down,
@@ -81,15 +81,14 @@ class Released(Recomputed):
     def _groups_until_stop(self, groups: list[Group]) -> int | None:
         """It ended once one side was shown ahead, or no claim was left even if all the other groups were won."""
         margin = self._pairing.margin or 0.0
-        of_a, of_b = _bets([]), _bets([])
+        for_a, for_b = FixedStakes(-margin), FixedStakes(margin)
         for used, group in enumerate(groups, 1):
             if group.a:
-                of_a[1.0, group.lead(_IF_ANSWERED)] += 1
-                of_b[1.0, group.lead(_IF_ANSWERED, of_b=True)] += 1
-            left, sides = self._planned.groups - used, [(of_a, -margin), (of_b, margin)]
-            is_decided = 2 * min(p_at_fixed_stakes(*side) for side in sides) <= self._level
-            claimants = sides[:1] if margin else sides
-            best_hope = min(p_at_fixed_stakes(bets + Counter({(1.0, 1.0): left}), bound) for bets, bound in claimants)
+                for_a = for_a.after(_bets([group.lead(_IF_ANSWERED)]))
+                for_b = for_b.after(_bets([group.lead(_IF_ANSWERED, of_b=True)]))
+            left = self._planned.groups - used
+            is_decided = 2 * min(for_a.p(), for_b.p()) <= self._level
+            best_hope = min(each.after({(1.0, 1.0): left}).p() for each in ([for_a] if margin else [for_a, for_b]))
             if left <= 0 or is_decided or 2 * best_hope > self._threshold:
                 return used
         return None
@@ -100,8 +99,8 @@ class Released(Recomputed):
             wins, losses = leads.count(1), leads.count(-1)
             return exact_p(wins, losses, max(len(leads), 1), margin) if margin else sign_test(wins, losses)
         if margin:
-            return p_at_fixed_stakes(_bets(leads), -margin)
-        return min(1.0, 2 * p_at_fixed_stakes(_bets(leads, 1 if mean(leads) > 0 else -1), 0.0))
+            return FixedStakes(-margin).after(_bets(leads)).p()
+        return min(1.0, 2 * FixedStakes(0.0).after(_bets(leads, 1 if mean(leads) > 0 else -1)).p())
 
 
 def _bets(leads: list[float], sign: int = 1) -> Counter[tuple[float, float]]:

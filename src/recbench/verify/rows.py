@@ -1,6 +1,5 @@
 """Makes a study's items again, and checks each row against its item and the protocol."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,7 +35,7 @@ class Items:
         self._code = {code_sha256(path): path for path in code}
         self.families = {label: self._family(label, pin) for label, pin in protocol.families.items()}
         """None where the family cannot be rebuilt."""
-        self._group_sizes: dict[tuple[str, int], Counter[int]] = {}
+        self._places: dict[tuple[str, int], list[tuple[int, int]]] = {}
 
     def can_judge(self, label: str) -> bool:
         checker = self._protocol.families[label].checker_sha256
@@ -55,13 +54,12 @@ class Items:
         """Yields the item and the repeat of each of the cell's rows, if it runs to its end."""
         return items_of_rows(self._protocol, self.of(cell, calibration=False))
 
-    def group_sizes(self, cell: Cell) -> Counter[int]:
-        """Counts the items by each group's rank. It is empty where the items cannot be made."""
-        key = (cell.family, cell.seed)
-        if key not in self._group_sizes:
-            ranks = (self._protocol.group_rank(item.group_name) for item in self.of(cell, calibration=False))
-            self._group_sizes[key] = Counter(ranks)
-        return self._group_sizes[key]
+    def places(self, cell: Cell) -> list[tuple[int, int]]:
+        """Returns each item's group rank and hash. It is empty where the items cannot be made."""
+        if (key := (cell.family, cell.seed)) not in self._places:
+            made = self.of(cell, calibration=False)
+            self._places[key] = [(self._protocol.group_rank(item.group_name), hash(item.sha256)) for item in made]
+        return self._places[key]
 
     def _family(self, label: str, pin: FamilyPin) -> Family | None:
         where, findings = f"family {label}", self._findings
