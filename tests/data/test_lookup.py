@@ -11,7 +11,7 @@ import pytest
 from recbench.core.item import Phase
 from recbench.data.articles import Articles
 from recbench.data.lookup import Lookup
-from recbench.data.readers.logs import access_fields, text_fields
+from recbench.data.readers.log_values import access_fields, text_fields
 from recbench.scorers import checkers
 from recbench.tokens import count_tokens
 from tests import logs

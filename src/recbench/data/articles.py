@@ -11,7 +11,7 @@ from recbench.data.base import Source
 from recbench.data.listed import Documents, phase_by_hash
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.json_rows import MAX_JSON_MB, parse_json_text
-from recbench.data.readers.text import read_text
+from recbench.data.readers.text import misreadings, read_text
 from recbench.scorers.text import mentions
 
 
@@ -49,6 +49,9 @@ class Articles(Documents):
             task = Task(record["context"], asked["question"], record["first_question"])
             yield Item(asked["id"], task, expected, tuple(accepted), labels={"title": record["title"]})
 
+    def hashes_if_misread(self, source: Source) -> Iterator[str]:
+        return (_name_of(context) for record in source for [context] in misreadings(record["context"]))
+
     def checker_kind(self) -> str:
         return self.checker
 
@@ -71,5 +74,9 @@ class Articles(Documents):
             "title": as_text(article.get("title")),
             "first_question": ordered[0]["question"] if ordered else None,
             "questions": others[: self.questions],
-            "records": [sha256_json(context.split())],
+            "records": [_name_of(context)],
         }
+
+
+def _name_of(article: str) -> str:
+    return sha256_json(article.split())

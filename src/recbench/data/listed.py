@@ -13,7 +13,9 @@ from recbench.core.record import Sha256, added_later
 from recbench.core.settings import Local
 from recbench.data.base import Family, Source
 from recbench.data.readers.download import Location, is_address, local_file
+from recbench.data.readers.text import misreadings
 from recbench.files import sha256_file
+from recbench.formats.ledger import item_hash
 from recbench.formats.sources import LABELS
 
 
@@ -23,7 +25,7 @@ class Listed(Family):
     RECORDS_DEVELOPMENT: ClassVar[bool] = True
 
     path: Local[Location | None] = None
-    """The file: a path, an `https://` address, or `hf://datasets/OWNER/NAME/FILE`."""
+    """A file, an `https://` address, or `hf://datasets/OWNER/NAME/FILE`. `lookup` also takes a folder or a glob."""
     sha256: Sha256 | None = added_later(None)
     """The digest that the file must have. For a download, the protocol sets it."""
 
@@ -35,6 +37,12 @@ class Listed(Family):
     @cached_property
     def _local_file(self) -> Path:
         return local_file(str(self.path), self.sha256)
+
+    def hashes_if_misread(self, source: Source) -> Iterator[str]:
+        """Yields the hashes by which a ledger knows these records, if a release took the file for another encoding."""
+        for record in source:
+            for context, question in misreadings(record["context"], record["question"]):
+                yield item_hash(Task(context, question))
 
     def pinned_settings(self, source: Source) -> dict[str, Any]:
         settings = super().pinned_settings(source)

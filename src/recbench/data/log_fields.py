@@ -1,18 +1,38 @@
-"""Chooses the field that identifies a log's records, and those to ask for."""
+"""Asks for a named field of a log's record, which another field identifies."""
 
+import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from recbench.core.errors import UsageError, nearest
-from recbench.data.readers.logs import PLAIN_TEXT, Log, LogEntry
+from recbench.core.item import NOT_FOUND
+from recbench.data.readers.log_lines import colourless
+from recbench.data.readers.logs import Log, LogEntry
 from recbench.data.readers.table import fold
+from recbench.scorers.text import mentions
 
 _LONGEST_VALUE = 60
 _NO_VALUE = {"-", "null", "none", "nil", "n/a", "na", "nan", "not_found", "not found"}
 _NAMED_LIKE_AN_ID = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|key))$|[a-z](?:ID|Id)$")
 _FEWEST_VALUES = 5
+
+
+class Fact(NamedTuple):
+    question: str
+    key: str
+    """The value by which the question names its record."""
+    field: str
+    answer: str
+
+
+class NothingToAsk(UsageError):
+    def __init__(self, path: Path, log: Log, reason: str, fix: str) -> None:
+        self.reason = reason
+        super().__init__(f"{path}, read as {log.frame.format}, has nothing to ask: {reason}.", fix)
 
 
 def folded(value: str) -> str:
@@ -21,11 +41,15 @@ def folded(value: str) -> str:
 
 
 def plain_value(entry: LogEntry, name: str) -> str | None:
-    """Returns the field's value, if it is short and can be copied from the record's text as it stands."""
     value = entry.fields.get(name, "")
+    return value if is_plain(value, entry) else None
+
+
+def is_plain(value: str, entry: LogEntry) -> bool:
+    """True if the value is short and undamaged, and can be copied from the record's text as it stands."""
     is_short = len(value) <= _LONGEST_VALUE and "\n" not in value
     is_bare = value == value.strip(" ,;") and any(map(str.isalnum, value))
-    return value if is_short and is_bare and folded(value) not in _NO_VALUE and value in entry.text else None
+    return is_short and is_bare and folded(value) not in _NO_VALUE and "\ufffd" not in value and value in entry.text
 
 
 def gives_away(key: str, answer: str) -> bool:
@@ -46,23 +70,67 @@ class Fields:
                 if value := plain_value(entry, name):
                     counts[folded(value)] += 1
         if len(self._values) < 2:
-            raise self._nothing_to_ask(
-                "its records have fewer than two fields that can be named", "Give a JSON, CSV or logfmt file."
-            )
+            reason = "its records have fewer than two fields that can be named"
+            raise NothingToAsk(path, log, reason, "Leave out family.id_field and family.fields.")
         self.key = self._find(key, "id_field") if key else self._best_key()
         self.asked = list(dict.fromkeys(self._find(name, "fields") for name in asked)) or self._hard_to_guess()
         if self.key in self.asked:
             raise UsageError(
                 f"{self.key} identifies the records, and is in family.fields too.", "Set another family.id_field."
             )
-        self._commonest = {name: commonest(self._values[name]) for name in self.asked}
-        self.question_names = {name: self._short_name(name) for name in (self.key, *self.asked)}
-        """This is what a question calls each field."""
+        self._best_guesses = {name: best_guesses(self._values[name]) for name in self.asked}
+        self._question_names = {name: self._short_name(name) for name in (self.key, *self.asked)}
 
-    def is_commonest(self, name: str, value: str) -> bool:
-        """Counts over the whole file. Where all values are equally frequent, none is a better guess."""
-        usual = self._commonest[name]
-        return folded(value) in usual and len(usual) < len(self._values[name])
+    def describe(self) -> str:
+        return f"Identified by: {self.key} (family.id_field). Asked for: {', '.join(self.asked)} (family.fields)."
+
+    def is_asked_about(self, entry: LogEntry) -> bool:
+        return self.key in entry.fields
+
+    def facts(self, entries: Sequence[LogEntry], rng: random.Random) -> Iterator[Fact]:
+        """Yields what can be asked, in a random order. The first fact's record holds none of the later answers.
+
+        A fact's key names one record of the document. Its answer is not the commonest value there, or in the whole log.
+        """
+        key_counts = Counter(folded(entry.fields[self.key]) for entry in entries if self.key in entry.fields)
+        without_key = "\n".join(colourless(entry.text) for entry in entries if self.key not in entry.fields)
+        usual = {
+            name: commonest(Counter(folded(entry.fields[name]) for entry in entries if entry.fields.get(name)))
+            for name in self.asked
+        }
+        pairs = list(product(entries, self.asked))
+        rng.shuffle(pairs)
+        first = None
+        for entry, name in pairs:
+            key, answer = plain_value(entry, self.key), plain_value(entry, name)
+            if not key or not answer or key_counts[folded(key)] > 1 or gives_away(key, answer):
+                continue
+            if (
+                folded(answer) in usual[name]
+                or folded(answer) in self._best_guesses[name]
+                or mentions(without_key, key)
+            ):
+                continue
+            if first is None or folded(answer) != folded(first.fields.get(name, "")):
+                first = first or entry
+                yield self._fact(key, name, answer)
+
+    def can_be_missed(self, entry: LogEntry) -> bool:
+        return plain_value(entry, self.key) is not None
+
+    def absent(self, other: LogEntry, entries: Sequence[LogEntry], rng: random.Random) -> Fact | None:
+        """Asks about a record of another document, unless `entries` mention it."""
+        key = other.fields[self.key]
+        if mentions(colourless(self._log.text_of(entries)), key):
+            return None
+        return self._fact(key, rng.choice(self.asked), NOT_FOUND)
+
+    def values(self, entries: Sequence[LogEntry], field: str) -> list[str]:
+        return list(dict.fromkeys(value for entry in entries if (value := plain_value(entry, field))))
+
+    def _fact(self, key: str, field: str, answer: str) -> Fact:
+        names = self._question_names
+        return Fact(f"What is the {names[field]} of the record whose {names[self.key]} is {key}?", key, field, answer)
 
     def _short_name(self, name: str) -> str:
         """Names a nested JSON field by its own key, unless its record has that key twice."""
@@ -100,7 +168,9 @@ class Fields:
     def _hard_to_guess(self) -> list[str]:
         found = [name for name in self._values if name != self.key and self._varies(name) and not self._repeats(name)]
         if not found:
-            raise self._nothing_to_ask(
+            raise NothingToAsk(
+                self._path,
+                self._log,
                 f"apart from {self.key}, each of its fields is rare, long, a part of that one, or has so few values "
                 "that it can be guessed",
                 "Give a longer file, or choose among them with family.id_field and family.fields. "
@@ -109,12 +179,8 @@ class Fields:
         return found
 
     def _varies(self, name: str) -> bool:
-        """The commonest value is never asked for, so the next one must not be a good guess either."""
         counts = self._values[name]
-        if len(counts) < _FEWEST_VALUES or counts.total() < len(self._log.entries) / 5:
-            return False
-        (_, first), (_, second) = counts.most_common(2)
-        return second <= (counts.total() - first) / 3
+        return is_hard_to_guess(counts) and counts.total() >= len(self._log.entries) / 5
 
     def _repeats(self, name: str) -> bool:
         """Returns whether the field mostly repeats the key."""
@@ -122,10 +188,19 @@ class Fields:
         given_away = [gives_away(key, value) for key, value in pairs if key and value]
         return 2 * sum(given_away) > len(given_away)
 
-    def _nothing_to_ask(self, reason: str, fix: str) -> UsageError:
-        if self._log.format == PLAIN_TEXT:
-            fix += " Or name the fields of a line with the groups of a regular expression, in family.line_pattern."
-        return UsageError(f"{self._path}, read as {self._log.format}, has nothing to ask: {reason}.", fix)
+
+def is_hard_to_guess(counts: Counter[str]) -> bool:
+    """The commonest value is never asked for, so the next one must not be a good guess either."""
+    if len(counts) < _FEWEST_VALUES:
+        return False
+    (_, first), (_, second) = counts.most_common(2)
+    return second <= (counts.total() - first) / 3
+
+
+def best_guesses(counts: Counter[str]) -> set[str]:
+    """Where all values are equally frequent, none is a better guess."""
+    usual = commonest(counts)
+    return usual if len(usual) < len(counts) else set()
 
 
 def commonest(counts: Counter[str]) -> set[str]:

@@ -1,12 +1,11 @@
-"""The family `lookup`, which cuts a log or table into documents and asks for one field of one record."""
+"""The family `lookup`, which cuts a log or table into documents and asks for one value of one record."""
 
 import random
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice, product
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from itertools import chain, islice
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -16,10 +15,10 @@ from recbench.core.settings import Local, Text
 from recbench.core.values import sha256_text
 from recbench.data.base import Source
 from recbench.data.listed import Documents, join_names, phase_by_hash, split_names
-from recbench.data.log_fields import Fields, commonest, folded, gives_away, plain_value
+from recbench.data.log_fields import Fact, Fields, NothingToAsk
+from recbench.data.log_templates import LONGEST_LINE, Templates
 from recbench.data.readers.logs import Log, LogEntry, read_log
-from recbench.data.readers.text import Encoding
-from recbench.scorers.text import mentions
+from recbench.data.readers.text import Encoding, misreadings
 from recbench.tokens import count_tokens
 
 _DEFAULT_DOCUMENTS = {Phase.DEVELOPMENT: 8, Phase.HOLDOUT: 120}
@@ -29,7 +28,7 @@ _KINDS = ("later", "first", "later", "later", "absent", "later")
 _TRIES_FOR_AN_ABSENT_RECORD = 50
 
 
-class Lookup(Documents):
+class FirstLookup(Documents):
     KIND: ClassVar[str] = "lookup"
 
     # With NOT_FOUND in the last sentence, granite gives that reply for most records that are there.
@@ -74,8 +73,8 @@ class Lookup(Documents):
         if not chosen:
             raise UsageError(
                 f"{self.required_path()} has nothing to ask in the {phase} phase, which gets a share of its "
-                f"{len(self._log.entries)} records. A document needs two records that {self._fields.key} identifies, "
-                "with values other than the commonest.",
+                f"{self._log.count} records. A document needs two records that a question can tell apart, with values "
+                f"other than the commonest. {self._asker.describe()}",
                 "Give a longer file, or change family.id_field, family.fields or family.tokens.",
             )
         return chosen
@@ -86,12 +85,12 @@ class Lookup(Documents):
             samples = [document["questions"][0] for document in documents]
         else:
             samples = [each for document in documents for each in document["questions"]][:_SAMPLE_QUESTIONS]
+        log = self._log
+        sampled = f", of which {len(log.entries)} were drawn" if len(log.entries) < log.count else ""
         return [
-            f"{self.required_path().name} is {self._log.format}, with {len(self._log.entries)} records. "
-            f"Identified by: {self._fields.key} (family.id_field). "
-            f"Asked for: {', '.join(self._fields.asked)} (family.fields).",
+            f"{log.name} is {log.frame.format}, with {log.count} records{sampled}. {self._asker.describe()}",
             "Sample questions, from development records:",
-            *(f"  {each['question']}  Answer: {each['answer']}" for each in samples),
+            *(f"  {' '.join(each['question'].splitlines())}  Answer: {each['answer']}" for each in samples),
         ]
 
     def items_in(self, record: dict[str, Any]) -> Iterator[Item]:
@@ -121,134 +120,137 @@ class Lookup(Documents):
             "The results show nothing about questions that count, compare or explain."
         ]
 
+    def hashes_if_misread(self, source: Source) -> Iterator[str]:
+        """Releases also took each line of a container's stack trace for a record."""
+        shown = set(self.records_shown(source))
+        for entry in self._log.entries:
+            trace = entry.text.split("\n")[entry.identity.count("\n") + 1 :]
+            texts = [*chain.from_iterable(misreadings(entry.identity)), *trace]
+            if texts and _fingerprint(entry.identity)[:16] in shown:
+                yield from map(_fingerprint, texts)
+
+    @property
+    def _room(self) -> int:
+        """The number of characters that are kept of a log. This is room for any file that a release took."""
+        return 2**27
+
     @cached_property
     def _log(self) -> Log:
-        return read_log(self.required_path(), self.encoding, self.records, self.line_pattern)
+        return read_log(self.required_path(), self.encoding, self.records, self.line_pattern, self._room)
 
     @cached_property
-    def _fields(self) -> Fields:
-        return Fields(self.required_path(), self._log, self.id_field, split_names(self.fields) if self.fields else ())
+    def _asker(self) -> Fields | Templates:
+        """Named fields make the more natural questions. Without any, or a choice by the user, templates are tried."""
+        path, log = self.required_path(), self._log
+        asked = split_names(self.fields) if self.fields else ()
+        if self.id_field or asked or self.line_pattern:
+            return Fields(path, log, self.id_field, asked)
+        try:
+            if self._has_questions(fields := Fields(path, log, None, ())):
+                return fields
+            reason = f"its field {fields.key} tells too few records apart"
+        except NothingToAsk as error:
+            reason = error.reason
+        if self._has_questions(templates := Templates(log)):
+            return templates
+        raise NothingToAsk(
+            path,
+            log,
+            f"{reason}. Its lines of up to {LONGEST_LINE} characters were then sorted into {templates.count} "
+            "templates, but too few have a part that is hard to guess and a rest that is like no other line",
+            "Give a longer log. Or choose fields with family.id_field and family.fields, or name them with the groups "
+            "of a regular expression in family.line_pattern.",
+        )
+
+    def _has_questions(self, asker: Fields | Templates) -> bool:
+        return any(any(_ask_about(self._log, asker, self._documents[phase], self.questions)) for phase in Phase)
 
     @cached_property
-    def _development_documents(self) -> list[list[LogEntry]]:
-        """Both `source` and `describe_items` need these, and cutting them counts every record's tokens."""
-        return _documents_of(self._log, Phase.DEVELOPMENT, self.holdout_share, self.tokens)
+    def _documents(self) -> dict[Phase, list[list[LogEntry]]]:
+        by_phase: dict[Phase, list[LogEntry]] = {phase: [] for phase in Phase}
+        for entry in self._log.entries:
+            by_phase[phase_by_hash(_fingerprint(entry.identity), self.holdout_share)].append(entry)
+        return {phase: _documents_of(self._log, entries, self.tokens) for phase, entries in by_phase.items()}
 
     def _with_questions(self, phase: Phase) -> Iterator[dict[str, Any]]:
         """Yields the phase's documents. The questions of each are made only when the caller takes it."""
-        if phase is Phase.DEVELOPMENT:
-            documents = self._development_documents
-        else:
-            documents = _documents_of(self._log, phase, self.holdout_share, self.tokens)
-        return _ask_about(self._log, self._fields, documents, self.questions)
+        return _ask_about(self._log, self._asker, self._documents[phase], self.questions)
 
 
-def _fingerprint(entry: LogEntry) -> str:
-    """Hashes letters and digits alone, so that a record keeps its phase when the file is saved another way."""
-    return sha256_text(re.sub(r"[\W_]+", "", entry.text.casefold()))
+class Lookup(FirstLookup):
+    """Version 2 keeps only a sample of a large log."""
+
+    VERSION: ClassVar[str] = "2"
+
+    @property
+    def _room(self) -> int:
+        """This is enough for about 2,500 documents, unless they are very long."""
+        return min(max(self.tokens, 1000) * 8000, 2**26)
+
+    def limitations(self) -> list[str]:
+        return [
+            "Each question asks for one value of one record, and was made from a parse of the file. "
+            "The results show nothing about questions that count, compare or explain."
+        ]
 
 
-def _documents_of(log: Log, phase: Phase, holdout_share: float, tokens: int) -> list[list[LogEntry]]:
-    """Cuts the phase's records, in the file's order, into documents of at least two. These are sorted by a hash.
+def _fingerprint(text: str) -> str:
+    """Hashes letters and digits alone, so that a record keeps its phase when the file is saved another way.
 
     A record's phase depends on its own text alone. No document size, key or later addition to the file can move it.
     """
-    frame = count_tokens(log.opening + log.closing)
+    return sha256_text(re.sub(r"[\W_]+", "", text.casefold()))
+
+
+def _documents_of(log: Log, entries: Sequence[LogEntry], tokens: int) -> list[list[LogEntry]]:
+    """Cuts one phase's records, in the file's order, into documents of at least two. These are sorted by a hash."""
+    frame = count_tokens(log.text_of([]))
     documents: list[list[LogEntry]] = [[]]
     used = frame
-    for entry in log.entries:
-        if phase_by_hash(_fingerprint(entry), holdout_share) is phase:
-            size = count_tokens(entry.text + log.separator)
-            if len(documents[-1]) >= 2 and used + size / 2 > tokens:
-                documents.append([])
-                used = frame
-            documents[-1].append(entry)
-            used += size
+    for entry in entries:
+        size = count_tokens(entry.text + log.frame.separator)
+        if len(documents[-1]) >= 2 and used + size / 2 > tokens:
+            documents.append([])
+            used = frame
+        documents[-1].append(entry)
+        used += size
     is_only_a_rest = len(documents) > 1 and used < tokens / 2
     if is_only_a_rest or len(documents[-1]) < 2:
         documents.pop()
-    return sorted(documents, key=lambda entries: _fingerprint(entries[0]))
+    return sorted(documents, key=lambda own: _fingerprint(own[0].identity))
 
 
-class _Fact(NamedTuple):
-    key: str
-    field: str
-    answer: str
-
-
-def _ask_about(log: Log, fields: Fields, documents: Sequence[list[LogEntry]], count: int) -> Iterator[dict[str, Any]]:
+def _ask_about(
+    log: Log, asker: Fields | Templates, documents: Sequence[list[LogEntry]], count: int
+) -> Iterator[dict[str, Any]]:
     """Yields each document that has something to ask, with up to `count` questions, as a study stores it."""
-    keys = [key for entries in documents for entry in entries if (key := plain_value(entry, fields.key))]
+    others = [entry for entries in documents for entry in entries if asker.can_be_missed(entry)]
     for number, entries in enumerate(documents):
         text = log.text_of(entries)
         rng = random.Random(sha256_text(text))
-        facts = _facts(entries, fields, rng)
+        facts = asker.facts(entries, rng)
         first = next(facts, None)
         if first is None:
             continue
-        # A compressor that keeps only the first question's record must not hold a later answer.
-        kept = next(entry.fields for entry in entries if entry.fields.get(fields.key) == first.key)
-        later = (fact for fact in facts if folded(fact.answer) != folded(kept.get(fact.field, "")))
-        questions: dict[_Fact, str] = {}
+        questions: dict[Fact, str] = {}
         for position in range(number * count, (number + 1) * count):
             kind = _KINDS[position % len(_KINDS)]
             fact = None
             if kind == "first":
                 fact = first
             elif kind == "absent":
-                fact = _absent(text, keys, fields, rng)
+                tries = (asker.absent(rng.choice(others), entries, rng) for _ in range(_TRIES_FOR_AN_ABSENT_RECORD))
+                fact = next(filter(None, tries), None)
             if fact is None or fact in questions:
-                kind, fact = "later", next(later, None)
+                kind, fact = "later", next(facts, None)
             if fact is None:
                 break
             questions[fact] = kind
         if questions:
             yield {
                 "context": text,
-                "first_question": _question(first, fields),
-                "questions": [
-                    {"question": _question(fact, fields), "kind": kind, **fact._asdict()}
-                    for fact, kind in questions.items()
-                ],
-                "values": {fact.field: _values(entries, fact.field) for fact in questions},
-                "records": [_fingerprint(entry)[:16] for entry in entries if fields.key in entry.fields],
+                "first_question": first.question,
+                "questions": [{"kind": kind, **fact._asdict()} for fact, kind in questions.items()],
+                "values": {fact.field: asker.values(entries, fact.field) for fact in questions},
+                "records": [_fingerprint(entry.identity)[:16] for entry in entries if asker.is_asked_about(entry)],
             }
-
-
-def _facts(entries: Sequence[LogEntry], fields: Fields, rng: random.Random) -> Iterator[_Fact]:
-    """Yields what can be asked, in a random order.
-
-    A fact's key names one record of the document. Its answer is not the commonest value there, or in the whole file.
-    """
-    key_counts = Counter(folded(entry.fields[fields.key]) for entry in entries if fields.key in entry.fields)
-    without_key = "\n".join(entry.text for entry in entries if fields.key not in entry.fields)
-    usual = {
-        name: commonest(Counter(folded(entry.fields[name]) for entry in entries if entry.fields.get(name)))
-        for name in fields.asked
-    }
-    pairs = list(product(entries, fields.asked))
-    rng.shuffle(pairs)
-    for entry, name in pairs:
-        key, answer = plain_value(entry, fields.key), plain_value(entry, name)
-        if not key or not answer or key_counts[folded(key)] > 1 or gives_away(key, answer):
-            continue
-        if not (folded(answer) in usual[name] or fields.is_commonest(name, answer) or mentions(without_key, key)):
-            yield _Fact(key, name, answer)
-
-
-def _absent(text: str, keys: Sequence[str], fields: Fields, rng: random.Random) -> _Fact | None:
-    """Picks a real record of another document in the same phase."""
-    for _ in range(_TRIES_FOR_AN_ABSENT_RECORD):
-        key = rng.choice(keys)
-        if not mentions(text, key):
-            return _Fact(key, rng.choice(fields.asked), NOT_FOUND)
-    return None
-
-
-def _question(fact: _Fact, fields: Fields) -> str:
-    names = fields.question_names
-    return f"What is the {names[fact.field]} of the record whose {names[fields.key]} is {fact.key}?"
-
-
-def _values(entries: Sequence[LogEntry], name: str) -> list[str]:
-    return list(dict.fromkeys(value for entry in entries if (value := plain_value(entry, name))))

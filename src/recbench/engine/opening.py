@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from recbench.analysis.evidence import PlannedGroups
@@ -14,7 +15,7 @@ from recbench.core.messages import Message, Request, Tool
 from recbench.core.prompt import Prompt
 from recbench.core.values import sha256_bytes
 from recbench.data.items import cell_items, stored_source
-from recbench.data.listed import Documents
+from recbench.data.listed import Documents, Listed
 from recbench.engine.design import Design
 from recbench.engine.work import require_small_item
 from recbench.formats.ledger import KnownCode, item_hash, model_identity, older_hashes, record_hashes
@@ -100,8 +101,10 @@ class Survey:
         read = self._read[key] = _Read()
         family = self._design.families[cell.family]
         source = stored_source(protocol.families[cell.family], self._folder)
-        used = family.records_used(Split.of(protocol.phase, calibration=calibration), cell.seed, source)
-        read.hashes |= record_hashes(family.records_shown(used))
+        used = partial(family.records_used, Split.of(protocol.phase, calibration=calibration), cell.seed, source)
+        read.hashes |= record_hashes(family.records_shown(used()))
+        if protocol.phase is Phase.HOLDOUT and isinstance(family, Listed):
+            read.older_hashes |= record_hashes(family.hashes_if_misread(used()))
         alike = [Setup.of(protocol, each) for each in protocol.cells if (each.family, each.seed, False) == key]
         for item in cell_items(family, protocol, cell, self._folder, calibration=calibration):
             require_small_item(item)

@@ -11,7 +11,7 @@ from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.values import sha256_text
 from recbench.data.readers.table import MAX_FILE_MB
-from recbench.files import cache_folder, replacing, sha256_file
+from recbench.files import cache_folder, replacing, require_file, sha256_file
 from recbench.process import environment
 
 _BY_HAND = "Check the address and your network, or download the file and pass its path."
@@ -45,7 +45,9 @@ def local_file(location: str, sha256: str | None = None) -> Path:
         if not sha256 or sha256_file(path) == sha256:
             return path
         path = fetch(location, again=True)
-    if sha256 and path.is_file() and (found := sha256_file(path)) != sha256:
+    if sha256:
+        require_file(path)  # a digest cannot pin the files of a glob
+    if sha256 and (found := sha256_file(path)) != sha256:
         raise UsageError(
             f"{_public(location)} has the SHA-256 digest {found}, and not the pinned {sha256}.",
             "Pass family.path with the file as it was, or with a folder that holds each pinned file. "

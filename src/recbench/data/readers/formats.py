@@ -2,7 +2,7 @@
 
 import contextlib
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from recbench.data.readers.table import (
     require_few_rows,
     require_small_unpacked,
 )
-from recbench.data.readers.text import open_text, require_size
+from recbench.data.readers.text import TextFile, format_suffix, require_size
 from recbench.data.readers.workbook import read_workbook
 from recbench.process import undo_later
 
@@ -54,30 +54,35 @@ def _rows_by_format(table: TableFile) -> Iterator[TableRow]:
     if is_workbook:
         return read_workbook(table)
     if not is_parquet:
-        if magic == b"\xd0\xcf\x11\xe0" or path.suffix.lower() in (".xlsx", ".parquet"):
-            raise UsageError(f"{path} is damaged, protected, or in an older format.", "Save it again as XLSX or CSV.")
-        if magic.startswith(b"\x1f\x8b"):
-            raise UsageError(f"{path} is compressed with gzip.", "Unpack it, and give the path of what it holds.")
-        text = open_text(path, table.encoding, table.encoding_fix)
+        if magic == b"\xd0\xcf\x11\xe0" or format_suffix(path) in (".xlsx", ".parquet"):
+            raise UsageError(
+                f"{path} is damaged, protected, compressed, or in an older format.", "Save it again as XLSX or CSV."
+            )
+        text = TextFile(path, MAX_FILE_MB, table.encoding, table.encoding_fix).whole()
         if not _is_json(path, text):
-            return read_delimited(table, text)
+            return read_delimited(table, partial(_rewound, text))
     if table.column_names:
         raise UsageError(f"{path} names its own columns, so family.header does not apply.", "Use family.columns.")
     return _read_parquet(table) if is_parquet else read_objects(table, text)
 
 
 def _is_json(path: Path, text: TextIO) -> bool:
-    suffix, start = path.suffix.lower(), text.read(4096)
+    suffix, start = format_suffix(path), text.read(4096)
     text.seek(0)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return True
     return suffix not in DELIMITED_SUFFIXES and starts_like_json(start, allow_empty_object=True)
 
 
-def read_delimited(table: TableFile, file: TextIO) -> Iterator[TableRow]:
+def _rewound(file: TextIO) -> TextIO:
+    file.seek(0)
+    return file
+
+
+def read_delimited(table: TableFile, from_the_start: Callable[[], Iterator[str]]) -> Iterator[TableRow]:
     earlier_limit = csv.field_size_limit(MAX_FIELD_CHARACTERS)
     undo_later(partial(csv.field_size_limit, earlier_limit))
-    lines = list(islice(file, SEARCHED_ROWS))
+    lines = list(islice(from_the_start(), SEARCHED_ROWS))
     if table.column_names:
         names, skipped = table.column_names, 0
         separator, spaced = _separator_without_header(table.path, lines, names), False
@@ -87,11 +92,9 @@ def read_delimited(table: TableFile, file: TextIO) -> Iterator[TableRow]:
         spaced = 0 < header.count(separator) == header.count(f"{separator} ")
     dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
     if table.is_whole:
-        file.seek(0)
         with contextlib.suppress(csv.Error):  # reading the rows will name the line
-            require_few_rows(table.path, sum(map(any, csv.reader(islice(file, skipped, None), **dialect))))
-    file.seek(0)
-    rows = _rows(table.path, islice(file, skipped, None), skipped, dialect)
+            require_few_rows(table.path, sum(map(any, csv.reader(islice(from_the_start(), skipped, None), **dialect))))
+    rows = _rows(table.path, islice(from_the_start(), skipped, None), skipped, dialect)
     return table.rows_under(f"line {skipped}" if skipped else "with family.header", names, rows, separator)
 
 

@@ -1,121 +1,252 @@
-"""Splits a log or table into records, and keeps each record's text beside its fields."""
+"""Reads the files of a log or table as a stream of records, and keeps each record's text beside its fields."""
 
 import csv
-import io
+import glob
+import heapq
 import json
+import random
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recbench.console import note
 from recbench.core.errors import UsageError, nearest
+from recbench.core.values import well_formed
 from recbench.data.readers.formats import DELIMITED_SUFFIXES, SEPARATORS, read_delimited
 from recbench.data.readers.json_rows import starts_like_json
+from recbench.data.readers.log_lines import Line, colourless, container_of, records_of, unwrapped
+from recbench.data.readers.log_values import (
+    DECODER,
+    PLAIN_TEXT,
+    Pairs,
+    Parse,
+    format_of,
+    json_fields,
+    named_groups,
+    object_fields,
+)
 from recbench.data.readers.table import TableFile, require_few_rows
-from recbench.data.readers.text import ENCODING_FIX, open_text, require_size
+from recbench.data.readers.text import ENCODING_FIX, TextFile, format_suffix
+from recbench.files import require_file
 
-PLAIN_TEXT = "a plain text log"
-MAX_LOG_MB = 64
-_SAMPLED_LINES = 200
-# The first bytes of gzip, ZIP and XLSX, Parquet, XLS, bzip2, xz and Zstandard files.
-_BINARY_STARTS = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+MAX_LOG_MB = 2048
+MAX_DOCUMENT_MB = 64
+MAX_FILES = 1000
+MAX_LINE_CHARACTERS = 4_000_000
+_FIRST_LINES = 200
+_STRETCHES = 128
+_LEAST_RECORD_CHARACTERS = 64
+"""A shorter record counts as this long in a sample, since it takes about as much memory."""
+_BINARY_STARTS = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")  # ZIP and XLSX, Parquet, XLS
 
 
 class LogEntry(NamedTuple):
-    """One record of a log, with its text as it stands in the file."""
+    """One record of a log."""
 
     text: str
+    """As it stands in the file."""
     fields: dict[str, str]
+    said: str
+    """Its lines as the program wrote them."""
+    identity: str
+    """The text that decides its phase, with any stray bytes as they were."""
 
 
-@dataclass(frozen=True)
-class Log:
+class Frame(NamedTuple):
+    """A file's format, and the text around its records."""
+
     format: str
-    entries: list[LogEntry]
     opening: str = ""
     separator: str = "\n"
     closing: str = ""
 
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    frame: Frame
+    entries: list[LogEntry]
+    """All its records, or a sample of a large log's."""
+    count: int
+
     def text_of(self, entries: Sequence[LogEntry]) -> str:
         """Writes some of its records as a file of the same format."""
-        return self.opening + self.separator.join(entry.text for entry in entries) + self.closing
+        _, opening, separator, closing = self.frame
+        return opening + separator.join(entry.text for entry in entries) + closing
 
 
-def _unambiguous(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Leaves out each name that has two different values."""
-    distinct = list(dict.fromkeys(pairs))
-    counts = Counter(name for name, _ in distinct)
-    return {name: value for name, value in distinct if counts[name] == 1}
+_Records = Iterator[tuple[int, Callable[[], LogEntry]]]
+"""Each record comes as its length and a function that makes it, so that only those that are kept are parsed."""
 
 
-def read_log(path: Path, encoding: str | None, records: str | None, line_pattern: str | None) -> Log:
-    """`records` names the list in a JSON document. `line_pattern` reads any file line by line."""
-    require_size(path, MAX_LOG_MB)
-    with path.open("rb") as file:
-        if file.read(8).startswith(_BINARY_STARTS):
-            raise UsageError(f"{path} is an archive or a workbook, not text.", "Unpack it, or save it as CSV.")
-    text = open_text(path, encoding, ENCODING_FIX).read()
-    if not text.strip():
-        raise UsageError(f"{path} is empty.", "Give a log or a table with records.")
-    if line_pattern:
-        return _by_pattern(path, text, re.compile(line_pattern))
+def read_log(path: Path, encoding: str | None, records: str | None, line_pattern: str | None, room: int) -> Log:
+    """`path` is a file, a folder or a glob. About `room` characters are kept.
+
+    `records` names the list in a JSON document. `line_pattern` reads any file line by line.
+    """
+    files = _files_of(path, encoding)
+    frames: dict[Frame, Path] = {}
+
+    def all_records() -> _Records:
+        read = _reader_for(max(files, key=lambda file: file.size), records, line_pattern)
+        for file in files:
+            frame, own = read(file)
+            frames.setdefault(frame, file.path)
+            _require_one_header(frames)
+            yield from own
+
     try:
-        log = _read(path, text, records)
+        entries, count = _sample(all_records(), room)
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply.", "Flatten it.") from None
-    require_few_rows(path, len(log.entries))
-    if records and not log.opening.startswith("["):
-        raise UsageError(f"{path} is {log.format}, so family.records does not apply.", "Leave it out.")
-    return log
-
-
-def _by_pattern(path: Path, text: str, pattern: re.Pattern[str]) -> Log:
-    log = _by_line(path, text, "lines of a given pattern", lambda line: _named_groups(pattern.search(line)))
-    if not any(entry.fields for entry in log.entries):
+    if not entries:
+        raise UsageError(f"{path} is empty.", "Give a log or a table with records.")
+    if line_pattern and not any(entry.fields for entry in entries):
         raise UsageError(
-            f"family.line_pattern matches no line of {path}.", f"The first one is {log.entries[0].text[:200]!r}."
+            f"family.line_pattern matches no line of {path}.", f"The first one is {entries[0].said[:200]!r}."
         )
-    return log
+    frame = next(iter(frames))._replace(format=" and ".join(dict.fromkeys(each.format for each in frames)))
+    return Log(path.name if len(files) == 1 else f"{path.name} ({len(files)} files)", frame, entries, count)
 
 
-def _read(path: Path, text: str, records: str | None) -> Log:
-    suffix, json_error = path.suffix.lower(), None
-    if suffix in DELIMITED_SUFFIXES:
-        return _table(path, text)
-    if suffix == ".json" or starts_like_json(text, allow_empty_object=False):
-        try:
-            return _read_document(path, text, records)
-        except json.JSONDecodeError as error:
-            json_error = error
-    sample = list(islice((line.rstrip("\n") for line in io.StringIO(text) if line.strip()), _SAMPLED_LINES))
-    for name, parse in {"JSON Lines": _json_fields, "logfmt": _logfmt_fields, "an access log": access_fields}.items():
-        if 2 * sum(bool(parse(line)) for line in sample) > len(sample):
-            return _by_line(path, text, name, parse)
-    if json_error:
+def _files_of(path: Path, encoding: str | None) -> list[TextFile]:
+    """Returns the files from the oldest rotated one on. A copy of another would count the same records twice."""
+    if path.is_dir() or (not path.exists() and re.search(r"[*?[]", str(path))):
+        pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
+        found = map(Path, glob.iglob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        paths = sorted(islice(filter(Path.is_file, found), MAX_FILES + 1), key=_oldest_first)
+        if not 0 < len(paths) <= MAX_FILES:
+            number = f"more than the limit of {MAX_FILES} files" if paths else "no files"
+            raise UsageError(f"{path} has {number}.", "Name the log's files with a glob, such as 'logs/**/app.log*'.")
+    else:
+        require_file(path)
+        paths = [path]
+    _require_small(path, sum(each.stat().st_size for each in paths))
+    files: dict[bytes, TextFile] = {}
+    for each in paths:
+        file = TextFile(each, MAX_LOG_MB, encoding, ENCODING_FIX)
+        _require_text(file)
+        if file.size and (first := files.setdefault(file.digest, file)) is not file:
+            note(f"Notice: {each} is a copy of {first.path}, and is left out.")
+        _require_small(path, sum(other.size for other in files.values()))
+    if not files:
+        raise UsageError(f"{path} is empty.", "Give a log or a table with records.")
+    return list(files.values())
+
+
+def _oldest_first(path: Path) -> tuple[int, Path]:
+    rotation = re.search(r"\.(\d{1,3})(?:\.\w+)?$", path.name)
+    return -int(rotation[1]) if rotation else 0, path
+
+
+def _require_small(path: Path, size: int) -> None:
+    if size > MAX_LOG_MB * 2**20:
+        raise UsageError(f"{path} holds more than the limit of {MAX_LOG_MB} MB.", "Use a part of it.")
+
+
+def _require_text(file: TextFile) -> None:
+    """A log that was emptied while its program ran begins with NULs."""
+    with file.open() as text:
+        start = text.read(2**16).lstrip("\0")
+    if file.start.startswith(_BINARY_STARTS) or "ustar" in start[257:262] or 20 * start.count("\0") > len(start):
         raise UsageError(
-            f"{path}, line {json_error.lineno}, is not valid JSON: {json_error.msg} (column {json_error.colno}).",
-            "Give one JSON document, or one object a line.",
+            f"{file.path} is an archive, a workbook or another file that is not text.",
+            "Unpack it, save it as CSV, or leave it out with a glob.",
         )
-    if _looks_like_a_table(sample):
-        return _table(path, text)
-    return _by_line(path, text, PLAIN_TEXT, text_fields)
 
 
-def _by_line(path: Path, text: str, name: str, parse: Callable[[str], dict[str, str]]) -> Log:
-    """An indented line without fields, as in a stack trace, belongs to the record above it."""
-    require_few_rows(path, text.count("\n"))
-    records: list[tuple[list[str], dict[str, str]]] = []
-    for line in filter(str.strip, text.split("\n")):
-        fields = parse(line)
-        if records and not fields and line[0].isspace():
-            records[-1][0].append(line)
-        else:
-            records.append(([line], fields))
-    return Log(name, [LogEntry("\n".join(own), fields) for own, fields in records])
+def _require_one_header(frames: dict[Frame, Path]) -> None:
+    first, *others = {frame.opening.strip(): path for frame, path in frames.items()}.values()
+    if others:
+        raise UsageError(f"{first} and {others[0]} have different headers.", "Name the files of one table with a glob.")
+
+
+def _sample(records: _Records, room: int) -> tuple[list[LogEntry], int]:
+    """Returns the records in their order, and their number. If they overflow `room`, stretches of them are drawn."""
+    rng, count, used = random.Random(0), 0, 0
+    kept: list[tuple[float, int, int, list[Callable[[], LogEntry]]]] = []
+    while True:
+        stretch, size = [], 0
+        for length, make in records:
+            stretch.append(make)
+            size += max(length, _LEAST_RECORD_CHARACTERS)
+            if size * _STRETCHES >= room:
+                break
+        if not stretch:
+            return [make() for *_, own in sorted(kept, key=lambda each: each[1]) for make in own], count
+        heapq.heappush(kept, (rng.random(), count, size, stretch))
+        count, used = count + len(stretch), used + size
+        while used - kept[0][2] >= room:
+            used -= heapq.heappop(kept)[2]
+
+
+def _reader_for(
+    file: TextFile, records: str | None, line_pattern: str | None
+) -> Callable[[TextFile], tuple[Frame, _Records]]:
+    if line_pattern:
+        return partial(_read_lines, pattern=re.compile(line_pattern))
+    with file.open() as text:
+        start = text.read(MAX_LINE_CHARACTERS).removeprefix("\ufeff")
+    lines = list(islice(filter(str.strip, start.split("\n")), _FIRST_LINES))
+    suffix = format_suffix(file.path)
+    is_by_line = len(lines) > 1 and bool(
+        json_fields(lines[0]) or container_of(lines) or format_of(list(map(colourless, lines)))[0] != PLAIN_TEXT
+    )
+    is_json = suffix == ".json" or starts_like_json(start, allow_empty_object=False)
+    if is_json and not is_by_line and suffix not in DELIMITED_SUFFIXES:
+        return partial(_read_document, wanted=records)
+    if records:
+        raise UsageError(f"{file.path} is not one JSON document, so family.records does not apply.", "Leave it out.")
+    is_table = suffix in DELIMITED_SUFFIXES or (not is_by_line and _looks_like_a_table(lines))
+    return _read_table if is_table else _read_lines
+
+
+def _lines_of(file: TextFile) -> Iterator[str]:
+    with file.open() as text:
+        line, number = text.readline(MAX_LINE_CHARACTERS + 1).removeprefix("\ufeff"), 1
+        while line:
+            if len(line) >= MAX_LINE_CHARACTERS:
+                raise UsageError(
+                    f"{file.path}, line {number}, is over the limit of {MAX_LINE_CHARACTERS} characters.", "Remove it."
+                )
+            yield line
+            line, number = text.readline(MAX_LINE_CHARACTERS), number + 1
+
+
+def _read_lines(file: TextFile, pattern: re.Pattern[str] | None = None) -> tuple[Frame, _Records]:
+    texts = (line.rstrip("\n") for line in _lines_of(file) if not line.isspace())
+    start = list(islice(texts, _FIRST_LINES))
+    container = None if pattern else container_of(start)
+    parse: Parse
+    if pattern:
+        name, parse = "lines of a given pattern", partial(_by_pattern, pattern)
+    else:
+        name, parse = format_of([head.said for head, *_ in records_of(unwrapped(start, container))])
+    records = records_of(unwrapped(chain(start, texts), container), pattern.search if pattern else None)
+    return Frame(f"{name} from {container}" if container else name), (
+        (sum([len(line.text) for line in lines]), partial(_entry_of_lines, lines, parse)) for lines in records
+    )
+
+
+def _by_pattern(pattern: re.Pattern[str], line: str) -> dict[str, str]:
+    return named_groups(pattern.search(line))
+
+
+def _entry_of_lines(lines: list[Line], parse: Parse) -> LogEntry:
+    """The identity is what releases took for the whole record, so that a record stays in its phase."""
+    head, *rest = lines
+    indented = takewhile(lambda line: line.text[0].isspace() and not parse(line.said), rest)
+    text, said = (well_formed("\n".join(own)) for own in zip(*lines, strict=True))
+    return LogEntry(text, parse(well_formed(head.said)), said, "\n".join(line.text for line in (head, *indented)))
+
+
+def _entry(text: str, fields: dict[str, str]) -> LogEntry:
+    whole = well_formed(text)
+    return LogEntry(whole, {name: colourless(value) for name, value in fields.items()}, colourless(whole), text)
 
 
 def _looks_like_a_table(sample: Sequence[str]) -> bool:
@@ -128,37 +259,49 @@ def _looks_like_a_table(sample: Sequence[str]) -> bool:
     return False
 
 
-def _table(path: Path, text: str) -> Log:
-    rows = list(read_delimited(TableFile(path), io.StringIO(text)))
-    if not rows:
+def _read_table(file: TextFile) -> tuple[Frame, _Records]:
+    path = file.path
+    rows = read_delimited(TableFile(path, is_whole=False), lambda: map(well_formed, _lines_of(file)))
+    if (first := next(rows, None)) is None:
         raise UsageError(f"{path} has a header and no rows.", "Give a table with records.")
-    if any(re.fullmatch(r"[-+]?\d+\.\d+|\d{1,3}|\d{5,}|\d{4}-\d\d-\d\d[T ].*", name) for name in rows[0].values):
+    if any(re.fullmatch(r"[-+]?\d+\.\d+|\d{1,3}|\d{5,}|\d{4}-\d\d-\d\d[T ].*", name) for name in first.values):
         raise UsageError(f"The first row of {path} holds values, not names.", "Add a row that names the columns.")
-    all_lines = text.split("\n")
-    starts = [int(row.place.removeprefix("line ")) - 1 for row in rows]
-    separator = str(rows[0].separator)
-    header = next(line for line in reversed(all_lines[: starts[0]]) if line.strip(f'{separator} "'))
-    entries = []
-    for row, start in zip(rows, starts, strict=True):
-        end = start + 1 + sum(value.count("\n") for value in row.values.values())
-        fields = {name: value.strip() for name, value in row.values.items()}
-        entries.append(LogEntry("\n".join(all_lines[start:end]), fields))
-    return Log("CSV", entries, opening=f"{header}\n")
+    lines, first_line = _lines_of(file), int(first.place.removeprefix("line "))
+    *_, header = (line for line in islice(lines, first_line - 1) if line.strip(f'{first.separator} "\n'))
+
+    def records() -> _Records:
+        next_line = first_line
+        for row in chain([first], rows):
+            skipped = int(row.place.removeprefix("line ")) - next_line
+            taken = skipped + 1 + sum(value.count("\n") for value in row.values.values())
+            text = "".join(islice(lines, skipped, taken)).removesuffix("\n")
+            next_line += taken
+            yield len(text), partial(_entry, text, {name: value.strip() for name, value in row.values.items()})
+
+    return Frame("CSV", well_formed(header)), records()
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object that keeps every value of a repeated key."""
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_Pairs, parse_int=str, parse_float=str, parse_constant=str, strict=False)
 _PUNCTUATION = re.compile(r"\s*[\[{:,]\s*")
 _Route = tuple[int, ...]
 """A route into a JSON document has the position of one member at each level."""
 
 
-def _read_document(path: Path, text: str, wanted: str | None) -> Log:
-    """Reads the longest list of objects, or the one named `wanted`. It may raise `json.JSONDecodeError`."""
-    lists = sorted(_lists_of_objects(_DECODER.decode(text), "", ()), key=lambda found: -len(found[2]))
+def _read_document(file: TextFile, wanted: str | None) -> tuple[Frame, _Records]:
+    """Reads the longest list of objects, or the one named `wanted`. A document is parsed whole."""
+    path = file.path
+    if file.size > MAX_DOCUMENT_MB * 2**20:
+        raise UsageError(
+            f"{path} is one JSON document of more than the limit of {MAX_DOCUMENT_MB} MB.",
+            "Write its records as JSON Lines, one object a line.",
+        )
+    text = file.whole().read()
+    try:
+        lists = sorted(_lists_of_objects(DECODER.decode(text), "", ()), key=lambda found: -len(found[2]))
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{path}, line {error.lineno}, is not valid JSON: {error.msg} (column {error.colno}).",
+            "Give one JSON document, or one object a line.",
+        ) from None
     if not lists:
         raise UsageError(f"{path} holds no list of objects.", "Give JSON with a list of records, at any depth.")
     fitting = [each for each in lists if wanted is None or each[0].casefold() == wanted.casefold()]
@@ -175,30 +318,25 @@ def _read_document(path: Path, text: str, wanted: str | None) -> Log:
     for position in route:
         start = next(begin for at, (begin, _) in enumerate(_members(text, start)) if at == position)
     spans = list(_members(text, start))
-    entries = [LogEntry(text[begin:end], _fields(each)) for (begin, end), each in zip(spans, objects, strict=True)]
-    return Log(
+    require_few_rows(path, len(spans))
+    frame = Frame(
         f"JSON, the list {name}" if name else "JSON",
-        entries,
         opening=text[start : spans[0][0]],
         separator=text[spans[0][1] : spans[1][0]] if len(spans) > 1 else ",",
         closing=text[spans[-1][1] : text.index("]", spans[-1][1]) + 1],
     )
-
-
-def _json_fields(line: str) -> dict[str, str]:
-    """A line that is no JSON object has no fields."""
-    try:
-        return _fields(_DECODER.decode(line.lstrip("\ufeff")))
-    except ValueError:
-        return {}
+    return frame, (
+        (end - begin, partial(_entry, text[begin:end], object_fields(each)))
+        for (begin, end), each in zip(spans, objects, strict=True)
+    )
 
 
 def _lists_of_objects(value: object, name: str, route: _Route) -> Iterator[tuple[str, _Route, list[Any]]]:
-    if isinstance(value, _Pairs):
+    if isinstance(value, Pairs):
         for position, (key, inner) in enumerate(value):
             yield from _lists_of_objects(inner, f"{name}.{key}" if name else key, (*route, position))
     elif isinstance(value, list):
-        if any(isinstance(each, _Pairs) for each in value):
+        if any(isinstance(each, Pairs) for each in value):
             yield name, route, value
         for position, inner in enumerate(value):
             yield from _lists_of_objects(inner, name, (*route, position))
@@ -210,95 +348,8 @@ def _members(text: str, start: int) -> Iterator[tuple[int, int]]:
     while punctuation := _PUNCTUATION.match(text, at):
         begin = punctuation.end()
         if text[start] == "{":
-            colon = _PUNCTUATION.match(text, _DECODER.raw_decode(text, begin)[1])
+            colon = _PUNCTUATION.match(text, DECODER.raw_decode(text, begin)[1])
             assert colon is not None
             begin = colon.end()
-        at = _DECODER.raw_decode(text, begin)[1]
+        at = DECODER.raw_decode(text, begin)[1]
         yield begin, at
-
-
-def _fields(record: object) -> dict[str, str]:
-    return _unambiguous(_scalars(record, ""))
-
-
-def _scalars(value: object, prefix: str) -> Iterator[tuple[str, str]]:
-    """Yields the values under dotted names. A list has no single value to ask for, and null has none at all."""
-    if not isinstance(value, _Pairs):
-        return
-    for key, inner in value:
-        if isinstance(inner, str):
-            yield prefix + key, inner
-        elif isinstance(inner, bool):
-            yield prefix + key, json.dumps(inner)
-        else:
-            yield from _scalars(inner, f"{prefix}{key}.")
-
-
-_QUOTED = r'(?:[^"\\]|\\.)*'
-_NAME = r"[A-Za-z_@][\w./@-]*"
-_PAIR = rf'({_NAME})=(?:"({_QUOTED})"|(\S*))'
-_LOGFMT = re.compile(rf"\s*(?>{_PAIR})(?:\s+(?>{_PAIR}))+\s*")
-_LOGFMT_PAIR = re.compile(rf"(?<!\S){_PAIR}")
-# Among other words, a value without quotes is whole only before the next pair, a closing bracket or the line's end.
-_PAIR_IN_TEXT = re.compile(
-    rf'(?<![^\s(\[{{,;])({_NAME})=(?:"({_QUOTED})"|'
-    rf"""([^\s,;'"(){{}}\[\]]+?)(?=[,;\s]+{_NAME}=|[)\]}}]|[.,;]?\s*$))"""
-)
-_ACCESS = re.compile(
-    r"(?:\S+:\d+ )?(?P<client_address>\S+) \S+ (?P<user>\S+) \[(?P<timestamp>[^\s\]]+)[^\]]*\] "
-    rf'"(?:(?P<method>[A-Z]+) (?P<requested_path>[^\s"]+)(?: [^\s"]+)?|{_QUOTED})" '
-    r"(?P<status_code>\d{3}) (?P<response_size>\d+|-)"
-    rf'(?: "(?P<referrer>{_QUOTED})" "(?P<user_agent>{_QUOTED})")?'
-)
-_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
-_ZONE = r"(?:Z|[+-]\d\d:?\d\d)?"
-_SYSLOG_TIME = rf"[A-Z][a-z]{{2}} [ \d]?\d {_TIME}"
-_DATE = r"\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.](?:\d\d?|[A-Z][a-z]{2})[-/.]\d\d(?:\d\d)?"
-_WHEN = re.compile(
-    rf"(?P<timestamp>(?:{_DATE})[T :]{_TIME}{_ZONE}(?: [AP]M)?|{_SYSLOG_TIME})|(?<![\d:])(?P<time>{_TIME})"
-)
-_LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|CRITICAL|FATAL)\b"
-_SYSLOG_HEADERS = (
-    re.compile(
-        rf"(?:<\d+>)?(?:{_SYSLOG_TIME}|\d{{4}}-\d\d-\d\dT{_TIME}{_ZONE}) "
-        rf"(?!(?i:{_LEVEL}))(?P<host>\w[\w.-]*) (?P<program>[^\s:\[]+)(?:\[(?P<process_id>\d+)\])?: "
-    ),
-    re.compile(r"<\d+>1 \S+ (?P<host>\S+) (?P<program>\S+) (?P<process_id>\S+) "),  # RFC 5424
-)
-_ANYWHERE = {
-    "level": re.compile(rf"\b({_LEVEL})"),
-    "IP address": re.compile(r"(?<![\w./=-])((?:\d{1,3}\.){3}\d{1,3})(?!\w|[.-]\w)"),
-    "port": re.compile(r"\bport (\d{1,5})\b"),
-    "process id": re.compile(r"\bpid (\d+)\b"),
-    "UUID": re.compile(r"\b([\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12})\b"),
-}
-_TIMESTAMP_STARTS_WITHIN = 80
-
-
-def _logfmt_fields(line: str) -> dict[str, str]:
-    if not _LOGFMT.fullmatch(line):
-        return {}
-    pairs = _LOGFMT_PAIR.findall(line)
-    return _unambiguous((name, re.sub(r'\\(["\\])', r"\1", quoted) or bare) for name, quoted, bare in pairs)
-
-
-def access_fields(line: str) -> dict[str, str]:
-    """Reads the common and the combined format of Apache and nginx."""
-    return _named_groups(_ACCESS.match(line))
-
-
-def text_fields(line: str) -> dict[str, str]:
-    """Finds what can be named for certain: syslog's header, key=value pairs and values of a known shape."""
-    when = _WHEN.search(line)
-    pairs = list(_named_groups(when).items()) if when and when.start() < _TIMESTAMP_STARTS_WITHIN else []
-    for header in _SYSLOG_HEADERS:
-        pairs += _named_groups(header.match(line)).items()
-    pairs += [(name, quoted or bare) for name, quoted, bare in _PAIR_IN_TEXT.findall(line)]
-    for name, pattern in _ANYWHERE.items():
-        pairs += [(name, value) for value in pattern.findall(line)]
-    return _unambiguous(pairs)
-
-
-def _named_groups(found: re.Match[str] | None) -> dict[str, str]:
-    groups = found.groupdict() if found else {}
-    return {name.replace("_", " "): value for name, value in groups.items() if value}

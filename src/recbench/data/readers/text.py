@@ -1,7 +1,10 @@
-"""Turns a text file's bytes into text."""
+"""Turns a file's bytes into text, and unpacks them first if they are compressed."""
 
+import hashlib
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -9,11 +12,15 @@ from pydantic import AfterValidator
 
 from recbench.console import note
 from recbench.core.errors import UsageError
+from recbench.core.values import well_formed
 from recbench.files import require_file
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_RECOGNISED = (*_UNICODE, "cp1252", "cp1251")
+_CODE_PAGES = ("cp1252", "cp1251")
 """With more code pages to choose from, no detector is right on a small file."""
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_BLOCK_BYTES = 2**16
+_MOST_EVIDENCE_BYTES = 2**22
 ENCODING_FIX = "Name its encoding, as in family.encoding=cp1250."
 
 
@@ -34,28 +41,88 @@ def require_size(path: Path, limit_mb: int) -> None:
         raise UsageError(f"{path} is {size / 2**20:.0f} MB, over the limit of {limit_mb} MB.", "Use a part of it.")
 
 
-def open_text(path: Path, encoding: str | None = None, fix: str = "Save it as UTF-8.") -> TextIO:
-    """Every line end reads as a line feed, inside quoted values too. `fix` is the advice for a wrong encoding."""
-    data = path.read_bytes()
-    used = encoding or _detected(data)
-    try:
-        text = data.decode(used).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise UsageError(f"{path} is not text in the encoding {used}: {error}.", fix) from None
-    if not encoding and used.lower() not in _UNICODE:
-        first = re.search(r"[^\x00-\x7f]", text)
-        sample = text[max(first.start() - 15, 0) : first.end() + 15] if first else ""
-        note(f"Notice: {path} is not Unicode. It was read as {used}, which gives {sample!r}. If that is wrong: {fix}")
-    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
+def format_suffix(path: Path) -> str:
+    """Returns `.csv` for `orders.CSV` and for `orders.csv.gz`."""
+    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix.lower()
+
+
+class TextFile:
+    """A file that is read as a stream. It is skimmed once at the start, for its size, its digest and its encoding."""
+
+    def __init__(self, path: Path, limit_mb: int, encoding: str | None = None, fix: str = "Save it as UTF-8.") -> None:
+        """`fix` is the advice for a wrong encoding."""
+        require_size(path, limit_mb)
+        self.path, self.size, self._fix = path, 0, fix
+        digest, evidence = hashlib.sha256(), bytearray()
+        for block in _unpacked(path):
+            if not self.size or (len(evidence) < _MOST_EVIDENCE_BYTES and not block.isascii()):
+                evidence += block
+            self.size += len(block)
+            digest.update(block)
+            if self.size > limit_mb * 2**20:
+                raise UsageError(f"{path} unpacks to more than the limit of {limit_mb} MB.", "Use a part of it.")
+        self.digest, self.start = digest.digest(), bytes(evidence[:_BLOCK_BYTES])
+        self._encoding = encoding or _detected(bytes(evidence))
+        self._errors = "strict" if encoding else "surrogateescape"
+        if not encoding and self._encoding.lower() not in _UNICODE:
+            text = evidence.decode(self._encoding, "replace")
+            first = re.search(r"[^\x00-\x7f]", text)
+            sample = text[max(first.start() - 15, 0) : first.end() + 15] if first else ""
+            reading = f"It was read as {self._encoding}, which gives {sample!r}."
+            note(f"Notice: {path} is not Unicode. {reading} If that is wrong: {fix}")
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """Every line end reads as a line feed. A stray byte reads as a lone surrogate, which `well_formed` replaces."""
+        from xopen import xopen
+
+        try:
+            with xopen(self.path, "rt", threads=0, encoding=self._encoding, errors=self._errors) as file:
+                yield file
+        except UnicodeDecodeError as error:
+            raise UsageError(f"{self.path} is not text in the encoding {self._encoding}: {error}.", self._fix) from None
+
+    def whole(self) -> TextIO:
+        """Returns a copy in memory, without a byte-order mark and with U+FFFD for each stray byte."""
+        with self.open() as file:
+            text = file.read().removeprefix("\ufeff")
+        if stray := re.search(r"[\udc80-\udcff]", text):
+            line = text.count("\n", 0, stray.start()) + 1
+            note(f"Warning: {self.path} has bytes that are no text, first in line {line}. They were read as U+FFFD.")
+        return io.TextIOWrapper(io.BytesIO(well_formed(text).encode()), encoding="utf-8")
 
 
 def read_text(path: Path, limit_mb: int = 16) -> str:
-    require_size(path, limit_mb)
-    return open_text(path).read()
+    return TextFile(path, limit_mb).whole().read()
+
+
+def misreadings(*texts: str) -> Iterator[list[str]]:
+    """Yields what releases made of these UTF-8 texts, if their file had a stray byte."""
+    for page in () if all(map(str.isascii, texts)) else _CODE_PAGES:
+        yield [text.encode(errors="surrogateescape").decode(page, "ignore") for text in texts]
+
+
+def _unpacked(path: Path) -> Iterator[bytes]:
+    from xopen import xopen
+
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            while block := file.read(_BLOCK_BYTES):
+                yield block
+    except Exception as error:  # the errors of the four compressions share no base class
+        raise UsageError(f"{path} could not be read: {error}.", "Give a whole copy that you may read.") from None
 
 
 def _detected(data: bytes) -> str:
-    """Falls back on UTF-8, since chardet has no answer for a text with many control codes, such as a coloured log."""
+    """Detectors rule out UTF-8 for a single stray byte, so chardet is asked only if most of the rest is stray too.
+
+    It has no answer for a text with many control codes, such as a coloured log.
+    """
     import chardet
 
-    return chardet.detect(data, include_encodings=_RECOGNISED, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+    text = data.decode(errors="ignore")
+    if 0 < len(data) - len(text.encode()) <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
+    return (
+        chardet.detect(data, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+    )
