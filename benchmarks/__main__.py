@@ -19,6 +19,7 @@ PARTS = {
     "cache": shared_work.cache,
     "server": commands.against_a_server,
     "scale": commands.scale,
+    "log": commands.large_log,
     "sweep": commands.sweep,
     "startup": commands.startup,
     "bfloat16": model_calls.bfloat16,

@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import random
 import subprocess
 import sys
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
@@ -133,6 +135,39 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
             met.append(verdict("time, worst step", max(b.median / a.median for a, b in steps), 12, at_most=True))
             met.append(verdict("memory, worst step", max(b.peak_mb / a.peak_mb for a, b in steps), 2, at_most=True))
     return all(met)
+
+
+def large_log(folder: Path, options: argparse.Namespace) -> bool:
+    """The text has no names and needs templates. The other two have fields."""
+    forms = {
+        "text": "{time} {pid} INFO store.Writer: {verb} chunk_{chunk} of size {size} on /data/disk{disk}\n",
+        "JSON Lines": '{{"time": "{time}", "chunk_id": {chunk}, "event": "{verb}", "size": {size}, "disk": {disk}}}\n',
+        "CSV": "{time},c{chunk},{verb},{size},/data/disk{disk},{pid}\n",
+    }
+    met = []
+    for name, form in forms.items():
+        timings = {megabytes: Timings() for megabytes in (50, 500)}
+        for megabytes in timings:
+            header = "time,chunk_id,event,size,disk,worker\n" if name == "CSV" else ""
+            _write_log(folder / f"{megabytes}.log", header, form, megabytes * 2**20)
+        for _ in range(options.runs):
+            for megabytes, timing in timings.items():
+                timing.run([RECBENCH, "plan", "family=lookup", f"family.path={megabytes}.log", "phase=holdout"], folder)
+        print_timings(f"Planning on a log of {name}", {f"{size} MB": each for size, each in timings.items()})
+        met.append(verdict("time", timings[500].median / timings[50].median, 12, at_most=True))
+        met.append(verdict("memory against 1 GB", timings[500].peak_mb / 1024, 1, at_most=True))
+    return all(met)
+
+
+def _write_log(path: Path, header: str, form: str, size: int) -> None:
+    rng, now = random.Random(0), datetime(2031, 4, 2)
+    with path.open("w") as file:
+        size -= file.write(header)
+        while size > 0:
+            now += timedelta(seconds=rng.randrange(2))
+            numbers = {"pid": rng.randrange(999), "chunk": rng.randrange(10**9), "size": rng.randrange(10**6)}
+            verb = rng.choice(["Wrote", "Read", "Moved", "Checked"])
+            size -= file.write(form.format(time=now.isoformat(), verb=verb, disk=rng.randrange(12), **numbers))
 
 
 def sweep(folder: Path, options: argparse.Namespace) -> bool:

@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import io
 import json
 import re
@@ -10,7 +11,7 @@ import pytest
 
 from recbench.core.item import Phase
 from recbench.data.articles import Articles
-from recbench.data.lookup import Lookup
+from recbench.data.lookup import FirstLookup, Lookup
 from recbench.data.readers.log_values import access_fields, text_fields
 from recbench.scorers import checkers
 from recbench.tokens import count_tokens
@@ -98,6 +99,24 @@ def test_an_independent_parse_finds_each_truth_again(name):
         assert 250 < count_tokens(context) < 600
         assert all(line in source for line in context.splitlines())
     assert "state" not in {item.labels["field"] for item in items}
+
+
+RELEASED = {
+    "api.json": "576400954137",
+    "orders.jsonl": "85666f653483",
+    "orders.csv": "56467f536efb",
+    "orders.log": "6745da009a0d",
+    "access.log": "9b30f147567e",
+    "syslog": "e578e3c6ccf4",
+}
+
+
+@pytest.mark.parametrize("family", [FirstLookup, Lookup])
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_file_that_release_3ddb1c2_read_rightly_gives_the_documents_that_it_gave(name, family):
+    read = family(kind="lookup", path=written(name))
+    documents = json.dumps([list(read.source(phase)) for phase in Phase], sort_keys=True)
+    assert hashlib.sha256(documents.encode()).hexdigest()[:12] == RELEASED[name]
 
 
 @pytest.mark.parametrize("name", ["kev", "earthquakes"])

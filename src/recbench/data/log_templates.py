@@ -2,10 +2,13 @@
 
 import random
 import re
+import sys
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 from recbench.core.item import NOT_FOUND
 from recbench.data.log_fields import Fact, best_guesses, commonest, folded, is_hard_to_guess, is_plain
@@ -21,6 +24,7 @@ _HAS_A_DIGIT = re.compile(r"\d").search
 _HAS_A_TIME = re.compile(r"\d:\d\d:\d\d").search
 _NUMBER = "0"
 """Stands for each word with a digit while templates are found."""
+_VARIES = "*"
 _SIMILARITY = 0.6
 _MOST_TEMPLATES = 2000
 
@@ -31,68 +35,43 @@ class _Line(NamedTuple):
     template: int
 
 
+class _Slot(NamedTuple):
+    name: str
+    best_guesses: set[str]
+
+
 class _Blank(NamedTuple):
     entry: LogEntry
-    line: _Line
-    at: int
-    """The position of the word that is asked for."""
-
-    @property
-    def word(self) -> str:
-        return self.line.words[self.at]
-
-    @property
-    def slot(self) -> tuple[int, int]:
-        return self.line.template, self.at
-
-    def around(self) -> tuple[str, str]:
-        found = list(_WORD.finditer(self.line.text))[self.at]
-        return self.line.text[: found.start()], self.line.text[found.end() :]
+    slot: _Slot
+    before: str
+    word: str
+    after: str
 
 
 class Templates:
     """A question quotes a whole line with one word blanked out. So it needs no names and no unique id."""
 
     def __init__(self, log: Log) -> None:
-        from drain3.drain import Drain
-
-        drain = Drain(sim_th=_SIMILARITY, max_clusters=_MOST_TEMPLATES)
-        cluster_of = cache(lambda masked: drain.add_log_message(masked)[0])
-        repeats = Counter(text for entry in log.entries for text in _texts_of(entry) if len(text) <= LONGEST_LINE)
-        self._lines: dict[str, _Line] = {}
-        self._word_counts: Counter[str] = Counter()
-        clusters: dict[int, Any] = {}
-        for text in repeats:
-            words = tuple(_WORD.findall(text))
-            cluster = cluster_of(" ".join(_NUMBER if _HAS_A_DIGIT(word) else word for word in words))
-            clusters[cluster.cluster_id] = cluster
-            self._lines[text] = _Line(text, words, cluster.cluster_id)
-            self._word_counts.update(words)
-        self._repeated = {text for text, count in repeats.items() if count > 1}
-        self._by_length: defaultdict[int, list[_Line]] = defaultdict(list)
+        texts = [text for entry in log.entries for text in _texts_of(entry)]
+        self._forwards = sorted(map(folded, texts))
+        self._backwards = sorted(text[::-1] for text in self._forwards)
+        self._lines, shapes = _mined(text for text in texts if len(text) <= LONGEST_LINE)
+        self.count = len(shapes)
+        self._word_counts = Counter(word for line in self._lines.values() for word in line.words)
         by_template: defaultdict[int, list[_Line]] = defaultdict(list)
-        for line in self._lines.values():
-            self._by_length[len(line.words)].append(line)
+        for line in filter(None, map(self._lines.get, texts)):
             by_template[line.template].append(line)
-        self._in_doubt = cache(self._find_doubts)
-        self._names: dict[tuple[int, int], str] = {}
-        """Names each position of a template that is worth asking for."""
-        self._best_guesses: dict[tuple[int, int], set[str]] = {}
-        for template, lines in by_template.items():
-            shape = [
-                "*" if word in (_NUMBER, drain.param_str) else word for word in clusters[template].log_template_tokens
-            ]
-            for at in (at for at, word in enumerate(shape) if word == "*"):
-                counts: Counter[str] = Counter()
-                for line in lines:
-                    counts[folded(line.words[at])] += repeats[line.text]
+        self._slots: dict[tuple[int, int], _Slot] = {}
+        """Has each position of a template that is worth asking for."""
+        for template, shape in shapes.items():
+            for at in (at for at, word in enumerate(shape) if word == _VARIES):
+                counts = Counter(folded(line.words[at]) for line in by_template[template])
                 if is_hard_to_guess(counts):
-                    self._names[template, at] = " ".join([*shape[:at], BLANK, *shape[at + 1 :]])
-                    self._best_guesses[template, at] = best_guesses(counts)
-        self.count = len(by_template)
+                    name = " ".join([*shape[:at], BLANK, *shape[at + 1 :]])
+                    self._slots[template, at] = _Slot(name, best_guesses(counts))
 
     def describe(self) -> str:
-        asked = len({template for template, _ in self._names})
+        asked = len({template for template, _ in self._slots})
         return f"Asked for: a part that varies, in the lines of {asked} of its {self.count} templates."
 
     def is_asked_about(self, entry: LogEntry) -> bool:
@@ -108,7 +87,7 @@ class Templates:
         usual = cache(lambda name: commonest(Counter(map(folded, self._words_at(entries, name)))))
         first = None
         for blank in blanks:
-            if folded(blank.word) in usual(self._names[blank.slot]) or _fitting(blank, entries) != 1:
+            if folded(blank.word) in usual(blank.slot.name) or _fitting(blank, entries) != 1:
                 continue
             if first is None or not mentions(first.said, blank.word):
                 first = first or blank.entry
@@ -126,40 +105,66 @@ class Templates:
     def _lines_in(self, entry: LogEntry) -> Iterator[_Line]:
         return (self._lines[text] for text in _texts_of(entry) if text in self._lines)
 
+    def _slots_in(self, line: _Line) -> Iterator[tuple[int, _Slot]]:
+        return ((at, slot) for at in range(len(line.words)) if (slot := self._slots.get((line.template, at))))
+
     def _words_at(self, entries: Sequence[LogEntry], name: str) -> Iterator[str]:
         for line in (line for entry in entries for line in self._lines_in(entry)):
-            yield from (word for at, word in enumerate(line.words) if self._names.get((line.template, at)) == name)
+            yield from (line.words[at] for at, slot in self._slots_in(line) if slot.name == name)
 
     def _blanks(self, entry: LogEntry) -> Iterator[_Blank]:
         """Yields the words that are hard to guess, where the rest of the line is like no other in the log."""
         for line in self._lines_in(entry):
-            if line.text in self._repeated or BLANK in line.text or "\ufffd" in line.text:
+            if BLANK in line.text or "\ufffd" in line.text:
                 continue
-            for at, word in enumerate(line.words):
-                guesses = self._best_guesses.get((line.template, at))
-                if guesses is None or folded(word) in guesses or line.text in self._in_doubt(len(line.words), at):
+            spans = [found.span() for found in _WORD.finditer(line.text)]
+            for at, slot in self._slots_in(line):
+                before, word, after = line.text[: spans[at][0]], line.words[at], line.text[spans[at][1] :]
+                if folded(word) in slot.best_guesses or _HAS_A_TIME(word) or not is_plain(word, entry):
                     continue
-                blank = _Blank(entry, line, at)
-                if is_plain(word, entry) and not _HAS_A_TIME(word) and not _is_given(word, " ".join(blank.around())):
-                    yield blank
+                if self._fits_one_line(folded(before), folded(after)) and not _is_given(word, f"{before} {after}"):
+                    yield _Blank(entry, slot, before, word, after)
 
-    def _find_doubts(self, length: int, at: int) -> set[str]:
-        """Returns the lines of this many words that read like another once the word at `at` is blanked out."""
-        lines = self._by_length[length]
-        rests = [hash(" ".join(line.words[:at] + line.words[at + 1 :]).casefold()) for line in lines]
-        counts = Counter(rests)
-        return {line.text for line, rest in zip(lines, rests, strict=True) if counts[rest] > 1}
+    def _fits_one_line(self, before: str, after: str) -> bool:
+        """Looks among the lines that begin alike or among those that end alike, whichever are fewer."""
+        begin, end = _starting_with(self._forwards, before), _starting_with(self._backwards, after[::-1])
+        if len(begin) <= len(end):
+            fitting = (at for at in begin if self._forwards[at].endswith(after))
+        else:
+            start = before[::-1]
+            fitting = (at for at in end if self._backwards[at].endswith(start))
+        return len(list(islice(fitting, 2))) == 1
 
     def _fact(self, blank: _Blank, answer: str) -> Fact:
-        before, after = blank.around()
-        words = blank.line.words
-        rarest = min(words[: blank.at] + words[blank.at + 1 :], key=self._word_counts.__getitem__)
-        question = f"What stands in place of {BLANK} in this line of the log?\n{before}{BLANK}{after}"
-        return Fact(question, rarest, self._names[blank.slot], answer)
+        quoted = f"{blank.before}{BLANK}{blank.after}"
+        rarest = min(_WORD.findall(f"{blank.before} {blank.after}"), key=self._word_counts.__getitem__, default=quoted)
+        question = f"What stands in place of {BLANK} in this line of the log?\n{quoted}"
+        return Fact(question, rarest, blank.slot.name, answer)
+
+
+def _mined(texts: Iterable[str]) -> tuple[dict[str, _Line], dict[int, list[str]]]:
+    """Returns each different line with its template's number, and each template's words."""
+    from drain3.drain import Drain
+
+    drain = Drain(sim_th=_SIMILARITY, max_clusters=_MOST_TEMPLATES, param_str=_VARIES)
+    cluster_of = cache(lambda masked: drain.add_log_message(masked)[0])
+    lines, clusters = {}, {}
+    for text in dict.fromkeys(texts):
+        words = tuple(_WORD.findall(text))
+        cluster = cluster_of(" ".join(_NUMBER if _HAS_A_DIGIT(word) else word for word in words))
+        lines[text], clusters[cluster.cluster_id] = _Line(text, words, cluster.cluster_id), cluster
+    return lines, {
+        number: [_VARIES if word == _NUMBER else word for word in cluster.log_template_tokens]
+        for number, cluster in clusters.items()
+    }
 
 
 def _texts_of(entry: LogEntry) -> Iterator[str]:
     return filter(None, map(str.strip, entry.said.split("\n")))
+
+
+def _starting_with(ordered: list[str], start: str) -> range:
+    return range(bisect_left(ordered, start), bisect_left(ordered, start + chr(sys.maxunicode)))
 
 
 def _is_given(word: str, rest: str) -> bool:
@@ -168,7 +173,7 @@ def _is_given(word: str, rest: str) -> bool:
 
 
 def _fitting(blank: _Blank, entries: Sequence[LogEntry]) -> int:
-    """Counts the lines that a reader could take for the one that is quoted, with anything in its blank."""
-    before, after = map(folded, blank.around())
+    """Counts the lines that a reader could take for the quoted one, since they hold its two halves in that order."""
+    before, after = folded(blank.before), folded(blank.after)
     texts = (folded(text) for entry in entries for text in _texts_of(entry))
     return sum(before in text and after in text[text.index(before) + len(before) :] for text in texts)
