@@ -9,6 +9,7 @@ import random
 import re
 import tarfile
 import tracemalloc
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -237,6 +238,16 @@ def test_a_stray_byte_in_a_question_set_garbles_no_other_row(capsys):
         ["a"],
     ]
     assert "first in line 4" in capsys.readouterr().err
+
+
+def test_a_record_keeps_its_phase_and_its_words_however_its_accents_are_composed():
+    text = "\n".join(
+        f"sent m{n * 37} to {('Lomé', 'Bogotá', 'जयपुर', 'ढाका', 'Malmö', 'Nîmes')[n * n % 11 % 6]}" for n in range(200)
+    )
+    decomposed = unicodedata.normalize("NFD", text)
+    families = [family_of(name, own, family=Lookup, tokens=10_000) for name, own in (("a", text), ("b", decomposed))]
+    assert len({frozenset(each.records_shown(each.source(Phase.HOLDOUT))) for each in families}) == 1
+    assert {item.expected for item in items_of("b", tokens=100)} <= {"NOT_FOUND", *decomposed.split()}
 
 
 def test_a_code_page_is_found_however_late_it_shows():

@@ -10,6 +10,8 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
+import regex
+
 from recbench.core.item import NOT_FOUND
 from recbench.data.log_fields import Fact, best_guesses, commonest, folded, is_hard_to_guess, is_plain
 from recbench.data.readers.logs import Log, LogEntry
@@ -17,9 +19,9 @@ from recbench.scorers.text import mentions
 
 BLANK = "___"
 LONGEST_LINE = 400
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, whose letters run into the values beside them
-_IN_A_WORD = rf"""(?:[^\s=,;()\[\]{{}}<>"'`|\u3000-\u303f\uff01-\uff20{_UNSPACED}]|(?<=\d),(?=\d{{3}}\b))"""
-_WORD = re.compile(rf"[{_UNSPACED}]+|(?!:){_IN_A_WORD}*[^\W_{_UNSPACED}]")
+_UNSPACED = r"\p{Han}\p{scx=Hira}\p{scx=Kana}"  # their letters run into the values beside them
+_IN_A_WORD = rf"""(?:[^\s=,;()\[\]{{}}<>"'`|，：；！？（）{_UNSPACED}]|(?<=\d),(?=\d{{3}}\b))"""
+_WORD = regex.compile(rf"[\p{{L}}&&[{_UNSPACED}]]+|(?!:){_IN_A_WORD}*[\w--[_{_UNSPACED}]]", regex.VERSION1)
 _HAS_A_DIGIT = re.compile(r"\d").search
 _HAS_A_TIME = re.compile(r"\d:\d\d:\d\d").search
 _NUMBER = "0"

@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
@@ -68,7 +69,7 @@ class FirstLookup(Documents):
         return self
 
     def source(self, phase: Phase) -> Source:
-        documents = self._with_questions(phase)
+        documents = self._with_questions(self._asker, phase)
         chosen = list(self.up_to_n_questions(documents) if self.n else islice(documents, _DEFAULT_DOCUMENTS[phase]))
         if not chosen:
             raise UsageError(
@@ -80,7 +81,7 @@ class FirstLookup(Documents):
         return chosen
 
     def describe_items(self) -> list[str]:
-        documents = list(islice(self._with_questions(Phase.DEVELOPMENT), _SAMPLE_QUESTIONS))
+        documents = list(islice(self._with_questions(self._asker, Phase.DEVELOPMENT), _SAMPLE_QUESTIONS))
         if len(documents) == _SAMPLE_QUESTIONS:
             samples = [document["questions"][0] for document in documents]
         else:
@@ -121,13 +122,15 @@ class FirstLookup(Documents):
         ]
 
     def hashes_if_misread(self, source: Source) -> Iterator[str]:
-        """Releases also took each line of a container's stack trace for a record."""
+        """Releases also hashed accents as they were written, and took the lines of a stack trace for records."""
         shown = set(self.records_shown(source))
-        for entry in self._log.entries:
+        for entry in (entry for entry in self._log.entries if self._name_of(entry)[:16] in shown):
             trace = entry.text.split("\n")[entry.identity.count("\n") + 1 :]
-            texts = [*chain.from_iterable(misreadings(entry.identity)), *trace]
-            if texts and _fingerprint(entry.identity)[:16] in shown:
-                yield from map(_fingerprint, texts)
+            yield from map(_fingerprint, [entry.identity, *trace, *chain.from_iterable(misreadings(entry.identity))])
+
+    def _name_of(self, entry: LogEntry) -> str:
+        """A record's phase depends on this alone. No document size, key or later addition to the file can move it."""
+        return _fingerprint(entry.identity)
 
     @property
     def _room(self) -> int:
@@ -163,29 +166,65 @@ class FirstLookup(Documents):
         )
 
     def _has_questions(self, asker: Fields | Templates) -> bool:
-        return any(any(_ask_about(self._log, asker, self._documents[phase], self.questions)) for phase in Phase)
+        return any(any(self._with_questions(asker, phase)) for phase in Phase)
 
     @cached_property
     def _documents(self) -> dict[Phase, list[list[LogEntry]]]:
         by_phase: dict[Phase, list[LogEntry]] = {phase: [] for phase in Phase}
         for entry in self._log.entries:
-            by_phase[phase_by_hash(_fingerprint(entry.identity), self.holdout_share)].append(entry)
-        return {phase: _documents_of(self._log, entries, self.tokens) for phase, entries in by_phase.items()}
+            by_phase[phase_by_hash(self._name_of(entry), self.holdout_share)].append(entry)
+        return {
+            phase: sorted(_documents_of(self._log, entries, self.tokens), key=lambda own: self._name_of(own[0]))
+            for phase, entries in by_phase.items()
+        }
 
-    def _with_questions(self, phase: Phase) -> Iterator[dict[str, Any]]:
-        """Yields the phase's documents. The questions of each are made only when the caller takes it."""
-        return _ask_about(self._log, self._asker, self._documents[phase], self.questions)
+    def _with_questions(self, asker: Fields | Templates, phase: Phase) -> Iterator[dict[str, Any]]:
+        """Yields each document that has something to ask, as a study stores it. Its questions are made only then."""
+        documents = self._documents[phase]
+        others = [entry for entries in documents for entry in entries if asker.can_be_missed(entry)]
+        for number, entries in enumerate(documents):
+            text = self._log.text_of(entries)
+            rng = random.Random(sha256_text(text))
+            facts = asker.facts(entries, rng)
+            first = next(facts, None)
+            if first is None:
+                continue
+            questions: dict[Fact, str] = {}
+            for position in range(number * self.questions, (number + 1) * self.questions):
+                kind = _KINDS[position % len(_KINDS)]
+                fact = None
+                if kind == "first":
+                    fact = first
+                elif kind == "absent":
+                    tries = (asker.absent(rng.choice(others), entries, rng) for _ in range(_TRIES_FOR_AN_ABSENT_RECORD))
+                    fact = next(filter(None, tries), None)
+                if fact is None or fact in questions:
+                    kind, fact = "later", next(facts, None)
+                if fact is None:
+                    break
+                questions[fact] = kind
+            if questions:
+                yield {
+                    "context": text,
+                    "first_question": first.question,
+                    "questions": [{"kind": kind, **fact._asdict()} for fact, kind in questions.items()],
+                    "values": {fact.field: asker.values(entries, fact.field) for fact in questions},
+                    "records": [self._name_of(entry)[:16] for entry in entries if asker.is_asked_about(entry)],
+                }
 
 
 class Lookup(FirstLookup):
-    """Version 2 keeps only a sample of a large log."""
+    """Version 2 keeps only a sample of a large log, and knows a record however its accents are composed."""
 
     VERSION: ClassVar[str] = "2"
 
     @property
     def _room(self) -> int:
         """This is enough for about 2,500 documents, unless they are very long."""
-        return min(max(self.tokens, 1000) * 8000, 2**26)
+        return min(max(self.tokens, 1000) * 8000, 64_000_000)
+
+    def _name_of(self, entry: LogEntry) -> str:
+        return _fingerprint(unicodedata.normalize("NFC", entry.identity))
 
     def limitations(self) -> list[str]:
         return [
@@ -195,15 +234,12 @@ class Lookup(FirstLookup):
 
 
 def _fingerprint(text: str) -> str:
-    """Hashes letters and digits alone, so that a record keeps its phase when the file is saved another way.
-
-    A record's phase depends on its own text alone. No document size, key or later addition to the file can move it.
-    """
+    """Hashes letters and digits alone, so that a record keeps its phase when the file is saved another way."""
     return sha256_text(re.sub(r"[\W_]+", "", text.casefold()))
 
 
 def _documents_of(log: Log, entries: Sequence[LogEntry], tokens: int) -> list[list[LogEntry]]:
-    """Cuts one phase's records, in the file's order, into documents of at least two. These are sorted by a hash."""
+    """Cuts one phase's records, in the file's order, into documents of at least two."""
     frame = count_tokens(log.text_of([]))
     documents: list[list[LogEntry]] = [[]]
     used = frame
@@ -217,40 +253,4 @@ def _documents_of(log: Log, entries: Sequence[LogEntry], tokens: int) -> list[li
     is_only_a_rest = len(documents) > 1 and used < tokens / 2
     if is_only_a_rest or len(documents[-1]) < 2:
         documents.pop()
-    return sorted(documents, key=lambda own: _fingerprint(own[0].identity))
-
-
-def _ask_about(
-    log: Log, asker: Fields | Templates, documents: Sequence[list[LogEntry]], count: int
-) -> Iterator[dict[str, Any]]:
-    """Yields each document that has something to ask, with up to `count` questions, as a study stores it."""
-    others = [entry for entries in documents for entry in entries if asker.can_be_missed(entry)]
-    for number, entries in enumerate(documents):
-        text = log.text_of(entries)
-        rng = random.Random(sha256_text(text))
-        facts = asker.facts(entries, rng)
-        first = next(facts, None)
-        if first is None:
-            continue
-        questions: dict[Fact, str] = {}
-        for position in range(number * count, (number + 1) * count):
-            kind = _KINDS[position % len(_KINDS)]
-            fact = None
-            if kind == "first":
-                fact = first
-            elif kind == "absent":
-                tries = (asker.absent(rng.choice(others), entries, rng) for _ in range(_TRIES_FOR_AN_ABSENT_RECORD))
-                fact = next(filter(None, tries), None)
-            if fact is None or fact in questions:
-                kind, fact = "later", next(facts, None)
-            if fact is None:
-                break
-            questions[fact] = kind
-        if questions:
-            yield {
-                "context": text,
-                "first_question": first.question,
-                "questions": [{"kind": kind, **fact._asdict()} for fact, kind in questions.items()],
-                "values": {fact.field: asker.values(entries, fact.field) for fact in questions},
-                "records": [_fingerprint(entry.identity)[:16] for entry in entries if asker.is_asked_about(entry)],
-            }
+    return documents
