@@ -18,8 +18,12 @@ from tests.support import finish, heed_ctrl_c, journaled, own_items, own_system,
 
 pytestmark = pytest.mark.slow
 
+VERSIONED = "\nversion = lambda: '1'\n"
 COUNTING = """
 import uuid
+
+def version():
+    return "1"
 
 def compress(text, question, budget, store):
     print(1, file=open("compressions", "a"), flush=True)
@@ -105,7 +109,7 @@ def test_a_development_study_reuses_compressions_with_their_stores(server, chang
 @pytest.mark.parametrize("edited", ["mine.py", "helper.py"])
 def test_edited_code_compresses_anew(server, edited):
     Path("helper.py").write_text("SIZE = 10\n")
-    own_system("mine", "from helper import SIZE\ncompress = lambda text, question, budget: text[:SIZE]\n")
+    own_system("mine", "from helper import SIZE\ncompress = lambda text, question, budget: text[:SIZE]" + VERSIONED)
     command = [*server.model(), "system=mine", *shuffled(1, 1)]
     run(*command)
     Path(edited).write_text(Path(edited).read_text() + "SIZE = 5\n")
@@ -115,10 +119,11 @@ def test_edited_code_compresses_anew(server, edited):
 @pytest.mark.parametrize("more", ["phase=holdout", "run.cache=false", "run.cache=true"])
 def test_equal_files_that_import_other_code_share_nothing(server, more):
     own_system("mine", "")
+    code = "from helper import SHORT\ncompress = lambda text, question, budget: SHORT" + VERSIONED
     for version in ("v1", "v2"):
         Path(version).mkdir()
         Path(version, "helper.py").write_text(f"SHORT = '{version}'")
-        Path(version, "c.py").write_text("from helper import SHORT\ncompress = lambda text, question, budget: SHORT")
+        Path(version, "c.py").write_text(code)
     outcome = run(*server.model(), "system=mine", "system.file=v1/c.py,v2/c.py", *shuffled(1, 1), more)
     assert [row["compression"]["active"] for row in outcome.rows] == ["v1", "v2"]
 
@@ -131,6 +136,7 @@ def test_a_shorter_timeout_is_not_served_by_a_longer_one(server):
 
 IN_MEMORY = """
 import uuid
+version = lambda: "1"
 kept = {{}}
 
 def compress(text, question, budget):
@@ -224,7 +230,7 @@ def test_a_pipe_in_a_store_does_no_harm(server):
 
 def test_a_failed_compression_costs_one_item_of_its_document(server):
     code = "import os\ndef compress(text, question, budget):\n    if not os.path.exists('tried'):\n"
-    code += "        open('tried', 'w'); os._exit(1)\n    return 'short'"
+    code += "        open('tried', 'w'); os._exit(1)\n    return 'short'" + VERSIONED
     outcome = run(*server.model(), f"system={own_system('once', code)}", *shuffled(1, 4), code=1)
     assert [row["error"] is None for row in outcome.rows] == [False, True, True, True]
     assert len(list(Store(Path("outputs/.cache/steps")))) == 1
@@ -232,7 +238,7 @@ def test_a_failed_compression_costs_one_item_of_its_document(server):
 
 def test_a_shared_compression_is_billed_to_each_row_and_counts_once_against_a_cap(server):
     code = "def compress(text, question, budget, report_usage):\n    report_usage(prompt_tokens=5000)\n    return 'c'"
-    command = [*server.model(), f"system={own_system('paid', code)}", *shuffled(2, 4), "run.cache=false"]
+    command = [*server.model(), f"system={own_system('paid', code + VERSIONED)}", *shuffled(2, 4), "run.cache=false"]
     assert "run.max_tokens=9000" in run(*command, "run.max_tokens=9000", code=1).err
     outcome = run(*command, "run.max_tokens=12000")
     assert [row["reported_usage"]["prompt_tokens"] for row in outcome.rows] == [5000] * 8

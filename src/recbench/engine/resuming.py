@@ -168,6 +168,8 @@ def take_over_calls(protocol: Protocol, design: Design, workspace: Workspace, co
         shutil.rmtree(source.folder)
     if workspace.journal.exists():
         note("Resuming from the journal of an unfinished run.")
+        if protocol.phase is Phase.DEVELOPMENT and (steps := workspace.journal / STEPS).exists():
+            note(f"It keeps that run's compressions. If you have changed what a compressor reads, delete {steps}.")
         return
     if protocol.phase is Phase.DEVELOPMENT:
         if workspace.cache:
@@ -206,6 +208,8 @@ def _take_over_for_another_checker(protocol: Protocol, design: Design, workspace
         notes = source.read_notes()
         earlier_hosts = {(each.server.model, each.address_sha256) for each in notes.servers} if notes else None
         if checkers_of(earlier) != checkers_of(protocol) and earlier_hosts == hosts:
+            source.migrate()
+            source.forget_steps()  # a release kept them
             _copy_records(earlier, source, protocol, workspace)
 
 

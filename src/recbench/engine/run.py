@@ -124,6 +124,8 @@ def run_study(
         if (finished or has_every_claim) and protocol.phase is Phase.HOLDOUT:
             ledger.complete(study)
         folder = draft.rename(config.paths.outputs / f"{protocol.stem}-{started:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
+        if protocol.phase is Phase.DEVELOPMENT:  # also after errors, since the user may mend them before a retry
+            workspace.forget_steps()
         if finished:
             keep_calls(protocol, workspace, config.paths)
             shutil.rmtree(workspace.folder, ignore_errors=True)

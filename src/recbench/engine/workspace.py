@@ -80,6 +80,10 @@ class Workspace:
     def write_notes(self, notes: Notes) -> None:
         write_atomically(self._notes_file, canonical_json(notes.plain()).encode())
 
+    def forget_steps(self) -> None:
+        """Removes the compressors' work, which a later development study may take only from the cache."""
+        shutil.rmtree(self.journal / STEPS, ignore_errors=True)
+
     def keep_records_in(self, target: Path) -> None:
         """Keeps the calls in `target`, so that a run with new prices or another checker can reuse them."""
         if target.exists():

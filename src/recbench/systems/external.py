@@ -96,8 +96,9 @@ class External(Compressor):
             key, cache_key = (
                 sha256_json([sha256_json(each), input_sha256])[:32] for each in (in_the_study, in_the_cache)
             )
+            is_pinned = self.environment.is_pinned() and not self.unpinned_settings()
             compression = yield from trace.steps.shared(
-                key, None if self.unpinned_settings() else cache_key, trace, make, keeps_files=retrieves
+                key, cache_key if is_pinned else None, trace, make, keeps_files=retrieves
             )
         if not retrieves:
             return Compressed(compression.result["active"], stored_sha256=compression.result["stored_sha256"])

@@ -171,7 +171,10 @@ class RunsCommand(External):
         parts = self._pinned_parts()
         files = {part: code_sha256(Path(part)) for part in parts if _is_file(part)}
         if not files and not version:
-            raise UsageError("The command reports no version and names no file.", "Add a version to its hello reply.")
+            raise UsageError(
+                "The command reports no version and names no file.",
+                "Add a version to its hello reply, and change it whenever the command's code or data changes.",
+            )
         digest = sha256_json([*(files.get(part, part) for part in parts), *more])
         return Identity(str(version or digest[:12]), behaviour, digest)
 
@@ -264,6 +267,7 @@ class Mcp(RunsCommand):
         return {"nothing_found": "Check system.evidence, and what it keeps in {store}."}
 
     def make_environment(self) -> WorkerEnvironment:
+        """The adapter declares no version, since the one that a server reports is often that of its MCP library."""
         return WorkerEnvironment.serving(sys.executable, WORKERS / "mcp_adapter.py")
 
     def make_transport(self) -> McpTransport:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
@@ -65,7 +65,8 @@ class Package:
         return self._marker.is_file()
 
     def environment(self) -> WorkerEnvironment:
-        return WorkerEnvironment.serving(self._interpreter(), WORKERS / f"{self.kind}_adapter.py", is_packaged=True)
+        served = WorkerEnvironment.serving(self._interpreter(), WORKERS / f"{self.kind}_adapter.py")
+        return replace(served, is_packaged=True, version_covers_all=self.python is None)
 
     def server_command(self) -> tuple[str, ...]:
         return (str(self._interpreter()), str(WORKERS / "vendor_server.py"), self.kind)

@@ -62,12 +62,14 @@ class WorkerEnvironment:
 
     command: tuple[str, ...]
     is_packaged: bool = False
-    """True for an interpreter that recbench has installed."""
+    """True for the interpreter of a shipped compressor."""
+    version_covers_all: bool = True
+    """False where the version that it reports is one package's, and the user decides what else it loads."""
 
     @classmethod
-    def serving(cls, python: Path | str, file: Path, function: str = "compress", *, is_packaged: bool = False) -> Self:
+    def serving(cls, python: Path | str, file: Path, function: str = "compress") -> Self:
         """Serves a Python file, which must define `function`."""
-        return cls((str(python), str(WORKERS / "serve.py"), str(file), function), is_packaged)
+        return cls((str(python), str(WORKERS / "serve.py"), str(file), function))
 
     def loaded(self) -> "Loaded":
         if self not in _first_loaded:
@@ -81,6 +83,10 @@ class WorkerEnvironment:
             return self.loaded().hello
         except ItemError as error:
             raise UsageError(f"The {kind} system does not start: {error}.", fix) from None
+
+    def is_pinned(self) -> bool:
+        """No digest shows all that code reads or imports, so only a version that it declares can stand for that."""
+        return self.version_covers_all and bool(self.loaded().hello.get("version"))
 
     def processes(self, kind: str, wanted: int | None) -> int:
         """Returns how many may run at once: the number that the user wants, or else the one that the code allows."""
