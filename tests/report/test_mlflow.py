@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import sqlite3
 from datetime import datetime
@@ -8,10 +9,30 @@ from urllib.parse import unquote, urlparse
 import pytest
 from playwright.sync_api import expect
 
-from recbench.report.tracking import QUIET, sqlite_uri
-from tests.support import PROGRAM, free_port, own_items, recbench, run, serving
+from recbench.formats.config import Paths, Tracking
+from recbench.report.tracking import QUIET, RunStore, sqlite_uri
+from tests.scripted import error
+from tests.support import PROGRAM, free_port, own_items, own_system, recbench, run, serving
 
 pytestmark = pytest.mark.slow
+
+PLACES = ("context", "question", "answer", "id", "group", "column", "label", "reply", "error", "file", "figure")
+NAMES_A_FIGURE = """
+from recbench.plugins import Details, System
+
+class Seen(Details):
+    word: str
+
+    def figures(self, row, setup):
+        return {self.word: 1}
+
+class Counting(System):
+    DETAILS = Seen
+
+    def run(self, input, trace):
+        trace.details = Seen(word=input.context.split()[-1])
+        return (yield input.request(trace.prompt)).text
+"""
 
 
 @pytest.fixture
@@ -32,6 +53,34 @@ def experiments(database):
     with sqlite3.connect(database) as connection:
         query = "SELECT experiments.name FROM experiments JOIN runs USING (experiment_id)"
         return {name for (name,) in connection.execute(query)}
+
+
+def marked_study(server):
+    """Has the word `mark_PLACE` in each of PLACES. The system `lossy` is the pick, but loses all items of one label."""
+
+    def reply(prompt):
+        number = int(re.search(r"mark_question (\d+)", prompt)[1])
+        if number == 29:
+            return error(400, "mark_error")
+        return "mark_reply" if "short" in prompt and number < 3 else f"mark_answer{number}"
+
+    server.reply = reply
+    lines = [
+        f"mark_id{n},mark_context {n} mark_figure,mark_question {n},mark_answer{n},mark_group{n},mark_label{int(n < 3)}"
+        for n in range(30)
+    ]
+    Path("mark_file.csv").write_text("\n".join(["id,context,question,answer,group,mark_column", *lines]))
+    own_system("lossy", "compress = lambda text, question, budget: 'short'")
+    Path("counting.py").write_text(NAMES_A_FIGURE)
+    Path("conf/system/counting.yaml").write_text("kind: plugin\nplugin: counting.py")
+    return [*server.model(), "family=records", "family.path=mark_file.csv", "policy.margin=0.3"]
+
+
+def marks_in(folder):
+    """Searches every byte, and reads past the backslashes of Markdown."""
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    stored = b"".join(bytes(path) + path.read_bytes() for path in files).replace(b"\\", b"")
+    return {place for place in PLACES if f"mark_{place}".encode() in stored}
 
 
 def test_runs_name_their_data_model_verdict_and_times(sweep, client_of):
@@ -122,25 +171,72 @@ def test_the_printed_links_and_the_reports_own_work_in_mlflow_after_a_move(sweep
 
 
 @pytest.mark.real
-def test_a_real_tracking_server_gets_params_metrics_and_artifacts(server, monkeypatch):
+def test_a_real_tracking_server_gets_the_users_data_only_on_request(server, monkeypatch):
     for name, value in {**QUIET, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}.items():
         monkeypatch.setenv(name, value)
     import mlflow
 
-    port = free_port()
+    port, study = free_port(), [*marked_study(server), "system=raw,lossy,counting"]
     command = [PROGRAM[0], "-m", "mlflow", "server", "--backend-store-uri", "sqlite:///remote.db", "--workers", 1]
-    with serving([*command, "--host", "127.0.0.1", "--port", port], port) as host:
+    Path("remote").mkdir()
+    with serving([*command, "--host", "127.0.0.1", "--port", port], port, cwd="remote") as host:
         client = mlflow.MlflowClient(host)
         client.search_experiments()
-        outcome = recbench(*server.model(), "system=raw,bm25", "family.n=2", f"tracking.uri={host}").expect(0)
+        outcome = recbench(*study, f"tracking.uri={host}").expect(1)
         experiment = client.get_experiment_by_name("adhoc").experiment_id
-        parent, raw, bm25 = client.search_runs([experiment], order_by=["start_time"])
-        assert (raw.info.run_name, bm25.data.tags["mlflow.parentRunId"]) == ("raw", parent.info.run_id)
+        parent, raw, lossy, _ = client.search_runs([experiment], order_by=["start_time"])
+        assert (raw.info.run_name, lossy.data.tags["mlflow.parentRunId"]) == ("raw", parent.info.run_id)
         assert {"model", "system", "family", "budget", "seed"} <= raw.data.params.keys()
-        assert raw.data.metrics.keys() == bm25.data.metrics.keys()
-        assert raw.data.metrics["accuracy"] == outcome.summary["raw"]["accuracy"]
+        assert raw.data.metrics.keys() == lossy.data.metrics.keys()
+        for figure in ("accuracy", "total_tokens", "billed_ratio"):
+            assert lossy.data.metrics[figure] == outcome.summary["lossy"][figure]
+        assert "mark_label" in outcome.out and "it clearly lost on" in parent.data.tags["mlflow.note.content"]
+        [protocol] = [each.name for each in Path("protocols").glob("*.yaml")]
+        assert [each.path for each in client.list_artifacts(parent.info.run_id)] == [protocol]
+
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", host)
+        holdout = [*study[:-1], "system=raw,lossy", "phase=holdout", "name=held", "paths.root=held"]
+        claimed = recbench(*holdout, "policy.margin=0.5").expect(1)
+        assert claimed.study["claims"] and "mark_label" in claimed.out
+        recbench("log", claimed.folder, "tracking.experiment=later").expect(0)
+        assert len(parents(client, "held")) == len(parents(client, "later")) == 1
+        assert marks_in("remote") == set()
+
+        asked = recbench(*study, "tracking.rows=true", "tracking.experiment=whole").expect(1)
+        assert asked.study["protocol_sha256"] == outcome.study["protocol_sha256"]
+        assert marks_in("remote") == set(PLACES) and "tracking.rows" not in asked.err
+
+        # The command in the notice replaces the runs that lack the data.
+        recbench(*shlex.split(re.search(r"recbench (log .*)", claimed.err)[1])).expect(0)
+        assert "tracking.rows" not in recbench("log", claimed.folder).expect(0).err
+        [parent] = parents(client, "held")
         files = {each.path for each in client.list_artifacts(parent.info.run_id)}
-        assert files == {"study.json", "rows.jsonl", "report.html", next(Path("protocols").glob("*.yaml")).name}
-        table = client.load_table(experiment, "rows.json", [raw.info.run_id])
-        assert list(table["reply"]) == [row["reply"] for row in outcome.rows[:2]]
+        assert files > {"study.json", "rows.jsonl", "report.html", "sources"}
+        _, raw, _ = client.search_runs([parent.info.experiment_id], order_by=["start_time"])
+        table = client.load_table(parent.info.experiment_id, "rows.json", [raw.info.run_id])
+        assert list(table["reply"]) == [row["reply"] for row in claimed.rows[:30]]
     assert not Path("mlruns/mlflow.db").exists()
+
+
+def test_the_local_store_keeps_everything(server):
+    outcome = recbench(*marked_study(server), "system=raw,lossy,counting").expect(1)
+    assert marks_in("mlruns") == set(PLACES) and "tracking.rows" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("uri", "artifacts", "is_local"),
+    [
+        (None, "file:///project/mlruns/artifacts/adhoc", True),
+        ("sqlite:///mine.db", "./mlruns/1", True),
+        ("file:///data/mlruns", "/data/mlruns/1", True),
+        (None, "s3://bucket/1", False),
+        ("sqlite:///mine.db", "mlflow-artifacts:/1", False),
+        ("sqlite:///mine.db", "file://nas/runs", False),
+        ("http://127.0.0.1:5000", "/srv/mlruns/1", False),
+        ("postgresql:///runs", "file:///project/mlruns/artifacts/adhoc", False),
+        ("databricks", "/mlruns/1", False),
+    ],
+)
+def test_a_store_is_local_only_if_it_and_its_artifacts_are_files(uri, artifacts, is_local):
+    assert RunStore.of(Tracking(uri=uri), Paths()).may_have_data(artifacts) == is_local
+    assert RunStore.of(Tracking(uri=uri, rows=True), Paths()).may_have_data(artifacts)

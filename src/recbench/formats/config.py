@@ -107,6 +107,8 @@ class Tracking(Settings):
     """An MLflow server or database. Unset, `MLFLOW_TRACKING_URI`, or else the store in `mlruns/`."""
     experiment: Annotated[str | None, Text.PHRASE] = Field(default=None, min_length=1, max_length=256)
     """MLflow's experiment, which may be a path. Unset, a `name` that you set, or `MLFLOW_EXPERIMENT_NAME`."""
+    rows: bool = False
+    """Send a remote MLflow your data too: the rows, the sources and the report. A local store always gets them."""
 
 
 class PriceTier(Settings):
@@ -123,7 +125,7 @@ class Run(Settings):
     in_flight: int | None = Field(default=None, ge=1, le=1024)
     """The most calls that may be under way, and so unrecorded, at one moment in one process. Unset, by the backend."""
     cache: bool = True
-    """Let a development study reuse the replies and compressions of earlier ones. A holdout never does."""
+    """Let a development study reuse earlier replies, and the compressions of pinned code. A holdout never does."""
     allow_new_host: bool = False
     """Resume against another server than the one that gave the recorded calls. The limitations then say so."""
     not_secret: tuple[str, ...] = ()

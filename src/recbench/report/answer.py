@@ -21,6 +21,8 @@ NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
 PROVISIONAL = "This pick is provisional, since development items make no claims."
 MOST_WITHHELD = 3
 _BUT = "But:"
+_WITHOUT_DATA = ("Score:", "Unknown:", "Bill:", "Data:", "Test:", "Sides:", "Failed:", "Next:")
+"""The labels of the lines that are made of figures and the protocol's names alone, as every finding is."""
 
 
 class Answer:
@@ -58,11 +60,20 @@ class Answer:
             return [*withheld_lines(self.study), *outlook_lines(self.study, MOST_WITHHELD)]
         return withheld_lines(self.study) if len(self._withheld) > MOST_WITHHELD else []
 
-    def summary(self) -> str:
-        """Gives the findings where there is room for one paragraph."""
+    def verdicts_without_data(self) -> list[Verdict]:
+        """Returns the verdicts in words that quote nothing from the user's data."""
+        found = []
+        for finding, lines in self.verdicts:
+            has_lost = any(line.startswith(_BUT) for line in lines)
+            caveat = [_lost_on("a part of the data, which the study's report names")] if has_lost else []
+            found.append(Verdict(finding, [*caveat, *(line for line in lines if line.startswith(_WITHOUT_DATA))]))
+        return found
+
+    def summary(self, verdicts: Sequence[Verdict] = ()) -> str:
+        """Gives the findings of `verdicts`, or else its own, where there is room for one paragraph."""
         findings = [
             " ".join([verdict.finding, *(line for line in verdict.lines if line.startswith(_BUT))])
-            for verdict in self.verdicts
+            for verdict in verdicts or self.verdicts
         ]
         return " ".join([*findings[:-1], "Provisional pick.", findings[-1]] if self.pick else findings)
 
@@ -102,9 +113,11 @@ class Answer:
             f"{each.slice} ({each.score:.0%} against {each.rivals_score:.0%} on {counted(each.items, 'item')})"
             for each in losses
         ]
-        return (
-            [f"{_BUT} it clearly lost on {some(named, at_most=5)}. The result holds only on average."] if named else []
-        )
+        return [_lost_on(some(named, at_most=5))] if named else []
+
+
+def _lost_on(slices: str) -> str:
+    return f"{_BUT} it clearly lost on {slices}. The result holds only on average."
 
 
 def command_line(arguments: Sequence[str]) -> str:

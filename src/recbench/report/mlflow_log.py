@@ -6,11 +6,11 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -20,21 +20,38 @@ from recbench.files import cache_folder, copy_atomically
 from recbench.formats.config import Paths
 from recbench.formats.protocol import Cell
 from recbench.formats.reading import read_study
-from recbench.formats.study import MLFLOW_COLUMNS, StoredStudy
+from recbench.formats.study import MLFLOW_COLUMNS, StoredStudy, Summary
 from recbench.process import scratch_folder
 from recbench.report.answer import Answer
 from recbench.report.files import as_markdown, verdict_as_markdown
 from recbench.report.tracking import RunStore, comparison_page, sqlite_uri
+from recbench.report.verdicts import Verdict
 from recbench.systems.details import Figures
 
 _PARENT = "mlflow.parentRunId"
 _TABLE = "rows.json"
 _MOST_CHARACTERS = 5000  # of a tag, in the strictest store
+_WITHHELD = "rows_withheld"  # the tag of runs that have none of the user's data
+_PER_1000 = ("cost_per_1000", "cost_per_1000_without_cache")
+
+
+class _Told(NamedTuple):
+    """All that runs say of a study besides its protocol, hashes and times."""
+
+    data_names: dict[str, str]
+    """The name of each family's data."""
+    verdicts: list[Verdict]
+    figures: dict[str, Figures]
+    """The numbers of each cell."""
+
+    @property
+    def data_name(self) -> str:
+        return some(self.data_names.values())
 
 
 def main() -> None:
-    uri, experiment, root = json.loads(sys.stdin.readline())
-    store = RunStore(uri, experiment, Paths(root=root))
+    uri, experiment, root, sends_rows = json.loads(sys.stdin.readline())
+    store = RunStore(uri, experiment, Paths(root=root), sends_rows)
     import mlflow
 
     # Two processes that create one database together corrupt it, and two that log collide.
@@ -70,48 +87,71 @@ def _empty_database(mlflow: Any) -> Path:
     return template
 
 
-def _log(client: Any, store: RunStore, study: StoredStudy, folder: Path) -> tuple[str, str, list[str]]:
-    """Returns the ids of the experiment, the parent run and the cells' runs. A study is logged once."""
+def _log(client: Any, store: RunStore, study: StoredStudy, folder: Path) -> tuple[str, str, list[str], bool]:
+    """Returns the ids of the experiment, the parent run and the cells' runs, and whether they have the user's data."""
     protocol = study.protocol
-    experiment = _experiment(client, store, store.experiment or protocol.name)
+    found = _experiment(client, store, store.experiment or protocol.name)
+    experiment, with_data = str(found.experiment_id), store.may_have_data(found.artifact_location)
     earlier = client.search_runs([experiment], f"tags.payload_sha256 = '{study.payload_sha256}'", max_results=10_000)
-    for run in earlier:
-        if run.info.status == "FINISHED" and _PARENT not in run.data.tags:
+    for run in earlier:  # a study is logged once
+        has_data = _WITHHELD not in run.data.tags
+        if run.info.status == "FINISHED" and _PARENT not in run.data.tags and (has_data or not with_data):
             logged = [each.info.run_id for each in reversed(earlier) if _PARENT in each.data.tags]
-            return experiment, run.info.run_id, logged
-    for run in earlier:  # an attempt that broke off
+            return experiment, run.info.run_id, logged, has_data
+    for run in earlier:  # an attempt that broke off, or runs without the data that is now wanted
         client.delete_run(run.info.run_id)
+    answer = Answer(study, folder)
+    told = _everything(answer) if with_data else _without_data(answer)
     hashes = {key: getattr(study, key) for key in ("protocol_sha256", "rows_sha256", "payload_sha256")}
-    tags = {**hashes, "phase": protocol.phase.value}
+    tags = {**hashes, "phase": protocol.phase.value} | ({} if with_data else {_WITHHELD: "true"})
     start, end = _times(study)
-    parent = client.create_run(experiment, start, tags, _run_name(study)).info.run_id
+    parent = client.create_run(experiment, start, tags, _run_name(study, told)).info.run_id
     totals = {"cells": len(protocol.cells), "errors": study.errors, "claims": len(study.claims)}
     totals["gates_passed"] = all(gate.passed for gate in study.gates) and not study.regressions
     _batch(client, parent, {"experiment": protocol.name, "phase": protocol.phase.value, **hashes}, totals, end)
-    _log_data(client, parent, study, protocol.families)
+    _log_data(client, parent, study, told.data_names)
     client.log_text(parent, protocol.as_yaml, f"{protocol.stem}.yaml")
-    client.log_artifacts(parent, str(folder))
-    answer = Answer(study, folder)
-    rows, metrics = answer.diagnosis.row_values(), _metrics(answer)
+    metrics = _metrics(told.figures, by_cost=answer.arms.by_cost)
     children: list[str] = []
-    child_tags = tags | {_PARENT: parent, "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}])}
-    for cell, entry in zip(protocol.cells, study.summary, strict=True):
+    for cell in protocol.cells:
         # The cells run interleaved, so each has the study's times. A millisecond between them keeps their order.
         child_start = min(start + len(children) + 1, end)
-        child = client.create_run(experiment, child_start, child_tags, cell.name[:250]).info.run_id
+        child = client.create_run(experiment, child_start, tags | {_PARENT: parent}, cell.name[:250]).info.run_id
         params = {**_params(study, cell), "protocol_sha256": study.protocol_sha256}
         _batch(client, child, params, metrics[cell.name], end)
-        _log_data(client, child, study, [cell.family])
-        _log_rows(client, child, islice(rows, entry.n))
+        _log_data(client, child, study, {cell.family: told.data_names[cell.family]})
         client.set_terminated(child, end_time=end)
         children.append(child)
-    description = _description(answer, comparison_page(experiment, children))
+    if with_data:
+        client.log_artifacts(parent, str(folder))
+        rows = answer.diagnosis.row_values()
+        for child, entry in zip(children, study.summary, strict=True):
+            _log_rows(client, child, islice(rows, entry.n))
+    description = _description(answer, told, comparison_page(experiment, children))
     client.set_tag(parent, "mlflow.note.content", description)
     client.set_terminated(parent, end_time=end)
-    return experiment, parent, children
+    return experiment, parent, children, with_data
 
 
-def _experiment(client: Any, store: RunStore, name: str) -> str:
+def _everything(answer: Answer) -> _Told:
+    study = answer.study
+    names = {family: study.data_file(family) or family for family in study.protocol.families}
+    return _Told(names, answer.verdicts, {cell: _numbers(own) for cell, own in answer.diagnosis.figures.items()})
+
+
+def _without_data(answer: Answer) -> _Told:
+    """A plugin may name a figure after a value in the data, so only the names that recbench derives itself are kept."""
+    diagnosis = answer.diagnosis
+    derived = (name for cell in diagnosis.cells.values() for name in _numbers(cell.summary()))
+    known = {*Summary.model_fields, *_PER_1000, *derived}
+    figures = {
+        cell: {name: value for name, value in _numbers(own).items() if name in known}
+        for cell, own in diagnosis.figures.items()
+    }
+    return _Told({family: family for family in answer.study.protocol.families}, answer.verdicts_without_data(), figures)
+
+
+def _experiment(client: Any, store: RunStore, name: str) -> Any:
     from mlflow.exceptions import MlflowException
 
     if client.get_experiment_by_name(name) is None:
@@ -124,7 +164,7 @@ def _experiment(client: Any, store: RunStore, name: str) -> str:
     found = client.get_experiment_by_name(name)
     if found.lifecycle_stage == "deleted":
         client.restore_experiment(found.experiment_id)
-    return str(found.experiment_id)
+    return found
 
 
 def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any], time_ms: int) -> None:
@@ -137,11 +177,11 @@ def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any
     )
 
 
-def _log_data(client: Any, run: str, study: StoredStudy, families: Iterable[str]) -> None:
+def _log_data(client: Any, run: str, study: StoredStudy, names: dict[str, str]) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     context = InputTag("mlflow.data.context", study.protocol.phase.value)
-    datasets = [Dataset(**_dataset(study, family)) for family in families]
+    datasets = [Dataset(**_dataset(study, family, name)) for family, name in names.items()]
     client.log_inputs(run, [DatasetInput(dataset, [context]) for dataset in datasets])
 
 
@@ -156,25 +196,25 @@ def _log_rows(client: Any, run: str, rows: Iterator[Figures]) -> None:
                 json.dump([row.get(column) for column in MLFLOW_COLUMNS], file)
             file.write("]}")
         client.log_artifact(run, str(path))
+    client.set_tag(run, "mlflow.loggedArtifacts", json.dumps([{"path": _TABLE, "type": "table"}]))
 
 
-def _run_name(study: StoredStudy) -> str:
+def _run_name(study: StoredStudy, told: _Told) -> str:
     """MLflow's list shows only a name's start, so that has the start of the protocol's hash."""
     protocol, started = study.protocol, study.environment.started[:19].replace("T", " ")
     systems = some((pin.name for pin in protocol.systems.values()), at_most=4)
-    what = f"{systems} on {study.data_name} with {study.protocol.short_model_names}"
+    what = f"{systems} on {told.data_name} with {study.protocol.short_model_names}"
     return f"{protocol.sha256[:4]} {what[:190]}, {protocol.phase}, {started}"
 
 
-def _description(answer: Answer, comparison_page: str) -> str:
+def _description(answer: Answer, told: _Told, comparison_page: str) -> str:
     """It is in Markdown. MLflow shows two short paragraphs before it folds the rest away."""
-    study = answer.study
-    models = ", ".join(study.protocol.model_names)
-    facts = f"**Model:** {as_markdown(models[:300])}. **Data:** {as_markdown(study.data_name[:300])}."
+    models = ", ".join(answer.study.protocol.model_names)
+    facts = f"**Model:** {as_markdown(models[:300])}. **Data:** {as_markdown(told.data_name[:300])}."
     if len(comparison_page) <= _MOST_CHARACTERS / 2:
         facts += f" [Compare the cells]({comparison_page})"
-    evidence = [verdict_as_markdown(each) for each in answer.verdicts if each.lines]
-    paragraphs = [f"**Verdict:** {as_markdown(answer.summary()[:600])}", facts, *evidence]
+    evidence = [verdict_as_markdown(each) for each in told.verdicts if each.lines]
+    paragraphs = [f"**Verdict:** {as_markdown(answer.summary(told.verdicts)[:600])}", facts, *evidence]
     return "\n\n".join(paragraphs)[:_MOST_CHARACTERS]
 
 
@@ -184,13 +224,13 @@ def _times(study: StoredStudy) -> tuple[int, int]:
     return start, start + round(study.environment.wall_s * 1000)
 
 
-def _dataset(study: StoredStudy, family: str) -> dict[str, str]:
+def _dataset(study: StoredStudy, family: str, name: str) -> dict[str, str]:
     """The digest is that of the records that the items were made from, or else of all that generates them."""
     protocol = study.protocol
     pin = protocol.families[family]
     sha256 = pin.source_sha256 or sha256_json([pin.plain(), protocol.phase, protocol.seeds])
     return {
-        "name": (study.data_file(family) or family)[:500],
+        "name": name[:500],
         "digest": sha256[:32],
         "source_type": "code",
         "source": json.dumps({"tags": {"family": family, "phase": protocol.phase, "sha256": sha256}}),
@@ -213,13 +253,14 @@ def _params(study: StoredStudy, cell: Cell) -> dict[str, object]:
     return {**{axis: getattr(cell, axis) for axis in AXES}, "phase": protocol.phase.value, **details}
 
 
-def _metrics(answer: Answer) -> dict[str, dict[str, float]]:
+def _numbers(figures: Figures) -> Figures:
+    values = figures | {f"cause_{cause}": count for cause, count in figures.get("causes", {}).items()}
+    return {name: value for name, value in values.items() if isinstance(value, int | float | None)}
+
+
+def _metrics(by_cell: dict[str, Figures], *, by_cost: bool) -> dict[str, dict[str, float]]:
     """Every cell gets the same names, with accuracy and money first. A figure that is undefined there is NaN."""
-    by_cell: dict[str, Figures] = {}
-    for cell, figures in answer.diagnosis.figures.items():
-        values = figures | {f"cause_{cause}": count for cause, count in figures.get("causes", {}).items()}
-        by_cell[cell] = {name: value for name, value in values.items() if isinstance(value, int | float | None)}
-    first = ["accuracy", *(["cost_per_1000"] if answer.arms.by_cost else [])]
+    first = ["accuracy", *(["cost_per_1000"] if by_cost else [])]
     names = dict.fromkeys([*first, *(name for own in by_cell.values() for name in own if name not in AXES)])
     return {
         cell: {name: math.nan if own.get(name) is None else own[name] for name in names}

@@ -14,7 +14,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from recbench.console import note
 from recbench.core.secrets import redact
@@ -36,12 +36,14 @@ class RunStore:
     experiment: str | None
     """None for the study's name."""
     paths: Paths
+    sends_rows: bool = False
+    """True if the user lets a remote store have their data."""
 
     @classmethod
     def of(cls, tracking: Tracking, paths: Paths) -> Self:
         """MLflow's own variables count where a key is unset."""
         uri = tracking.uri or os.environ.get(URI_VARIABLE) or None
-        return cls(uri, tracking.experiment or os.environ.get(EXPERIMENT_VARIABLE) or None, paths)
+        return cls(uri, tracking.experiment or os.environ.get(EXPERIMENT_VARIABLE) or None, paths, tracking.rows)
 
     @property
     def own_database(self) -> Path:
@@ -54,6 +56,10 @@ class RunStore:
     @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://", "databricks"))
+
+    def may_have_data(self, artifact_location: str) -> bool:
+        """A local database can have an experiment whose artifacts go elsewhere, so both places count."""
+        return self.sends_rows or (not self.is_server and _is_a_file(self.uri) and _is_a_file(artifact_location))
 
     def artifact_location(self, experiment: str) -> str | None:
         """A server has its own. A name that is a path must not lead out of the project."""
@@ -107,6 +113,12 @@ class RunStore:
     def _in_this_project(self, uri: str | None) -> Path | None:
         found = _IN_A_PROJECT.fullmatch(uri or "")
         return self._artifacts / unquote(found["rest"]) if found else None
+
+
+def _is_a_file(uri: str) -> bool:
+    """An address on loopback is none, since a tunnel or a shared server may be behind it."""
+    parts = urlsplit(uri)
+    return parts.scheme in ("", "file", "sqlite") and not parts.netloc
 
 
 def sqlite_uri(path: Path) -> str:
@@ -182,7 +194,7 @@ class Tracker:
                 process_group=self._guard.group,
             )
             assert self._child.stdin is not None
-            settings = [store.chosen_uri, store.experiment, str(store.paths.root)]
+            settings = [store.chosen_uri, store.experiment, str(store.paths.root), store.sends_rows]
             self._child.stdin.write(json.dumps(settings).encode() + b"\n")
             self._child.stdin.flush()
 
@@ -198,9 +210,17 @@ class Tracker:
         if self._child.returncode != 0:
             reason = without_credentials((errors.decode(errors="replace").strip().splitlines() or ["it exited"])[-1])
             note(f"Warning: MLflow did not take the study: {reason[:300]}")
-            note(f"Log it later with: {shlex.join(['recbench', 'log', str(folder), *self._places()])}")
+            note(f"Log it later with: {self._log_command(folder, with_rows=self._tracking.rows)}")
             return None
-        return Logged(self._store, self._places(), *json.loads(output.splitlines()[-1]))
+        experiment, parent, children, has_data = json.loads(output.splitlines()[-1])
+        if not has_data:
+            note("Notice: this MLflow is remote, so it got only figures, hashes and the protocol.")
+            note(f"To send it your rows, sources and report too: {self._log_command(folder, with_rows=True)}")
+        return Logged(self._store, self._places(), experiment, parent, children)
+
+    def _log_command(self, folder: Path, *, with_rows: bool) -> str:
+        rows = ["tracking.rows=true"] if with_rows else []
+        return shlex.join(["recbench", "log", str(folder), *self._places(), *rows])
 
     def _places(self) -> list[str]:
         tracking, root = self._tracking, self._store.paths.root
