@@ -46,7 +46,7 @@ def perturbed(rng, answer, context):
     return rng.choice(changes)()
 
 
-def test_squad_and_f1_equal_torchmetrics_on_perturbed_xquad_answers():
+def test_squad_and_squad_f1_equal_torchmetrics_on_perturbed_xquad_answers():
     from torchmetrics.functional.text import squad
 
     articles = json.loads(shared("data/xquad.en.json").read_bytes())["data"]
@@ -59,6 +59,6 @@ def test_squad_and_f1_equal_torchmetrics_on_perturbed_xquad_answers():
         reply = perturbed(rng, answer, context)
         theirs = squad({"id": "0", "prediction_text": reply}, {"id": "0", "answers": {"text": [answer]}})
         assert recbench.score("squad", reply, answer) == theirs["exact_match"].item() / 100
-        assert recbench.score("f1", reply, answer) == pytest.approx(theirs["f1"].item() / 100, abs=1e-6)
+        assert recbench.score("squad_f1", reply, answer) == pytest.approx(theirs["f1"].item() / 100, abs=1e-6)
         scores.add(theirs["f1"].item())
     assert len(scores) > 20

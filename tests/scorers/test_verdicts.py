@@ -6,6 +6,7 @@ import pytest
 
 import recbench
 from recbench.scorers.checkers import NAMED, make_checker
+from tests.support import REPOSITORY
 
 
 def cases(name):
@@ -308,3 +309,135 @@ def test_an_options_own_text_is_no_hedge():
     ]
     assert disagreements("choice", "C", right, ["Vitamin C", "(C) 7 or (D) 9"]) == ([], [])
     assert disagreements("choice", "A", ["Option A gives it.", "I choose A here."], []) == ([], [])
+
+
+def test_every_reply_that_a_release_misread_gets_its_score():
+    found = [json.loads(line) for line in (REPOSITORY / "tests/cases/replies.jsonl").read_text("utf-8").splitlines()]
+    for case in found:
+        checker, texts = case["checker"], (case["reply"], case["expected"])
+        assert recbench.score(checker, *texts) == pytest.approx(case["score"]), case
+        released = make_checker(checker, "2" if checker in ("exact", "number") else "1")
+        assert released(*texts).value != pytest.approx(case["score"]), case
+        if checker == "f1":
+            assert recbench.score("squad_f1", *texts) == released(*texts).value
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "score"),
+    [
+        ("กรุงเทพครับ", "กรุงเทพ", 0.8),
+        ("서울입니다", "서울", 4 / 7),
+        ("タワーです", "タワー", 0.75),
+        ("ວຽງຈັນ", "ວຽງ", 0.75),
+        ("ལྷ་ས་ཡིན།", "ལྷ་ས", 0.8),
+        ("用iPhone 15拍的", "iPhone 15", 4 / 7),
+        ("二十", "十二", 0.5),
+        ("上海", "北京", 0),
+        ("जयपुर में", "जयपुर", 2 / 3),
+        ("Lions Harbour", "Harbour Lions", 1),
+        ("Oslo，Rome", "Oslo, Rome", 1),
+        ("¡Madrid!", "Madrid", 1),
+        ("Paris—France", "Paris, France", 1),
+        ("the U.S.", "US", 1),
+        ("−7", "-7", 1),
+        ("是-7度", "7度", 0.4),
+        ("-$40", "40", 0),
+        (".5", "5", 0),
+        (".5", "0.5", 1),
+        ("2,75", "27,5", 0),
+        ("٢٫٧٥", "2.75", 1),
+        ("1/2", "12", 0),
+        ("$1,250.50.", "1250.50", 1),
+        ("1.234,5", "1,234.5", 1),
+        ("(2,340)", "-2340", 1),
+        ("(1995)", "1995", 1),
+        ("10–20", "10-20", 1),
+        ("5%-10%", "5-10%", 1),
+        ("10 -20", "10 - 20", 1),
+        ("1990年-1995年", "1990年 1995年", 1),
+        ("2024/03/04", "2024-03-04", 1),
+        ("2024-03-05", "2024-03-04", 0),
+        ("COVID-19", "covid19", 1),
+        ("- 7", "7", 1),
+        ("A.", "A", 1),
+        ("The", "A", 0),
+        ("<think>A", "A", 0),
+        ("", "?", 0),
+        ("+", "+", 1),
+        ("Yes.", "True", 1),
+    ],
+)
+def test_f1_counts_the_words_and_numbers_of_any_script(reply, expected, score):
+    assert recbench.score("f1", reply, expected) == pytest.approx(score)
+
+
+@pytest.mark.parametrize("checker", ["exact", "contains", "f1"])
+def test_the_full_stops_and_quotes_of_any_script_are_no_part_of_an_answer(checker):
+    dressed = [f"Oslo{stop}" for stop in "।॥۔։።។။།｡．᠃"]
+    dressed += [f"{pair[0]}Oslo{pair[1]}" for pair in ("《》", "〈〉", "『』", "【】", "‹›", "»«", "‚‘", "„”", "＂＂")]
+    assert disagreements(checker, "Oslo", dressed, ["Rome।", "।", ""]) == ([], [])
+    assert [each for each in dressed if not recbench.check(checker, "Oslo", each)] == []
+
+
+def test_the_marks_of_other_scripts_keep_their_meaning():
+    assert disagreements("exact", "Oslo", [], ["Oslo؟", "Oslo？", "Oslo، Rome"]) == ([], [])
+    assert disagreements("number", "42", ["उत्तर 42।", "42。共6盒。答案是42", "४२।"], ["42؟", "41، 42"]) == ([], [])
+    right, wrong = ["是7度", "3，7", "3、7", "共3。7个", "3年-7年", "7—the last"], ["是-7度", "4．7", "7，000"]
+    assert disagreements("contains", "7", right, wrong) == ([], [])
+
+
+def test_an_amount_in_brackets_is_negative_and_an_aside_is_not():
+    negative = [
+        *("(2340)", "($2,340)", "**(2,340)**", "\\boxed{(2,340)}", "Net income was (2,340).", "（2,340）"),
+        *("It fell to €(2.340,00)", "$(2.34) thousand", "($2.34 thousand)", "The sum:\n(2,340)", "#### (2,340)"),
+    ]
+    positive = [
+        "The total rose (2340).",
+        "It is 2,340 (2340).",
+        "\\(2340\\)",
+        "Sales grew ($2,340).",
+        "2340 pens (5.5%)",
+    ]
+    assert disagreements("number", "-2340", [*negative, "(-2,340)"], positive) == ([], [])
+    assert disagreements("number", "2340", positive, negative) == ([], [])
+    assert disagreements("number", "(2,340)", ["-2340", "(2,340)"], ["2340"]) == ([], [])
+    assert disagreements("number", "3", ["(3)", "Answer: (3)"], ["$(3)", "(3%)"]) == ([], [])
+    assert disagreements("number", "-3", ["(3)", "(3)%"], ["3", "Option (3)"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("checker", "first", "last"),
+    [
+        ("choice", "A", "D"),
+        ("number", "41", "42"),
+        ("cve", "CVE-2031-4417", "CVE-2031-9002"),
+        ("arxiv_id", "2104.12255", "2104.12256"),
+        ("one_of", "Ada", "Bo"),
+        ("symbol", "load", "dump"),
+    ],
+)
+def test_the_last_of_several_markers_counts_and_a_list_is_no_answer(checker, first, last):
+    check = make_checker(checker, **({} if checker in NAMED else {"names": [first, last]}))
+    for form in ("Answer: %s\n", "The answer is %s.\n\n", "**Final answer: %s**\n", "\\boxed{%s}\n", "答案: %s।"):
+        reply = form % first + form % last
+        assert [check(reply, each).correct for each in (first, last)] == [False, True], reply
+    lists = ["%s\n%s", "Answer:\n- %s\n- %s", "Possible answer: %s\nPossible answer: %s", "Answer: %s or %s"]
+    for form in (*lists, "- Answer: %s\n- Answer: %s", "Maybe the answer is %s.\nMaybe the answer is %s."):
+        assert not any(check(form % (first, last), each).correct for each in (first, last)), form
+
+
+@pytest.mark.parametrize("checker", ["exact", "contains", "f1"])
+def test_yes_and_no_answer_a_question_of_true_or_false(checker):
+    yes, no = ["Yes", "**yes.**", "_Yes_", "TRUE", "是的。", "<think>No.</think>Yes"], ["No.", '"no"', "False", "Nein"]
+    neither = ["No idea", "Yes or no", "Yes/No", "Yesterday", "No?", "There is no way to tell.", "1", ""]
+    assert disagreements(checker, "true", yes, no + neither) == ([], [])
+    assert disagreements(checker, "FALSE", no, yes + neither) == ([], [])
+    assert disagreements(checker, "yes", yes, no) == ([], [])
+    assert not any(recbench.check(checker, "Yes", each) for each in ("true story", "1", "Oslo", "Ja"))
+
+
+def test_yes_is_true_in_a_sentence_a_lookup_and_an_extracted_answer():
+    assert disagreements("contains", "false", ["No, it is shut.", "Answer: No"], ["Yes, no doubt."]) == ([], [])
+    value = make_checker("value", rivals=["false"], question="Is 7 open?", key="7")
+    assert [value(each, "true").correct for each in ("Yes", "No", "Yes, false")] == [True, False, False]
+    assert make_checker("regex", pattern=r"<(\w+)>")("So <yes>", "true").correct

@@ -9,13 +9,14 @@ from typing import Any, SupportsFloat
 from recbench.core.errors import UsageError, nearest
 from recbench.core.item import Score
 from recbench.core.settings import choose_version
-from recbench.scorers import free_form, literal, version1
+from recbench.scorers import free_form, literal, overlap, readings, version1
+from recbench.scorers.readings import as_amounts, as_statements, as_text
 from recbench.scorers.text import canonical
 
 Checker = Callable[[str, str], Score]
 """A checker takes a reply and an expected answer."""
 
-NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "regex", "cve", "arxiv_id")
+NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "cve", "arxiv_id")
 """These kinds need no options, so a user can choose them by name."""
 USERS_FILE = "file"
 _ROUNDING = 1e-9
@@ -49,30 +50,30 @@ def _users_check(reply: str, expected: str, module: ModuleType, as_score: Callab
     return Score(score, score == 1 and canonical(reply) == canonical(expected))
 
 
+_EXACT = partial(as_text, literal.exact)
 VERSIONS: dict[str, dict[str, Callable[..., Score]]] = {
-    "exact": {"1": version1.exact, "2": literal.exact},
-    "contains": {"1": literal.contains},
-    "value": {"1": literal.one_value},
-    "number": {"1": version1.number, "2": free_form.number},
-    "choice": {"1": free_form.choice},
-    "squad": {"1": literal.squad},
-    "f1": {"1": literal.f1},
-    "regex": {"1": literal.matches},
-    "cve": {"1": version1.cve, "2": free_form.cve},
-    "arxiv_id": {"1": version1.arxiv_id, "2": free_form.arxiv_id},
-    "one_of": {"1": version1.one_of, "2": free_form.one_of},
-    "symbol": {"1": version1.symbol, "2": free_form.symbol},
+    "exact": {"1": version1.exact, "2": literal.exact, "3": _EXACT},
+    "contains": {"1": literal.contains, "2": partial(as_text, literal.contains)},
+    "value": {"1": literal.one_value, "2": readings.one_value},
+    "number": {"1": version1.number, "2": free_form.number, "3": partial(as_amounts, free_form.number)},
+    "choice": {"1": free_form.choice, "2": partial(as_statements, free_form.choice)},
+    "squad": {"1": overlap.squad},
+    "squad_f1": {"1": overlap.squad_f1},
+    "f1": {"1": overlap.squad_f1, "2": partial(as_text, overlap.f1)},
+    "regex": {"1": literal.matches, "2": partial(literal.matches, equals=_EXACT)},
+    "cve": {"1": version1.cve, "2": free_form.cve, "3": partial(as_statements, free_form.cve)},
+    "arxiv_id": {"1": version1.arxiv_id, "2": free_form.arxiv_id, "3": partial(as_statements, free_form.arxiv_id)},
+    "one_of": {"1": version1.one_of, "2": free_form.one_of, "3": partial(as_statements, free_form.one_of)},
+    "symbol": {"1": version1.symbol, "2": free_form.symbol, "3": partial(as_statements, free_form.symbol)},
     "sequence_of": {"1": version1.sequence_of, "2": free_form.sequence_of},
     USERS_FILE: {"1": partial(_users_check, as_score=bool), "2": partial(_users_check, as_score=_as_score)},
 }
 """Each function takes a reply, an answer and its options. A changed verdict is a new version, and none is removed."""
 
-_TAKE_A_MARKER = (free_form.number, free_form.choice, free_form.cve, free_form.arxiv_id, free_form.one_of)
-
 
 def takes_a_marker(kind: str, version: str) -> bool:
     """Returns whether "Answer:" in front of a text can change this checker's verdict on it."""
-    return VERSIONS[kind][version] in _TAKE_A_MARKER
+    return kind == "choice" or (kind in ("number", "cve", "arxiv_id", "one_of") and version != "1")
 
 
 def require_named(kind: str) -> None:

@@ -4,7 +4,15 @@ import re
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
-from recbench.scorers.statements import Mention, Statement, gives_a_reason, is_hedged, is_ruled_out, split_statements
+from recbench.scorers.statements import (
+    Mention,
+    Statement,
+    gives_a_reason,
+    is_hedged,
+    is_in_a_list,
+    is_ruled_out,
+    split_statements,
+)
 from recbench.scorers.text import BOX_CLOSE, BOX_OPEN
 
 _HESITATES = re.compile(
@@ -33,6 +41,10 @@ _GIVES_NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 """This stands before the word in "To find the answer:" and "I thought the answer is"."""
+_ONE_OF_SEVERAL = re.compile(
+    r"^\s*(?:[-*•] |\(?[a-z][.)] )|[\d=]|\b(?:possible|potential|alternative|candidate|an|one|if)\b", re.IGNORECASE
+)
+"""This stands before the marker in "2. Answer: B" and "Possible answer: B", which replace no earlier answer."""
 _MAX_MARKERS = 20  # a model in a loop may write thousands
 _LEAD_IN = re.compile(
     r"(?:[\W_]|\b(?:about|approximately|around|roughly|exactly|equal|to|therefore|thus|then|just|simply|clearly|"
@@ -57,7 +69,9 @@ class _FinalAnswer(NamedTuple):
     """True if a marker, emphasis or a word such as "therefore" points to the answer."""
 
 
-def stated_number(text: str, numbers: Sequence[Mention], given: Collection[Hashable] = ()) -> Hashable | None:
+def stated_number(
+    text: str, numbers: Sequence[Mention], given: Collection[Hashable] = (), last_marker_wins: bool = False
+) -> Hashable | None:
     """Returns the number that the reply commits to, if any. `given` has the numbers of the question."""
     statements = split_statements(text, numbers)
     final = _find_final_answer(text, statements)
@@ -72,10 +86,10 @@ def stated_number(text: str, numbers: Sequence[Mention], given: Collection[Hasha
         candidates.pop()
     if not candidates or is_hedged(statements, final.statement, candidates[-1]):
         return None
-    return candidates[-1].value
+    return None if _is_listed(statements, final, last_marker_wins) else candidates[-1].value
 
 
-def stated_name(text: str, names: Sequence[Mention]) -> Hashable | None:
+def stated_name(text: str, names: Sequence[Mention], last_marker_wins: bool) -> Hashable | None:
     """Returns the name that the reply commits to. A statement with two names has none, unless a marker picks one."""
     statements = split_statements(text, names)
     final = _find_final_answer(text, statements)
@@ -90,7 +104,16 @@ def stated_name(text: str, names: Sequence[Mention]) -> Hashable | None:
         return None
     if any(is_hedged(statements, final.statement, each) for each in {candidates[0], candidates[-1]}):
         return None
-    return candidates[0].value
+    return None if _is_listed(statements, final, last_marker_wins) else candidates[0].value
+
+
+def _is_listed(statements: Sequence[Statement], final: _FinalAnswer, last_marker_wins: bool) -> bool:
+    """Returns whether the answer is one entry of a list. Older versions take "Answer: A", "Answer: D" for one too."""
+    if not is_in_a_list(statements, final.statement):
+        return False
+    text = statements[final.statement].text
+    markers = markers_in(text) if last_marker_wins else []
+    return not markers or bool(_ONE_OF_SEVERAL.search(text[: markers[0].start()]))
 
 
 def _candidates(statement: Statement, final: _FinalAnswer) -> list[Mention]:

@@ -55,6 +55,7 @@ def number(
     question: str = "",
     agrees: Callable[[Decimal, Decimal], bool] = operator.eq,
     may_quote: bool = False,
+    last_marker_wins: bool = False,
 ) -> Score:
     """A reply that is only a piece of the question is wrong, unless it `may_quote`."""
     truth, text, asked = _truth(expected), with_ascii_numbers(plain(reply)), with_ascii_numbers(plain(question))
@@ -65,7 +66,7 @@ def number(
     units = frozenset(re.findall(r"(?:how many|\bin) ([a-z]{4,}?)s?\b", asked.lower())) & frozenset(SCALES)
     for unscaled in {frozenset(), units}:
         found = find_numbers(text, unscaled)
-        value = stated_number(text, found, given)
+        value = stated_number(text, found, given, last_marker_wins)
         if isinstance(value, Fraction) and agrees(_decimal(value), _decimal(truth)):
             bare = with_ascii_numbers(visible(reply)).strip(WRAPPERS + " .。")
             return Score(True, bare == text[found[0].start : found[0].end])
@@ -92,10 +93,10 @@ def _decimal(value: Fraction) -> Decimal:
     return _DIVISION.divide(value.numerator, value.denominator)
 
 
-def choice(reply: str, expected: str) -> Score:
+def choice(reply: str, expected: str, last_marker_wins: bool = False) -> Score:
     text = _without_option_texts(plain(reply).translate(_FULL_WIDTH))
     truth = _ALONE.fullmatch(plain(expected))
-    if truth is None or stated_name(text, _letters(text)) != truth[1].upper():
+    if truth is None or stated_name(text, _letters(text), last_marker_wins) != truth[1].upper():
         return WRONG
     return Score(True, bool(_ALONE.fullmatch(visible(reply))))
 
@@ -113,14 +114,14 @@ def _without_option_texts(text: str) -> str:
     )
 
 
-def _single(pattern: re.Pattern[str], reply: str, expected: str) -> Score:
+def _single(pattern: re.Pattern[str], reply: str, expected: str, last_marker_wins: bool = False) -> Score:
     """The final answer must be the truth, and nothing else that `pattern` finds."""
 
     def find(text: str) -> list[Mention]:
         return [Mention(*found.span(), found[found.lastindex or 0].casefold()) for found in pattern.finditer(text)]
 
     text, truth = plain(reply), {each.value for each in find(visible(expected))}
-    if len(truth) != 1 or stated_name(text, find(text)) not in truth:
+    if len(truth) != 1 or stated_name(text, find(text), last_marker_wins) not in truth:
         return WRONG
     return Score(True, bool(pattern.fullmatch(canonical(visible(reply)))))
 
@@ -129,14 +130,16 @@ cve = partial(_single, _CVE)
 arxiv_id = partial(_single, _ARXIV)
 
 
-def one_of(reply: str, expected: str, names: Sequence[str]) -> Score:
-    return _single(_any_of(names), reply, expected)
+def one_of(reply: str, expected: str, names: Sequence[str], last_marker_wins: bool = False) -> Score:
+    return _single(_any_of(names), reply, expected, last_marker_wins)
 
 
-def symbol(reply: str, expected: str, names: Sequence[str]) -> Score:
+def symbol(reply: str, expected: str, names: Sequence[str], last_marker_wins: bool = False) -> Score:
     """Works like `one_of`, for names in code. Letter case counts, and any list of words is wrong."""
     text = visible(reply)
-    return one_of(reply, expected, names) if expected in text and not LIST_OF_WORDS.fullmatch(text[:500]) else WRONG
+    # The line break in "Answer: a\nAnswer: b" makes no list.
+    is_a_list = LIST_OF_WORDS.fullmatch(text[:500]) and not (last_marker_wins and markers_in(text)[1:])
+    return one_of(reply, expected, names, last_marker_wins) if expected in text and not is_a_list else WRONG
 
 
 def sequence_of(reply: str, expected: str, names: Sequence[str]) -> Score:

@@ -1,10 +1,8 @@
 """Checkers that compare the reply's own text with the answer, and look for no hedge."""
 
 import re
-import string
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import regex
 
@@ -19,16 +17,15 @@ _IPV4 = re.compile(r"(?:\d{1,3}\.){3}\d{1,3}")
 # In these scripts no space separates a word from the next, or from its ending.
 _WORD_CHARACTER = r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{scx=Hira}\p{scx=Kana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 _IS_WORD_CHARACTER = regex.compile(_WORD_CHARACTER, regex.VERSION1).match
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def exact(reply: str, expected: str) -> Score:
-    right = _bare(expected) in _unwrappings(_folded(reply), {**_QUOTES, "*": "*", "_": "_"})
+    right = _bare(expected) in _unwrappings(folded(reply), {**_QUOTES, "*": "*", "_": "_"})
     return Score(right, right)
 
 
 def contains(reply: str, expected: str) -> Score:
-    text, answer = _folded(reply), _bare(expected)
+    text, answer = folded(reply), _bare(expected)
     if "*" not in answer:
         text = text.replace("**", "")
     places = (found.start() for found in re.finditer(f"(?={re.escape(answer)})", text))
@@ -47,33 +44,20 @@ def one_value(reply: str, expected: str, rivals: Iterable[str], question: str, k
     verdict = contains(reply, expected)
     if not verdict.correct or verdict.format_exact:
         return verdict
-    text = _folded(reply)
+    text = folded(reply)
     if not re.search(rf"(?<!\w[/_-])(?<!\w(?=/)){re.escape(_bare(expected))}(?![/_-]\w)", text):
         return WRONG  # web1-backup is not web1, nor is /api/users /api
-    text = re.sub(rf"(?<!\w){re.escape(_folded(key))}(?!\w)", " ", text)
-    wording = _folded(question).replace(_folded(key), " ")
+    text = re.sub(rf"(?<!\w){re.escape(folded(key))}(?!\w)", " ", text)
+    wording = folded(question).replace(folded(key), " ")
     given = (rival for rival in rivals if contains(text, rival).correct)
     # "Windows" is no second answer in "Windows Server".
     is_alone = all(contains(expected, rival).correct or contains(wording, rival).correct for rival in given)
     return verdict if is_alone else WRONG
 
 
-def squad(reply: str, expected: str) -> Score:
-    """Computes SQuAD's exact match (Rajpurkar et al., 2016)."""
-    right = _squad_tokens(without_reasoning(reply)) == _squad_tokens(expected)
-    return Score(right, right)
-
-
-def f1(reply: str, expected: str) -> Score:
-    """Computes SQuAD's token F1."""
-    said, truth = _squad_tokens(without_reasoning(reply)), _squad_tokens(expected)
-    if said == truth:
-        return Score(1.0, True)
-    shared = (Counter(said) & Counter(truth)).total()
-    return Score(2 * shared / (len(said) + len(truth)), False) if shared else WRONG
-
-
-def matches(reply: str, expected: str, pattern: str | None = None) -> Score:
+def matches(
+    reply: str, expected: str, pattern: str | None = None, equals: Callable[[str, str], Score] = exact
+) -> Score:
     """The expected answer is a pattern to find. With `pattern`, that finds the text to compare with the answer."""
     text = without_reasoning(reply).strip()
     try:
@@ -87,7 +71,7 @@ def matches(reply: str, expected: str, pattern: str | None = None) -> Score:
         return WRONG
     last = found[-1]
     extracted = next((group for group in last.groups() if group is not None), last[0])
-    if pattern and not exact(extracted, expected).correct:
+    if pattern and not equals(extracted, expected).correct:
         return WRONG
     return Score(True, last[0] == text)
 
@@ -101,13 +85,13 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
         ) from None
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible(text)).casefold()).split())
 
 
 def _bare(expected: str) -> str:
     """Quotes and a full stop are no part of an expected answer. An asterisk is."""
-    return (_unwrappings(_folded(expected), _QUOTES) or [""])[-1]
+    return (_unwrappings(folded(expected), _QUOTES) or [""])[-1]
 
 
 def _unwrappings(text: str, pairs: dict[str, str]) -> list[str]:
@@ -137,7 +121,3 @@ def _stands_whole(text: str, start: int, end: int) -> bool:
         return False
     edges = ((before[-1:], text[start]), (after[:1], text[end - 1]))
     return not any(_IS_WORD_CHARACTER(outside) and _IS_WORD_CHARACTER(inside) for outside, inside in edges)
-
-
-def _squad_tokens(text: str) -> list[str]:
-    return re.sub(r"\b(?:a|an|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()

@@ -23,7 +23,7 @@ SCALES = {name: factor for factor, names in _SCALE_NAMES.items() for name in nam
 _MAX_CHARACTERS = 200
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SEPARATORS = str.maketrans("．٫٬⁄", "..,/")
-_CURRENCY = r"(?:[$£¥¢\u20a0-\u20bf]|(?:US|[AC])\$|(?:USD|EUR|GBP|CHF|INR|Rs\.?) ?)"
+CURRENCY = r"(?:[$£¥¢\u20a0-\u20bf]|(?:US|[AC])\$|(?:USD|EUR|GBP|CHF|INR|Rs\.?) ?)"
 _DIGITS = "|".join(
     [
         r"(?P<english>[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d|,\d)(?:\.\d+)?)",  # 1,234.5 and 1,23,456
@@ -38,7 +38,7 @@ _SCALE_WORDS = "|".join(word for word in SCALES if len(word) > 1)
 _NUMBER = re.compile(
     r"(?<![A-Za-z\d])(?<!\d\.)(?<![A-Za-z\d]_)"  # no part of K4, 1.2.3 or x_1
     rf"(?P<sign>(?<![)%}}])-|(?<=[{BOX_OPEN}=])- |(?<== )- |(?i:minus|negative) |[负負])?"
-    rf"(?P<currency>{_CURRENCY}{{1,2}} ?)?(?P<late_sign>-)?"
+    rf"(?P<currency>{CURRENCY}{{1,2}} ?)?(?P<late_sign>-)?"
     r"(?:(?:(?P<whole>\d+)(?: and | ?(?=\{)| ))?"  # the 3 of 3 1/2
     r"(?P<fraction>\{-?[\d.,]+\}/\{-?[\d.,]+\}|\d+ ?/ ?\d+(?![\d/]|[.,]\d))"  # in braces, it was LaTeX
     rf"|(?P<digits>{_DIGITS})(?!\d|\.\d)"

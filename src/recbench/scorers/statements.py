@@ -157,7 +157,7 @@ def has_doubts(text: str) -> bool:
 
 
 def is_hedged(statements: Sequence[Statement], index: int, answer: Mention) -> bool:
-    """Returns whether the reply doubts its answer, takes it back, or offers another beside it."""
+    """Returns whether the reply doubts its answer, takes it back, or offers another in the same statement."""
     statement = statements[index]
     before = _CLAUSE_STARTS.split(_QUOTATION.sub("", statement.before(answer)))[-1]
     after = _REASON.split(_QUOTATION.sub("", statement.after(answer)))[0]
@@ -170,7 +170,7 @@ def is_hedged(statements: Sequence[Statement], index: int, answer: Mention) -> b
             break
         if _TAKEN_BACK.search(later.text) or _NO_ANSWER.search(later.text):
             return True
-    return _has_a_rival(statement, answer) or _is_in_a_list(statements, index)
+    return _has_a_rival(statement, answer)
 
 
 def _has_a_rival(statement: Statement, answer: Mention) -> bool:
@@ -208,7 +208,7 @@ def _ends_a_calculation(statement: Statement, first: Mention, gap: str) -> bool:
     return "," in gap and statement.before(first).rstrip(" $").endswith("=")
 
 
-def _is_in_a_list(statements: Sequence[Statement], index: int) -> bool:
+def is_in_a_list(statements: Sequence[Statement], index: int) -> bool:
     """Returns whether the statement above or below differs from this one in nothing but its answer."""
     own = statements[index]
     for other in statements[max(index - 1, 0) : index + 2]:

@@ -1,0 +1,72 @@
+"""Checkers that compare the words of the reply with those of the answer."""
+
+import re
+import string
+from collections import Counter
+from difflib import SequenceMatcher
+
+import regex
+
+from recbench.core.item import Score
+from recbench.scorers import WRONG
+from recbench.scorers.literal import exact, folded
+from recbench.scorers.numerals import with_ascii_numbers
+from recbench.scorers.readings import MINUS, UNSPACED, with_minus_signs
+from recbench.scorers.text import without_reasoning
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = {"a", "an", "the"}
+_CHARACTER = regex.compile(rf"({UNSPACED}\p{{M}}*)", regex.VERSION1)
+_THOUSANDS = re.compile(
+    r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d\d)*(?:[,']\d{3})+(?!,?\d)|(?:\.\d{3})+(?=,\d)|(?:\.\d{3}){2,})"
+)
+_MARK = regex.compile(
+    rf"(?P<sign>(?<![\p{{L}}\p{{N}}\p{{M}})-]){MINUS})|(?P<point>(?<=\d)[.,](?=\d))|(?P<fraction>(?<![\w.])\.(?=\d))"
+    r'|(?P<joint>(?<=\d%?)[-/:^—](?=\d))|(?P<space>[,"\u200b[\p{P}--\p{ASCII}]])|[[:punct:]&&\p{ASCII}]|\p{Cf}',
+    regex.VERSION1,
+)
+_IN_PLACE_OF = {"sign": "-", "point": ".", "fraction": "0.", "joint": "-", "space": " ", None: ""}
+"""A mark that is part of a number stays. Any other ASCII mark inside a word is dropped, as in SQuAD."""
+
+
+def squad(reply: str, expected: str) -> Score:
+    """Computes SQuAD's exact match (Rajpurkar et al., 2016)."""
+    right = _squad_tokens(without_reasoning(reply)) == _squad_tokens(expected)
+    return Score(right, right)
+
+
+def squad_f1(reply: str, expected: str) -> Score:
+    """Computes SQuAD's token F1."""
+    said, truth = _squad_tokens(without_reasoning(reply)), _squad_tokens(expected)
+    return _f1(said, truth, (Counter(said) & Counter(truth)).total())
+
+
+def f1(reply: str, expected: str) -> Score:
+    """Computes F1 over words in any order, and over the characters of scripts without spaces in their own order.
+
+    In any order, 二十 (20) would be 十二 (12).
+    """
+    said, truth = _tokens(reply), _tokens(expected)
+    if not truth:  # the answer is punctuation
+        return exact(reply, expected)
+    if not _ARTICLES.issuperset(truth):
+        said, truth = ([each for each in tokens if each not in _ARTICLES] for tokens in (said, truth))
+    own, wanted = (list(filter(_CHARACTER.match, tokens)) for tokens in (said, truth))
+    in_order = sum(block.size for block in SequenceMatcher(None, own, wanted, autojunk=False).get_matching_blocks())
+    return _f1(said, truth, in_order + ((Counter(said) - Counter(own)) & Counter(truth)).total())
+
+
+def _f1(said: list[str], truth: list[str], shared: int) -> Score:
+    if said == truth:
+        return Score(1.0, True)
+    return Score(2 * shared / (len(said) + len(truth)), False) if shared else WRONG
+
+
+def _squad_tokens(text: str) -> list[str]:
+    return re.sub(r"\b(?:a|an|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def _tokens(text: str) -> list[str]:
+    text = folded(with_minus_signs(with_ascii_numbers(text)))
+    text = _THOUSANDS.sub(lambda found: re.sub(r"\D", "", found[0]), text)
+    return str(_CHARACTER.sub(r" \1 ", _MARK.sub(lambda found: _IN_PLACE_OF[found.lastgroup], text))).split()
