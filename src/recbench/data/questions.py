@@ -2,21 +2,22 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from string import ascii_uppercase
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
 
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.core.values import well_formed
 from recbench.data.answers import AnswerReader, MultipleChoice, answer_form, read_options, squad_answers
 from recbench.data.listed import split_names
 from recbench.data.readers.cells import Number, as_text, is_list_of_texts, is_missing, list_in, structure_in
 from recbench.data.readers.formats import read_table
 from recbench.data.readers.json_rows import InvalidJson
+from recbench.data.readers.nested import RECORD, NestedTable
 from recbench.data.readers.table import MissingColumns, Names, TableFile, TableRow, fold
 from recbench.data.readers.text import ENCODING_FIX
 
@@ -33,7 +34,6 @@ _SECOND_COLUMNS: dict[Role, Names] = FIRST_COLUMNS | {
 }
 _CHOICES = ("choices", "options")
 _AN_OPTION = re.compile(r"(?<!\w)[Bb][.):]")
-_MAX_LABEL_CHARACTERS = 1000
 _GIVE_QUESTIONS = "Give a file of questions with their answers."
 
 
@@ -82,13 +82,6 @@ class QuestionFile:
         used = {name for role, column in self._columns.items() if role != "group" for name in column.names_in(row)}
         return {name: value for name, value in (row.others | row.values).items() if name not in used}
 
-    def labels(self, row: TableRow) -> dict[str, str]:
-        """Returns the other columns as text. A long value is a document or a vector, which nobody slices by."""
-        others = self.other_columns(row)
-        small = {name: value for name, value in others.items() if not isinstance(value, list) or len(value) <= 100}
-        texts = {well_formed(name): as_text(value) for name, value in small.items()}
-        return {name: text for name, text in texts.items() if 0 < len(text) <= _MAX_LABEL_CHARACTERS}
-
     def warn(self, row: TableRow, what: str, advice: str = "") -> None:
         """Counts a warning, which is printed once for all its rows. `what` continues "has 3 rows with"."""
         self._first_warned.setdefault((what, advice), row.place)
@@ -102,7 +95,9 @@ class QuestionFile:
     def _rows(self, **options: Any) -> Iterator[tuple[TableRow, dict[Role, Any]]]:
         """Yields each row with the value of every role whose column it has."""
         required, known = list(self._required.values()), [column.names for column in self._columns.values()]
-        table = TableFile(self.path, required, known, self.family.sheet, self.family.encoding, ENCODING_FIX, **options)
+        table = self._table(
+            self.path, required, known, self.family.sheet, self.family.encoding, ENCODING_FIX, **options
+        )
         row = None
         try:
             for row in read_table(table):
@@ -113,6 +108,9 @@ class QuestionFile:
             if row is None and self.path.suffix.lower() == ".log":
                 raise UsageError(f"{self.path} is a log, and has no questions.", _GIVE_QUESTIONS) from None
             raise
+
+    def _table(self, *arguments: Any, **options: Any) -> TableFile:
+        return TableFile(*arguments, **options)
 
     def _explained(self, error: MissingColumns) -> UsageError:
         roles = [role for role, names in self._required.items() if names in error.lacking]
@@ -130,13 +128,14 @@ class QuestionFile:
 
 
 class SecondQuestionFile(QuestionFile):
-    """Reads question sets as they are published, for the later versions of `records`."""
+    """Reads question sets as they are published, for versions 2 and 3 of `records`."""
 
+    COLUMNS: ClassVar[dict[Role, Names]] = _SECOND_COLUMNS
     family: "SecondRecords"
 
     def __init__(self, family: "SecondRecords", needs_contexts: bool) -> None:
         choices: dict[Role, Names] = {"choices": _CHOICES} if family.shows_choices else {}
-        super().__init__(family, needs_contexts, _SECOND_COLUMNS | choices)
+        super().__init__(family, needs_contexts, self.COLUMNS | choices)
         checker = None if family.checker_file else family.checker
         self._answers = AnswerReader(self.warn, checker, family.separator, family.decimal_mark)
 
@@ -205,6 +204,33 @@ class SecondQuestionFile(QuestionFile):
             asked = questions[at]
             questions[at] = asked._replace(question=options.under(asked.question), answers=options.letters(form))
         return questions
+
+
+class NestedQuestionFile(SecondQuestionFile):
+    """Also reads records that each hold a list of questions, and takes a column `passage` as the context."""
+
+    COLUMNS: ClassVar[dict[Role, Names]] = _SECOND_COLUMNS | {
+        "context": (*_SECOND_COLUMNS["context"], "passage", "passages")
+    }
+
+    def questions(self) -> Iterator[Question]:
+        self._gathered: dict[str, None] = {}
+        for question in super().questions():
+            record = question.row.others.pop(RECORD, "")
+            yield question._replace(group=question.group or record)
+        if self._gathered:
+            note(
+                f"Notice: the context of each record of {self.path} is its {', '.join(list(self._gathered)[:10])}. "
+                "To choose other fields, pass family.columns.context=NAME,NAME."
+            )
+
+    def _table(self, *arguments: Any, **options: Any) -> TableFile:
+        names = {str(role): column.names for role, column in self._columns.items()}
+        return NestedTable(*arguments, **options, names=names, gathered=self._gathered)
+
+
+def folded_group(group: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", group).casefold().split()).rstrip(".") or group
 
 
 def _lettered_columns(row: TableRow) -> list[Any]:

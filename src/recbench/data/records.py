@@ -1,7 +1,6 @@
 """The family `records` in its four versions, which runs the user's own contexts, questions and answers."""
 
 import heapq
-import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -17,9 +16,18 @@ from recbench.core.settings import Local, Text
 from recbench.core.values import sha256_json
 from recbench.data.answers import AnswerForm
 from recbench.data.base import MAX_ITEMS, Source
+from recbench.data.labels import Labels
 from recbench.data.listed import Listed, join_names, phase_by_hash, split_names
 from recbench.data.near_duplicates import NearDuplicates
-from recbench.data.questions import FIRST_COLUMNS, Question, QuestionFile, Role, SecondQuestionFile
+from recbench.data.questions import (
+    FIRST_COLUMNS,
+    NestedQuestionFile,
+    Question,
+    QuestionFile,
+    Role,
+    SecondQuestionFile,
+    folded_group,
+)
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.text import Encoding
 from recbench.formats.protocol import RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL
@@ -43,7 +51,7 @@ class FirstRecords(Listed):
     prompt: str = RECORDS_PROMPT_WITH_RETRIEVAL
     """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
-    """`exact`, `contains`, `number`, `choice`, `squad`, `f1`, `regex`, `cve`, `arxiv_id`, or a `.py` file."""
+    """`exact`, `contains`, `number`, `choice`, `f1`, `squad`, `squad_f1`, `regex`, `cve`, `arxiv_id` or `FILE.py`."""
     columns: Annotated[dict[Role, str], Text.PHRASE] = Field(default_factory=dict)
     """The file's own name for a column, or a JMESPath, as in `family.columns.context=log`."""
     sheet: Annotated[str | None, Text.PHRASE] = None
@@ -56,8 +64,8 @@ class FirstRecords(Listed):
     """The share of groups (documents) that a stable hash sets aside as the holdout."""
     query_aware: bool = False
     """Show compressors the question itself, where an item has no `first_question`."""
-    keep_columns: Local[bool] = True
-    """Copy the file's other columns to each row's `labels`."""
+    keep_columns: Local[Annotated[str | None, Text.PHRASE]] = None
+    """The other columns to keep in `labels`: names, `true` or `false`. Unset, those whose few values each recur."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +73,13 @@ class FirstRecords(Listed):
         if str(values.get("checker")).endswith(".py"):
             return {**values, "checker": "exact", "checker_file": values["checker"]}
         return values
+
+    @field_validator("keep_columns", mode="before")
+    @classmethod
+    def _write_as_text(cls, names: object) -> object:
+        if str(names).lower() in ("true", "false"):
+            return str(names).lower()
+        return "false" if names in ([], "[]") else join_names(names)
 
     @field_validator("checker")
     @classmethod
@@ -114,6 +129,7 @@ class FirstRecords(Listed):
         places: dict[str, str] = {}
         unused: dict[str, None] = {}
         dependence = _Dependence(file.path)
+        labels_of = Labels(self.READER(self, needs_contexts), self.keep_columns).of
         for number, question in enumerate(self._questions(file), 1):
             row, record = question.row, self._record(question, number, checker)
             if "id" in question.cells:
@@ -128,7 +144,7 @@ class FirstRecords(Listed):
                     unused.update(dict.fromkeys(name for name in file.other_columns(row) if len(name) > 1))
                 elif not question.context.strip():
                     file.warn(row, "an empty context")
-                labels = file.labels(row) if self.keep_columns else {}
+                labels = labels_of(row)
                 yield {**record, LABELS: labels} if labels else record
         if unused:
             note(
@@ -174,7 +190,7 @@ class FirstRecords(Listed):
         if "split" not in cells:
             if self.holdout_share is None:
                 return None
-            group = self._keeps_groups_whole and (_folded(question.group) or document_name(question.context))
+            group = self._keeps_groups_whole and (folded_group(question.group) or document_name(question.context))
             # A row without a group is hashed as it is written, so that it is on the same side in every version.
             key = group or [as_text(cells.get("context")), as_text(cells["question"]).strip()]
             return phase_by_hash(sha256_json(key), self.holdout_share)
@@ -272,9 +288,10 @@ class ThirdRecords(SecondRecords):
 
 
 class Records(ThirdRecords):
-    """Version 4 makes near-duplicate contexts one group, and offers retrieval only to a system that can retrieve."""
+    """Version 4 reads nested questions, groups near-duplicates, and offers retrieval only where it can be used."""
 
     VERSION: ClassVar[str] = "4"
+    READER: ClassVar[type[QuestionFile]] = NestedQuestionFile
 
     prompt: str = RECORDS_PROMPT
     """The prompt, with `{context}` and `{question}`. The default offers `RETRIEVE` only where `trigger` is `model`."""
@@ -315,14 +332,10 @@ def _with_one_spelling(file: QuestionFile) -> Iterator[Question]:
     """Gives each group the first spelling of its name, since two spellings would count one document twice."""
     spellings: dict[str, str] = {}
     for question in file.questions():
-        first = spellings.setdefault(_folded(question.group), question.group)
+        first = spellings.setdefault(folded_group(question.group), question.group)
         if first != question.group:
             file.warn(question.row, "another spelling of an earlier row's group", "They join that group.")
         yield question._replace(group=first)
-
-
-def _folded(group: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", group).casefold().split()).rstrip(".") or group
 
 
 class _Dependence:

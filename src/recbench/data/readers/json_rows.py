@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from recbench.core.errors import UsageError
 from recbench.data.readers.cells import DECODER
+from recbench.data.readers.nested import NestedTable
 from recbench.data.readers.table import TableFile, TableRow, require_few_rows
 from recbench.data.readers.text import require_size
 from recbench.files import require_shallow
@@ -60,6 +61,8 @@ def parse_json_text(path: Path, text: str, first_line: int) -> Any:
 
 def _rows_of(document: Any, table: TableFile) -> list[Any]:
     """Reads a list of objects, an object that holds one, SQuAD's articles, or a table as pandas writes it."""
+    if isinstance(table, NestedTable) and isinstance(document, dict) and (records := table.records_in(document)):
+        return records
     if not isinstance(document, dict) or (table.lacks(document) and document.keys() & {"paragraphs", "qas"}):
         rows = document if isinstance(document, list) else [document]
     else:
@@ -70,7 +73,7 @@ def _rows_of(document: Any, table: TableFile) -> list[Any]:
 def _questions_in(row: Any, table: TableFile) -> Iterator[Any]:
     """Yields each question of a SQuAD article or paragraph with its title and context, and any other row as it is."""
     nested = [key for key in ("paragraphs", "qas") if isinstance(row, dict) and _is_list_of_objects(row.get(key))]
-    if not nested or not table.lacks(row):
+    if not nested or not table.lacks(row) or isinstance(table, NestedTable):
         yield row
         return
     shared = {key: value for key, value in row.items() if key not in (nested[0], "id")}
