@@ -145,6 +145,7 @@ def test_a_column_is_kept_if_its_few_values_each_recur_on_several_documents():
     rows = [row(k) for k in range(12)]
     assert kept(rows) == {"Topic"}
     assert kept(rows[:3]) == set()
+    assert kept([*rows, rows[0] | {"question": "More?", "Topic": " 0."}]) == {"Topic"}
     assert kept([each | {"context": "The only one"} for each in rows]) == {"Topic", "owner"}
     assert kept([each | {"split": "test" if at else "dev"} for at, each in enumerate(rows)]) == {"Topic"}
     assert kept(rows, keep_columns=True) == {"Topic", "owner", "serial", "one", "rare", "mail"}

@@ -9,7 +9,7 @@ from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError, nearest
 from recbench.core.values import well_formed
 from recbench.data.listed import split_names
-from recbench.data.questions import QuestionFile, folded_group
+from recbench.data.questions import QuestionFile, folded_name
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.table import TableRow, fold
 
@@ -61,11 +61,11 @@ def _slicing_columns(file: QuestionFile) -> set[str]:
     documents: set[int] = set()
     with collected_notices():
         for number, question in enumerate(file.questions()):
-            document = hash(folded_group(question.group) or question.context.strip() or number)
+            document = hash(folded_name(question.group) or question.context.strip() or number)
             if len(documents) < _SEVERAL:
                 documents.add(document)
             for name, value in _texts(file, question.row).items():
-                columns[name].add(value, document)
+                columns[name].add(folded_name(value), document)
     kept = {name for name, values in columns.items() if values.recur(len(documents))}
     if others := [name[:40] for name in columns if name not in kept and fold(name) != "group"]:
         note(

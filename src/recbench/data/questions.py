@@ -229,8 +229,9 @@ class NestedQuestionFile(SecondQuestionFile):
         return NestedTable(*arguments, **options, names=names, gathered=self._gathered)
 
 
-def folded_group(group: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", group).casefold().split()).rstrip(".") or group
+def folded_name(name: str) -> str:
+    """Returns the form in which two spellings of a group or of a label are the same."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".") or name
 
 
 def _lettered_columns(row: TableRow) -> list[Any]:

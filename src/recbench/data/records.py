@@ -26,7 +26,7 @@ from recbench.data.questions import (
     QuestionFile,
     Role,
     SecondQuestionFile,
-    folded_group,
+    folded_name,
 )
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.text import Encoding
@@ -190,7 +190,7 @@ class FirstRecords(Listed):
         if "split" not in cells:
             if self.holdout_share is None:
                 return None
-            group = self._keeps_groups_whole and (folded_group(question.group) or document_name(question.context))
+            group = self._keeps_groups_whole and (folded_name(question.group) or document_name(question.context))
             # A row without a group is hashed as it is written, so that it is on the same side in every version.
             key = group or [as_text(cells.get("context")), as_text(cells["question"]).strip()]
             return phase_by_hash(sha256_json(key), self.holdout_share)
@@ -332,7 +332,7 @@ def _with_one_spelling(file: QuestionFile) -> Iterator[Question]:
     """Gives each group the first spelling of its name, since two spellings would count one document twice."""
     spellings: dict[str, str] = {}
     for question in file.questions():
-        first = spellings.setdefault(folded_group(question.group), question.group)
+        first = spellings.setdefault(folded_name(question.group), question.group)
         if first != question.group:
             file.warn(question.row, "another spelling of an earlier row's group", "They join that group.")
         yield question._replace(group=first)

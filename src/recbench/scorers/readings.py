@@ -117,4 +117,5 @@ def as_amounts(check: Callable[..., Score], reply: str, expected: str, **options
         return text if rewritten == read else rewritten
 
     doubts = {False, "-" in plain(signed(expected, True))}
-    return max(as_statements(check, signed(reply, each), signed(expected, each), **options) for each in doubts)
+    readings = {(signed(reply, each), signed(expected, each)) for each in doubts}
+    return max(as_statements(check, *reading, **options) for reading in readings)

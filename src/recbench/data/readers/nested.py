@@ -21,7 +21,7 @@ _NO_DOCUMENT = regex.compile(
     r"|^(?:gold|ground_truth|label|response|target|author|owner|reviewer|contact|user)s?$"
 )
 """These fields give answers away, or say who made the record."""
-_SENTENCE = regex.compile(r"[ \P{ASCII}].*\p{Sentence_Terminal}\W*$|\n| .{100}|\P{ASCII}{30}")
+_SENTENCE = regex.compile(r"[ \P{ASCII}].*\p{Sentence_Terminal}\W*$|\n|(?: \S+){5}|\P{ASCII}{30}")
 
 
 @dataclass(frozen=True, kw_only=True)
