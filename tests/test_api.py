@@ -41,7 +41,7 @@ def test_verify_is_false_for_a_changed_study(server):
 def test_rows_keep_the_users_other_columns_outside_the_protocol(server):
     header = "context,question,answer,Topic,model,Topic,essay"
     items = own_items(f"c1,q,a,maths,x,1,{'z' * 1001}", "c2,q,a,,y,2,", header=header)
-    study = recbench.run(*server.model(), *items, QUIET)
+    study = recbench.run(*server.model(), *items, "family.keep_columns=true", QUIET)
     rows = study.rows()
     assert rows["Topic"].fillna("-").tolist() == ["maths", "-"]
     assert (rows["data.model"].tolist(), rows["Topic (column 6)"].tolist()) == (["x", "y"], ["1", "2"])

@@ -172,3 +172,16 @@ def test_an_unused_column_is_nowhere_unless_it_is_named(server):
         named = run(*server.model(), *file, f"family.keep_columns={names}")
         assert named.rows[0]["labels"] == {"topic": "t0", "mail": "ada0@example.org"}
         assert named.study["protocol_sha256"] == outcome.study["protocol_sha256"]
+
+
+def test_a_file_that_an_earlier_version_divided_does_not_keep_a_nested_one_from_running(server):
+    divided = [*server.model(), "family.holdout_share=0.01"]
+    run(*divided, *own_items("c,q,a"), "family.items_version=3")
+    assert len(run(*divided, "family=records", f"family.path={CASES / 'nested_questions.json'}").rows) == 4
+
+
+def test_squads_own_f1_runs_and_is_reported(server):
+    server.reply = lambda _: "pier K4"
+    outcome = recbench(*server.model(), *own_items("c,q,K4"), "family.checker=squad_f1", "tracking.enabled=false")
+    assert outcome.expect(0).rows[0]["score"] == pytest.approx(2 / 3)
+    assert "squad_f1" in (outcome.folder / "report.html").read_text()

@@ -55,7 +55,8 @@ def stored(name):
 
 
 def version_of(protocol):
-    return ["family.items_version=3"] if "records" in protocol["families"] else []
+    records = ["family.items_version=3", "family.keep_columns=true"] if "records" in protocol["families"] else []
+    return ["family.checker_version=2", *records]
 
 
 def without(value, keys):

@@ -57,7 +57,7 @@ def test_the_command_of_a_begun_study_keeps_its_versions_and_a_new_study_gets_th
     assert (again.study["protocol"], len(again.study["claims"])) == (stored["protocol"], 1)
     assert "keeps what it was begun with" in again.err
     [family] = SAMPLES["claim"].make(server, "seed=9").study["protocol"]["families"].values()
-    assert family["checker_version"] == "2"
+    assert family["checker_version"] == "3"
 
 
 def test_the_development_cache_still_answers(server):

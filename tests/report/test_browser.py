@@ -144,7 +144,7 @@ def test_a_miss_shows_its_messages_its_tool_calls_and_why_it_was_wrong(server, o
     expect(page.locator("#rows summary")).to_contain_text("bad format")
     page.click("#rows summary")
     expect(page.locator(".why")).to_contain_text("contains the answer, in a form that the checker does not accept")
-    expect(page.locator(".why")).to_contain_text("the checker exact, version 2: the whole reply must be the answer")
+    expect(page.locator(".why")).to_contain_text("the checker exact, version 3: the whole reply must be the answer")
     turns = list(zip(*(page.locator(f"#rows {tag}").all_text_contents() for tag in ("h4", "pre")), strict=True))
     sent = server.requests[-1][0]["messages"]
     assert all(any(each["content"] == text for _, text in turns) for each in sent if each["content"])

@@ -21,8 +21,8 @@ class Articles(Documents):
     prompt: Annotated[str, Text.LITERAL] = (
         "{context}\n\nQuestion: {question}\n\nAnswer with the shortest phrase from the text. Do not write a sentence."
     )
-    checker: Literal["f1", "squad", "contains", "exact"] = "f1"
-    """`f1` and `squad` are SQuAD's own two measures."""
+    checker: Literal["f1", "squad", "squad_f1", "contains", "exact"] = "f1"
+    """`squad_f1` and `squad` are SQuAD's own two measures."""
 
     def source(self, phase: Phase) -> Source:
         path = self.required_path()

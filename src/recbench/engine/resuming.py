@@ -124,7 +124,9 @@ def _as_first_divided(family: Family, config: StudyConfig) -> Family | None:
         for version in sorted({"2" if each == "1" else each for each in versions} & _EARLIER_DIVISIONS.keys()):
             older, key = _in_versions(family, version, family.used_checker_version()), (version, protocol.phase)
             if key not in at_stake:
-                at_stake[key] = _item_hashes(older, protocol.phase)
+                at_stake[key] = set()
+                with contextlib.suppress(UsageError):  # a version that cannot read the file has not divided it
+                    at_stake[key] = _item_hashes(older, protocol.phase)
                 if isinstance(older, ThirdRecords):  # the newest version leaves many files divided as this one does
                     at_stake[key] -= _item_hashes(family, protocol.phase)
             if ledger.has_used(entry, at_stake[key]):

@@ -34,6 +34,7 @@ _CHECKERS = {
     "choice": "the reply's final answer must be the option's letter",
     "squad": "the reply must have the answer's words and no others, apart from articles and punctuation",
     "f1": "the score is the overlap between the words of the reply and of the answer",
+    "squad_f1": "the score is SQuAD's overlap between the words of the reply and of the answer",
     "regex": "the pattern must match the reply",
     "cve": "the reply's final answer must be that CVE id and no other",
     "arxiv_id": "the reply's final answer must be that arXiv id and no other",

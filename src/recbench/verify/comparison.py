@@ -218,7 +218,7 @@ class Recomputed:
         needs_bets = [
             len(self._groups) < len(self._a),
             any(0 < each.score < 1 for each in (*self._a, *self._b)),
-            "f1" in protocol.family_setting(self._pairing, "checker"),
+            any(each in ("f1", "squad_f1") for each in protocol.family_setting(self._pairing, "checker")),
             protocol.repeats > 1,
             protocol.stops_early,
         ]
