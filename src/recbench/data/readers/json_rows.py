@@ -1,5 +1,6 @@
 """Reads the rows of JSON Lines, and of a JSON document in any of the usual layouts."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from recbench.core.errors import UsageError
 from recbench.data.readers.cells import DECODER
 from recbench.data.readers.nested import NestedTable
 from recbench.data.readers.table import TableFile, TableRow, require_few_rows
-from recbench.data.readers.text import require_size
+from recbench.data.readers.text import format_suffix
 from recbench.files import require_shallow
 
 MAX_JSON_MB = 128
@@ -38,7 +39,9 @@ def read_objects(table: TableFile, file: TextIO) -> Iterator[TableRow]:
             file.seek(0)
         lines = ((at, parse_json_text(path, line, at)) for at, line in enumerate(file, 1) if line.strip())
         return table.named_rows((f"line {at}", row) for at, line in lines for row in _questions_in(line, table))
-    require_size(path, MAX_JSON_MB)
+    if file.seek(0, io.SEEK_END) > MAX_JSON_MB * 2**20:
+        raise UsageError(f"{path} is one JSON document of more than the limit of {MAX_JSON_MB} MB.", "Use JSON Lines.")
+    file.seek(0)
     rows = _rows_of(parse_json_text(path, file.read(), 1) if first else [], table)
     if table.is_whole:
         require_few_rows(path, len(rows))
@@ -94,7 +97,7 @@ def _listed_rows(document: dict[str, Any], table: TableFile) -> list[Any] | None
 
 def _pandas_rows(document: dict[str, Any], table: TableFile) -> list[Any] | None:
     """Reads an object of lists, or what `to_json` writes in the orients `split`, `index` and `columns`."""
-    if table.path.suffix.lower() in (".jsonl", ".ndjson"):  # a single line, which is a row
+    if format_suffix(table.path) in (".jsonl", ".ndjson"):  # a single line, which is a row
         return None
     names, data = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
