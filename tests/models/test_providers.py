@@ -29,8 +29,10 @@ DEMANDS = {  # the path, the header with the key, the fields that it refuses, an
 @pytest.mark.parametrize("name", sorted(EXAMPLES.keys() | DEMANDS.keys()))
 def test_an_example_is_taken_by_its_provider(server, monkeypatch, name):
     example, (path, (header, key), refused, listing) = EXAMPLES[name], DEMANDS[name]
+    if "api_key_env" not in example:  # the mock is not OpenAI's host
+        example += "api_key_env: OPENAI_API_KEY"
     write_config(f"model/{name}", re.sub(r"https://[^/]+", server.host, example))
-    monkeypatch.setenv(re.findall(r"api_key_env: (\w+)", example + "api_key_env: OPENAI_API_KEY")[0], "the-key")
+    monkeypatch.setenv(re.search(r"api_key_env: (\w+)", example)[1], "the-key")
     server.name = re.search(r"^name: (.+)", example, re.M)[1]
     if listing:
         server.pages[path.replace("chat/completions", "models")] = Raw(listing)

@@ -175,8 +175,8 @@ def test_a_rate_limit_inside_a_200_is_waited_out(ask):
         (CASES["no quota"], "no credit left"),
         (error(402, "Insufficient credits"), "Add credit"),
         (error(400, "Your credit balance is too low"), "Add credit"),
-        (error(403, "key disabled"), "Put a valid key"),
-        (error(401, "key revoked"), "Put a valid key in OPENAI_API_KEY"),
+        (error(403, "key disabled"), "model.api_key_env"),
+        (error(401, "key revoked"), "model.api_key_env"),
         (Raw(400, '[{"error": {"message": "API key expired. Please renew it."}}]'), "HTTP 400: API key expired"),
     ],
 )

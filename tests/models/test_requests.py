@@ -2,6 +2,7 @@
 
 import json
 
+import httpx2
 import pytest
 
 from recbench.core.errors import UsageError
@@ -9,11 +10,11 @@ from recbench.core.messages import Message, Request, Tool, ToolCall
 from recbench.core.values import sha256_json
 from recbench.models.base import ServerFacts, transcript
 from recbench.models.vllm import Vllm
-from tests.models.clients import client, reply_of
+from tests.models.clients import TRIAL, client, reply_of
 from tests.scripted import Raw
 
 CLIENTS = pytest.mark.parametrize("kind", ["openai", "ollama", "vllm"])
-KEYS = {"openai": "OPENAI_API_KEY", "ollama": "OLLAMA_API_KEY", "vllm": "VLLM_API_KEY"}
+KEYS = ("OPENAI_API_KEY", "OLLAMA_API_KEY", "VLLM_API_KEY")
 PARTS = ({"type": "text", "text": "Which"}, {"type": "text", "text": "pier?"})
 CONVERSATION = Request(
     (
@@ -26,21 +27,50 @@ CONVERSATION = Request(
 
 
 @CLIENTS
-@pytest.mark.parametrize("has_key", [True, False])
-def test_a_server_gets_its_own_key_and_nothing_else_from_the_environment(server, monkeypatch, kind, has_key):
-    others = {*KEYS.values(), "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"} - {KEYS[kind]}
-    for name in others:
+@pytest.mark.parametrize("named", [None, "MY_KEY", "OPENAI_API_KEY"])
+def test_a_server_gets_the_named_key_and_nothing_else_from_the_environment(server, monkeypatch, kind, named):
+    for name in (*KEYS, "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "foreign")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: foreign\nauthorization: foreign\nUSER-AGENT: foreign")
-    monkeypatch.setenv(KEYS[kind], "own" if has_key else "")
-    reply_of(client(server, kind))
+    monkeypatch.setenv(named or "MY_KEY", "own")
+    reply_of(client(server, kind, api_key_env=named))
     [(_, headers)] = server.requests
-    assert headers.pop("Authorization", None) == ("Bearer own" if has_key else None)
+    assert headers.pop("Authorization", None) == ("Bearer own" if named else None)
     assert "foreign" not in str(headers)
     assert headers.keys() <= {
         *("Accept", "Accept-Encoding", "Connection", "Content-Length", "Content-Type", "Host", "User-Agent", "path"),
         *("X-Stainless-Raw-Response", "X-Stainless-Read-Timeout", "X-Stainless-Retry-Count"),
     }
+
+
+@pytest.mark.parametrize(
+    ("kind", "host", "variable"),
+    [
+        *(
+            ("openai", host, "OPENAI_API_KEY")
+            for host in ("https://api.openai.com", "https://EU.api.openai.com:443/v1")
+        ),
+        *(
+            ("openai", host, None)
+            for host in ("http://api.openai.com", "api.openai.com", "https://api.openai.com:8443")
+        ),
+        *(("openai", f"https://{host}", None) for host in ("api.openai.com.example", "box.example/api.openai.com")),
+        *(("openai", f"https://{host}", None) for host in ("myapi.openai.com", "me.openai.azure.com", "ollama.com")),
+        ("ollama", "https://ollama.com", "OLLAMA_API_KEY"),
+        ("ollama", "https://api.openai.com", None),
+    ],
+)
+def test_a_vendors_key_goes_only_to_its_own_host_over_https(server, monkeypatch, kind, host, variable):
+    """The client's transport is a mock, so nothing is sent anywhere."""
+    for name in KEYS:
+        monkeypatch.setenv(name, name.lower())
+    sent = []
+    transport = httpx2.MockTransport(lambda request: sent.append(request) or httpx2.Response(401))
+    monkeypatch.setattr(httpx2, "HTTPTransport", lambda **_: transport)
+    with pytest.raises(UsageError, match=variable or "model.api_key_env"):
+        client(server, kind, host=host).require_working(TRIAL)
+    assert {request.method for request in sent} == {"GET", "POST"}
+    assert {request.headers.get("authorization") for request in sent} == {variable and f"Bearer {variable.lower()}"}
 
 
 @CLIENTS

@@ -38,7 +38,7 @@ def test_one_trial_call_has_the_real_settings_and_no_item(server, kind):
         (error(400, "not supported with this model", param="stop"), "model.stop=[]"),
         (Raw(400, '{"error": "\\"smol\\" does not support thinking"}'), "model.thinking=null"),
         (error(400, "top_k must be positive"), "top_k in model.extra_body"),
-        (error(401, "no such key"), "OPENAI_API_KEY, which is not set"),
+        (error(401, "no such key"), "model.api_key_env"),
         (error(429, "no credit left", code="insufficient_quota"), "Add credit"),
         (error(500, "out of order"), "model.name"),
         (Raw(200, "<html>"), "model.host"),

@@ -19,6 +19,7 @@ from recbench.engine.design import Placement, design_from_protocol, remembered
 from recbench.engine.run import Launch, Plan
 from recbench.formats.config import StudyConfig
 from recbench.formats.protocol import Protocol, SystemPin
+from recbench.models.openai import OPENAI_KEY
 
 
 def plan_rerun(protocol: Protocol, overrides: Sequence[str]) -> Plan:
@@ -55,7 +56,9 @@ def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequenc
         "system": protocol.systems,
         "family": protocol.families,
     }
-    for override in sorted(overrides, key=lambda each: not each.key.endswith(".plugin")):
+    for override in sorted(
+        overrides, key=lambda each: (not each.key.endswith(".plugin"), not each.key.endswith(".host"))
+    ):
         group, _, rest = override.key.partition(".")
         scope, _, key = rest.rpartition(".")
         key = "path" if (group, key) == ("model", "name") and _is_folder(override) else key
@@ -79,7 +82,10 @@ def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequenc
         if (group, key) == ("family", "path"):
             takers = {label: own for label, own in takers.items() if _recognises(own, value)} or takers
         for label in takers:
-            placement[f"{group}/{label}"][key] = value
+            local = placement[f"{group}/{label}"]
+            if key == "host" and value != local.get(key) and local.get("api_key_env") == OPENAI_KEY:
+                del local["api_key_env"]  # it was named for the earlier host
+            local[key] = value
     return placement
 
 

@@ -23,6 +23,7 @@ from recbench.models.servers.hosted import (
     HARMLESS_REQUEST,
     Address,
     Hosted,
+    Vendor,
     first_count,
     parse_address,
     stated_name,
@@ -37,6 +38,7 @@ _last_trial: dict[str, "Ollama"] = {}
 
 class Ollama(Hosted):
     KIND: ClassVar[str] = "ollama"
+    VENDOR: ClassVar[Vendor] = Vendor("ollama.com", "OLLAMA_API_KEY")
     OWN_FIELDS: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("messages", "tools", "stream", "truncate", "shift"), ""),
         **{f"options.{name}": name for name in ("temperature", "seed", "stop")},
@@ -57,9 +59,6 @@ class Ollama(Hosted):
         if scheme or urlsplit(address.origin).port:
             return address
         return address._replace(origin=f"{address.origin}:{_DEFAULT_PORT}")
-
-    def key_variable(self) -> str:
-        return "OLLAMA_API_KEY"
 
     def listed(self) -> list[str]:
         return [str(entry.get("model")) for entry in self._models()]

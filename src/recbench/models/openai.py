@@ -6,12 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
-
 from recbench.console import note
 from recbench.core.errors import ItemError, UsageError, nearest
 from recbench.core.messages import Reply, Request, Stop, ToolCall, Usage, with_calls_read
-from recbench.core.secrets import is_variable_name, redact_foreign
+from recbench.core.secrets import redact_foreign
 from recbench.core.settings import Local
 from recbench.core.values import well_formed
 from recbench.models.base import with_reasoning_apart, without_unset
@@ -29,6 +27,7 @@ from recbench.models.servers.failures import (
 from recbench.models.servers.hosted import (
     Address,
     Hosted,
+    Vendor,
     connection_failures,
     first_count,
     parse_address,
@@ -39,6 +38,7 @@ from recbench.models.servers.hosted import (
 if TYPE_CHECKING:
     from openai.resources.chat.completions import CompletionsWithStreamingResponse
 
+OPENAI_KEY = "OPENAI_API_KEY"
 # Each of these names itself as the owner of its models. Ollama does so only for those of its own library.
 VLLM, LLAMA_CPP, OLLAMA = "vllm", "llamacpp", "library"
 _NO_PENALTY = {VLLM: {"repetition_penalty": 1.0}, LLAMA_CPP: {"repeat_penalty": 1.0}}
@@ -57,6 +57,7 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 class OpenAI(Hosted):
     KIND: ClassVar[str] = "openai"
+    VENDOR: ClassVar[Vendor] = Vendor("api.openai.com", OPENAI_KEY)
     OWN_FIELDS: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("messages", "tools", "stream", "n"), ""),
         **dict.fromkeys(("max_tokens", "max_completion_tokens"), "max_new_tokens"),
@@ -65,28 +66,14 @@ class OpenAI(Hosted):
 
     host: Local[str | None] = None
     """The server's URL. Without a path, `/v1` is added."""
-    api_key_env: Local[str] = "OPENAI_API_KEY"
-    """The environment variable that holds the key. The key itself is never stored."""
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """What the server calls the limit on new tokens."""
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_no_key(cls, name: str) -> str:
-        if not is_variable_name(name):  # a ValueError would be shown with the value
-            raise UsageError(
-                "model.api_key_env is not the name of a variable that is set.", "Give the name, not the key."
-            )
-        return name
 
     def find_address(self) -> Address:
         if not self.host:
             raise UsageError("model.host is not set.", "Pass the server's URL, as in model.host=http://127.0.0.1:8000.")
         address = parse_address(self.host)
         return address._replace(path=address.path.removesuffix("/chat/completions") or "/v1")
-
-    def key_variable(self) -> str:
-        return self.api_key_env
 
     def listed(self) -> list[str] | None:
         origin = self.address.origin

@@ -28,8 +28,6 @@ class Vllm(OpenAI, HubModel):
 
     host: Local[str | None] = None
     """A vLLM server's URL. Unset, vLLM runs in this process."""
-    api_key_env: Local[str] = "VLLM_API_KEY"
-    """The environment variable that holds the server's key, if it has one."""
     dtype: Local[Literal["auto", "float32", "bfloat16", "float16"]] = "auto"
     """In process: vLLM's compute dtype."""
     memory_share: Local[float] = Field(default=0.9, gt=0, le=1)

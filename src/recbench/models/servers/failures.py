@@ -163,16 +163,18 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def fix_for(failure: ItemError, key_variable: str, extra_keys: Collection[str], about_the_name: str) -> str:
+def fix_for(failure: ItemError, key_variable: str | None, extra_keys: Collection[str], about_the_name: str) -> str:
     """Names the setting that would make the server take a request that it refused.
 
     `extra_keys` are the keys of `model.extra_body`, and `about_the_name` is the advice if the model may be missing.
     """
     message = str(failure)
     if isinstance(failure, BadKey):
+        if key_variable is None:
+            return "No key was sent. To send one to this host, name its variable, as in model.api_key_env=MY_KEY."
         return f"Put a valid key in {key_variable}" + ("." if os.environ.get(key_variable) else ", which is not set.")
     if isinstance(failure, NoQuota):
-        return f"Add credit, or put another key in {key_variable}."
+        return f"Add credit, or put another key in {key_variable}." if key_variable else "Add credit."
     if isinstance(failure, Unreachable):
         return "Start it, or correct model.host."
     if isinstance(failure, TimedOut):

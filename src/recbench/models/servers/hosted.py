@@ -13,7 +13,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import JsonValue, NonNegativeFloat, model_validator
+from pydantic import JsonValue, NonNegativeFloat, field_validator, model_validator
 
 from recbench import __version__
 from recbench.console import note
@@ -21,7 +21,7 @@ from recbench.core.concealing import Concealer
 from recbench.core.errors import ItemError, Stopped, UsageError
 from recbench.core.messages import Reply, Request, Stop, Usage, json_object
 from recbench.core.record import added_later
-from recbench.core.secrets import mark_as_used
+from recbench.core.secrets import is_variable_name, mark_as_used
 from recbench.core.settings import Local, reveal
 from recbench.core.values import flattened, merged, sha256_json
 from recbench.models.base import (
@@ -68,6 +68,18 @@ class Address(NamedTuple):
     query: dict[str, str]
 
 
+class Vendor(NamedTuple):
+    """The maker of an interface. Its usual variable holds a key to its own service, which no other host may see."""
+
+    domain: str
+    key_variable: str
+
+    def owns(self, address: Address) -> bool:
+        """A subdomain counts, since OpenAI has one for each region."""
+        url = urlsplit(address.origin)
+        return url.scheme == "https" and url.port in (None, 443) and f".{url.hostname}".endswith(f".{self.domain}")
+
+
 def parse_address(host: str, source: str = "model.host") -> Address:
     """Raises a `UsageError` that names `source`, and never repeats `host`."""
     with contextlib.suppress(ValueError):
@@ -88,13 +100,25 @@ def parse_address(host: str, source: str = "model.host") -> Address:
 class Hosted(ServerModel, ShippedModel):
     """A model that recbench calls over HTTP."""
 
+    VENDOR: ClassVar[Vendor]
     OWN_FIELDS: ClassVar[dict[str, str]]
     """The request's fields that `extra_body` cannot set, each with the config key that does, if any."""
 
+    api_key_env: Local[str | None] = None
+    """The variable that holds the key. Unset, only OpenAI gets `OPENAI_API_KEY`, and ollama.com `OLLAMA_API_KEY`."""
     extra_body: dict[str, JsonValue] = added_later({})
     """Further fields of each request, merged over recbench's own."""
     rate_limit_wait_s: Local[NonNegativeFloat] = 120.0
     """How long the run waits while the server answers only 429. It then stops, and the same command resumes."""
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_no_key(cls, name: str | None) -> str | None:
+        if name is not None and not is_variable_name(name):  # a ValueError would be shown with the value
+            raise UsageError(
+                "model.api_key_env is not the name of a variable that is set.", "Give the name, not the key."
+            )
+        return name
 
     @model_validator(mode="after")
     def _extra_body_overrides_no_key(self) -> Self:
@@ -108,9 +132,6 @@ class Hosted(ServerModel, ShippedModel):
 
     @abstractmethod
     def find_address(self) -> Address: ...
-
-    @abstractmethod
-    def key_variable(self) -> str: ...
 
     @abstractmethod
     def listed(self) -> list[str] | None:
@@ -148,11 +169,16 @@ class Hosted(ServerModel, ShippedModel):
         digest = self.address_sha256
         return ServerFacts(self.address.origin, digest, self.server_version()) if digest else None
 
+    def key_variable(self) -> str | None:
+        """Names the variable whose key this server gets, if it gets one."""
+        return self.api_key_env or (self.VENDOR.key_variable if self.VENDOR.owns(self.address) else None)
+
     def headers(self) -> dict[str, str]:
         """Gives all the headers that recbench sets, with their names in small letters."""
-        variable = self.key_variable()
-        mark_as_used(variable)
-        key = os.environ.get(variable, "").strip()
+        key = ""
+        if variable := self.key_variable():
+            mark_as_used(variable)
+            key = os.environ.get(variable, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"The key in {variable} has characters that HTTP cannot send.", "Copy it again.")
         headers = dict.fromkeys(("accept", "content-type"), "application/json")
