@@ -2,22 +2,24 @@
 
 import json
 import os
-import shlex
 import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
 
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer
 from recbench.config.next_step import command_of
 from recbench.config.sweep import Sweep
 from recbench.core.concealing import Concealer
-from recbench.core.secrets import is_credential
+from recbench.core.secrets import is_credential, redact, redact_data, variables_in
 from recbench.core.settings import reveal
 from recbench.process import environment
 from recbench.tokens import vocabulary_folder
-from tests.config.support import write_config
+from tests.config.support import composed, planned, refusal, write_config
 from tests.scripted import error
 from tests.support import finish, own_items, own_system, recbench, run, start
 
@@ -105,7 +107,8 @@ def test_a_secret_planted_by_each_route_arrives_and_is_nowhere_else(server, laun
     host = f"{server.host}/{SECRET['host']}/${{oc.env:GATEWAY_KEY}}/v1"
     write_config(
         "model/served",
-        f"kind: openai\nname: {server.name}\nhost: {host}\nextra_body: {{user: '${{oc.env:PROXY_SECRET}}'}}",
+        f"kind: openai\nname: {server.name}\nhost: {host}\napi_key_env: OPENAI_API_KEY\n"
+        "extra_body: {user: '${oc.env:PROXY_SECRET}'}",
     )
     Path("plugin.py").write_text(PLUGIN)
     write_config("model/plugged", f"kind: plugin\nplugin: plugin.py\nname: p\naccess_token: {SECRET['plugin_field']}")
@@ -131,6 +134,63 @@ def test_a_secret_planted_by_each_route_arrives_and_is_nowhere_else(server, laun
     [protocol] = Path("root/protocols").glob("*.yaml")
     for variable in ("MY_KEY", "PLAIN", "DB_PASSWORD", "PROXY_SECRET"):
         assert f"$secret:{variable}$" in protocol.read_text()
+
+
+def test_no_form_of_a_secret_is_in_any_byte_and_the_protocol_reruns(server, monkeypatch):
+    variables = {name: f"Zq-{name.lower()}-of-mine" for name in ("LOGIN", "TENANT", "REGION", "CALLER", "SEAT", "DESK")}
+    for name, value in {**variables, "PIN": "73914682", "OPENAI_API_KEY": "Zq-openai"}.items():
+        monkeypatch.setenv(name, value)
+    typed = {"passwd": "Zq-1", "headers": {"Authorization": "Bearer Zq-2"}, "database": "Host=db;Pwd=Zq-3"}
+    options = {"login": "${oc.env:LOGIN}", "pin": "${oc.decode:${oc.env:PIN}}", "home": "/${tenant}/logs", **typed}
+    code = f"def compress(text, question, budget, {', '.join(options)}, second):\n"
+    code += f"    print([{', '.join(options)}, second], file=open('seen', 'a'), flush=True)\n    return text"
+    own_system("mine", code, f"options: {json.dumps(options)}")
+    Path("command.py").write_text(COMMAND)
+    line = f"{sys.executable} command.py --region ${{oc.env:REGION,none}} -H 'Cookie: id=Zq-4'"
+    Path("plugin.py").write_text(
+        PLUGIN.replace("access_token", "seat").replace("client_secret", "desk").replace("PLUGINS_OWN", "DESK")
+    )
+    write_config("system/theirs", "kind: command\noptions: {tenant: '${tenant}'}")
+    write_config("model/plugged", "kind: plugin\nplugin: plugin.py\nname: p\nseat: ${oc.env:SEAT}")
+    write_config("model/served", f"kind: openai\nname: {server.name}\nhost: {server.host}")
+    command = ["model=served,plugged", "system=mine,theirs", f'system.command="{line}"', "+tenant=${oc.env:TENANT}"]
+    command += ["model.extra_body.user=${oc.env:CALLER}", "system.options.second='Pwd=Zq-5'", *own_items("fine,q,a")]
+
+    def arrived():
+        seen = set(Path("seen").read_text().splitlines()) | {body["user"] for body, _ in server.requests}
+        Path("seen").unlink()
+        assert "Zq-openai" not in str([server.requests, server.trials])
+        server.requests.clear()
+        return seen
+
+    first, seen = recbench(*command).expect(0), arrived()
+    assert seen == {
+        str([variables["LOGIN"], 73914682, f"/{variables['TENANT']}/logs", *typed.values(), "Pwd=Zq-5"]),
+        str(["command.py", "--region", variables["REGION"], "-H", "Cookie: id=Zq-4"]),
+        f"{variables['SEAT']} {variables['DESK']}",
+        variables["CALLER"],
+    }
+    for name, value in {"PASSWD": "Zq-1", "AUTHORIZATION": "Bearer Zq-2", "PWD": "Zq-3", "PWD_2": "Zq-5"}.items():
+        monkeypatch.setenv(f"RECBENCH_SECRET_{name}", value)
+    again = run("rerun", first.folder, f'system.command="{line}"', "run.cache=false")
+    assert (arrived(), again.study["protocol_sha256"]) == (seen, first.study["protocol_sha256"])
+
+    files = [file for name in ("protocols", "outputs", "mlruns") for file in Path(name).rglob("*") if file.is_file()]
+    assert {file.parts[0] for file in files} == {"protocols", "outputs", "mlruns"}
+    stored = {file: bytes(file) + file.read_bytes() for file in files}
+    stored["the terminal"] = (first.out + first.err + again.out + again.err).encode()
+    secrets = [f"Zq-{number}" for number in range(1, 6)] + [*variables.values(), "73914682", "Zq-openai"]
+    assert [(each, place) for each in secrets for place, data in stored.items() if each.encode() in data] == []
+
+
+def test_a_key_that_was_named_for_one_host_does_not_follow_a_rerun_to_another(server, other_server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "mine")
+    named, moved = "model.api_key_env=OPENAI_API_KEY", f"model.host={other_server.host}"
+    folder = run(*server.model(), named, "family.n=1").folder
+    for overrides in ([], [moved], [named, f"model.host={server.host}"]):
+        run("rerun", folder, *overrides)
+    assert [headers.get("Authorization") for _, headers in server.requests] == ["Bearer mine"] * 3
+    assert [headers.get("Authorization") for _, headers in other_server.requests] == [None]
 
 
 def echo(body, headers):
@@ -172,14 +232,16 @@ def test_a_reply_is_never_redacted(server, monkeypatch):
     assert (row["reply"], row["correct"]) == ("anything goes", True)
 
 
-def test_a_new_key_is_the_same_protocol_and_any_other_variable_is_hashed(server, monkeypatch):
+def test_a_new_key_is_the_same_protocol_and_a_declared_variable_is_hashed(server, monkeypatch):
     code = "def compress(text, question, budget, api_key, level):\n    return str(len(api_key))"
     system = own_system("mine", code, "options:\n  api_key: ${oc.env:MY_KEY}\n  level: ${oc.env:MONKEY}")
 
     def protocol_with(key, level):
         monkeypatch.setenv("MY_KEY", key)
         monkeypatch.setenv("MONKEY", level)
-        return run(*server.model(), f"system={system}", "family.n=1").study["protocol_sha256"]
+        return run(*server.model(), f"system={system}", "family.n=1", "run.not_secret=[MONKEY]").study[
+            "protocol_sha256"
+        ]
 
     assert protocol_with("first-key", "low") == protocol_with("second-key", "low") != protocol_with("first-key", "high")
     file = next(Path("protocols").glob("*.yaml"))
@@ -194,7 +256,7 @@ def test_a_setting_that_is_named_like_a_credential_can_be_declared(server):
     command = [*server.model(), f"system={own_system('mine', code, 'options: {sort_key: time, token_budget: 5}')}"]
     taken, declared = run(*command), run(*command, "run.not_secret=[sort_key]")
     assert taken.rows[0]["compression"]["active"] == declared.rows[0]["compression"]["active"] == "time 6"
-    assert "system.options.sort_key has a value that is named like a credential" in taken.err
+    assert "system.options.sort_key" in taken.err
     assert declared.study["protocol"]["systems"]["mine"]["settings"]["options"] == {
         "sort_key": "time",
         "token_budget": 5,
@@ -202,13 +264,78 @@ def test_a_setting_that_is_named_like_a_credential_can_be_declared(server):
     assert not [name for name in os.environ if name.startswith("RECBENCH_SECRET")]
 
 
-def test_a_number_from_the_environment_stays_a_hashed_number(server, monkeypatch):
-    monkeypatch.setenv("LIMIT", "300")
-    code = "def compress(text, question, budget, token_budget):\n    return repr(token_budget)"
-    system = own_system("mine", code, "options:\n  token_budget: ${oc.decode:${oc.env:LIMIT}}")
-    outcome = run(*server.model(), f"system={system}", "family.n=1")
-    assert outcome.rows[0]["compression"]["active"] == "300"
-    assert outcome.study["protocol"]["systems"]["mine"]["settings"]["options"] == {"token_budget": 300}
+FROM_VARIABLES = {  # each option as it is written, and as it is stored
+    "plain": ("${oc.env:WHO}", "$secret:WHO$"),
+    "inside": ("'${oc.env:WHO}' of ${oc.env:LIMIT}", "'$secret:WHO$' of $secret:LIMIT$"),
+    "relayed": ("${.plain}!", "$secret:WHO$!"),
+    "chosen": ("${oc.env:${oc.select:nothing,WHO}}", "$secret:WHO$"),
+    "digits": ("${oc.env:LIMIT,5}", "$secret:LIMIT$"),
+    "default": ("${oc.decode:${oc.env:NOT_SET,5}}", 5),
+    "no_default": ("${oc.env:NOT_SET,null}", None),
+    "second": ("${oc.env:NOT_SET,${oc.env:WHO}}", "$secret:WHO$"),
+    "number": ("${oc.decode:${oc.env:LIMIT}}", "$secret:LIMIT.decoded$"),
+    "mapping": ("${oc.decode:${oc.env:BOTH}}", "$secret:BOTH.decoded$"),
+    "named": ("${oc.decode:${oc.env:AUTH_RULES}}", "$secret:AUTH_RULES.decoded$"),
+    "listed": ("${oc.decode:'[1,${oc.env:LIMIT}]'}", [1, "$secret:LIMIT.decoded$"]),
+    "product": ("${oc.decode:'${oc.env:LIMIT}0'}", "$secret:RECBENCH_SECRET_PRODUCT.decoded$"),
+    "prompt": ("${oc.env:WHO}", "$secret:WHO$"),
+    "url": ("db://${oc.env:WHO}:typed@box", "db://$secret:WHO$:$secret:RECBENCH_SECRET_PASSWORD$@box"),
+    "auth": ("Bearer ${oc.env:WHO}", "Bearer $secret:WHO$"),
+    "creds": ("${oc.env:WHO}:more", "$secret:WHO$$secret:RECBENCH_SECRET_CREDS$"),
+    "login": ("${oc.env:NO_PASSWORD,fallback}", "$secret:RECBENCH_SECRET_NO_PASSWORD$"),
+}
+
+
+def test_a_value_from_the_environment_is_stored_by_name_and_arrives_as_omegaconf_gives_it(monkeypatch):
+    variables = {"WHO": "ann b", "LIMIT": "300", "BOTH": "{a: [1.5, null], b: true}", "AUTH_RULES": "[x, 2]"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    written = {key: each[0] for key, each in FROM_VARIABLES.items()}
+    own_system("mine", FUNCTION, f"options: {json.dumps(written)}")
+    system = planned("system=mine").design.systems["mine"]
+    assert system.hashed_fields()["options"] == {key: each[1] for key, each in FROM_VARIABLES.items()}
+    assert repr(system.options) == repr(OmegaConf.to_container(OmegaConf.create(written), resolve=True))
+
+
+def test_only_what_is_passed_on_and_not_declared_is_stored_by_name(monkeypatch):
+    monkeypatch.setenv("N", "3")
+    monkeypatch.setenv("M", "4")
+    monkeypatch.setenv("MY_KEY", "abc")
+    command = "command: [run, --depth, '${oc.env:N}', '--depth=${oc.env:N}', '${oc.env:N}']"
+    env = "env: {A: '${oc.env:N}', B: '${oc.env:N}', C: '${oc.env:M}', D: '${oc.env:MY_KEY}'}"
+    write_config("system/mine", f"kind: mcp\n{command}\n{env}\nrounds: ${{oc.env:N}}\ntools: {{get_session: [id]}}")
+    system = composed("system=mine", "run.not_secret=[depth,B,M,D]")["system"]["mine"]
+    assert system["command"] == ["run", "--depth", "3", "--depth=3", "$secret:N$"]
+    assert (system["env"], system["rounds"]) == ({"A": "$secret:N$", "B": "3", "C": "4", "D": "$secret:MY_KEY$"}, 3)
+
+
+def test_a_swept_secret_has_a_cell_of_its_own_and_is_in_no_label(monkeypatch):
+    monkeypatch.setenv("A", "Zq1")
+    own_system("mine", FUNCTION)
+    values = ["Pwd=Zq2", "Pwd=Zq3", "${oc.env:A}", "db://${oc.env:A}:Zq4@box"]
+    design = planned("system=mine", f"system.options.db={','.join(map(repr, values))}").design
+    assert [design.systems[cell.system].options["db"] for cell in design.cells] == [
+        *("Pwd=Zq2", "Pwd=Zq3", "Zq1", "db://Zq1:Zq4@box")
+    ]
+    assert "Zq" not in repr(design.cells)
+
+
+def test_a_short_value_that_a_plugin_refuses_is_not_printed(monkeypatch):
+    monkeypatch.setenv("PLUGINS_OWN", "any")
+    monkeypatch.setenv("SEAT", "Zq1")
+    Path("plugin.py").write_text(PLUGIN.replace("access_token: str", "access_token: int"))
+    write_config("model/plugged", "kind: plugin\nplugin: plugin.py\nname: p\naccess_token: ${oc.env:SEAT}")
+    assert "Zq1" not in refusal("model=plugged")
+
+
+def test_a_setting_from_the_environment_is_redacted_in_messages_and_not_in_data():
+    with environment(A_REGION="eu-west-1", A_VALUE="abc-123456", PWD="/the/project"):
+        reveal(["--region", "$secret:A_REGION$", "--token", "$secret:A_VALUE$"], "system.command")
+        text = "eu-west-1 abc-123456 /the/project"
+        assert (redact(text), redact_data(text)) == (
+            "[A_REGION] [A_VALUE] /the/project",
+            "eu-west-1 [A_VALUE] /the/project",
+        )
 
 
 @pytest.mark.parametrize("variable", ["ORDER", "SORT_KEY"])
@@ -233,14 +360,35 @@ def test_another_value_of_such_a_setting_gets_no_recorded_compression(server, mo
         ("api_key", {"value": "AAA", "others": ["AAA"]}),
         ("dsn", "host=db password=AAA user=me"),
         ("host", "https://box/sk-aaa/token/aaa/v1"),
+        *(
+            ("command", line)
+            for line in ('run "--token=AAA AAA"', "run --passwd AAA\\ AAA", "run --pwd 'AAA", "x key=AAA")
+        ),
+        ("command", "curl -H 'Authorization: Basic AAA' -u me:AAA@box"),
+        ("args", ["-v", "--passwd", "AAA", "--auth=AAA AAA"]),
+        ("headers", ["Authorization:Bearer AAA", {"name": "Cookie", "value": "a=AAA; b=AAA"}, ["X", "Bearer AAA"]]),
+        ("headers", "Accept: */*\nProxy-Authorization: Digest AAA"),
+        *(("db", f"Host=db;{each}") for each in ("Pwd=AAA", "PWD={AAA;AAA};a=b", "Password = AAA AAA;", "key=AAA")),
+        *(("db", text) for text in ("AccountKey=AAA==;Host=db", "Pwd='AAA;AAA'", "dsn=pwd=AAA", "{'passwd': 'AAA'}")),
+        *(("db", text) for text in ("me:AAA@tcp(db)/logs", "jdbc:oracle:thin:me/AAA@db", "jdbc:x://db;password=AAA")),
+        *(("url", text) for text in ("at db://me:AAA/AAA@db", "https://AAA@box/a.git", "https://box/?sv=1&sig=AAA")),
+        *(("any", text) for text in ("sk-" + "A" * 20, "ghp_" + "A" * 20, "-----BEGIN PRIVATE KEY-----\nAAA")),
+        *(("passwd", value) for value in (1234, "1234", 12.5)),
     ],
 )
 def test_a_value_is_concealed_and_comes_back_whole(name, value):
     with environment():
-        concealed = Concealer().conceal(name, value)
-        assert "aaa" not in repr(concealed).lower()
-        is_line = name == "command" and isinstance(value, str)
-        assert reveal(concealed, name) == (shlex.split(value) if is_line else value)
+        concealed = Concealer().passed_on(name, value, value)
+        assert variables_in(concealed) and "aaa" not in repr(concealed).lower()
+        assert reveal(concealed, name) == value
+
+
+@given(st.lists(st.sampled_from([*"'\" =:;@/\n{}?&\\", "pwd", "--token", "a", "://", "Bearer ", "$secret:HOME$"])))
+def test_any_text_comes_back_whole(pieces):
+    text = "".join(pieces)
+    with environment(HOME="/home"):
+        for name in ("command", "any", "auth", "host"):
+            assert reveal(Concealer().passed_on(name, text, text), name) == reveal(text, name)
 
 
 @pytest.mark.parametrize(
@@ -252,10 +400,21 @@ def test_a_value_is_concealed_and_comes_back_whole(name, value):
         ("family", {"prompt": "Is password={context} weak? {question}"}),
         ("host", "https://box/compatible-mode/v1"),
         ("host", "https://box/openai/deployments/gpt-4o?api-version=2024-10-21"),
+        ("options", {"max_tokens": "auto", "compressor": "lasso", "author": "me", "passes": "all", "bypass": "no"}),
+        ("options", {"image": "python:3@sha256:ab", "repo": "ssh://git@box/a", "page": "https://box:80/@me"}),
+        ("options", {"style": "Basic English. Note: keep a=b; max_tokens=5", "session": {"turns": 3}}),
     ],
 )
 def test_any_other_value_is_left_as_it_is(name, value):
-    assert Concealer().conceal(name, value) == value
+    assert Concealer().passed_on(name, value, value) == value
+
+
+def test_a_pattern_that_mentions_a_credential_is_kept():
+    own_items("c,q,a")
+    command = ["family=records", "family.path=items.csv", "family.checker=regex", "family.pattern='session=(.+)'"]
+    command.append("run.not_secret=[sort_key]")
+    assert composed(*command)["family"]["records"]["pattern"] == "session=(.+)"
+    assert list(command_of(Sweep(command, Composer(Catalog())))) == command
 
 
 def test_a_strangers_protocol_cannot_send_a_variable_to_the_model(server, monkeypatch):
@@ -273,16 +432,28 @@ def test_a_strangers_protocol_cannot_send_a_variable_to_the_model(server, monkey
         *((name, "abc", False) for name in ("monkey", "keyword", "max_tokens", "tokenizer", "secretary", "keys")),
         *(("token_budget", 300, False), ("--token-limit", "300", False), ("use_token", True, False)),
         *(("password", 1234, True), ("API_KEY", "123456789012", True), ("api_key_env", "MY_KEY", False)),
+        *((name, "abc", True) for name in ("PGPASSWORD", "db_pass", "api_keys", "accesstoken", "OAuth", "Set-Cookie")),
+        *((name, "abc", False) for name in ("sort_keys", "stop_tokens", "pass_through", "side", "user_id")),
+        *(("second_pass", 2, False), ("session_id", 123456789, True), ("token_budget", 10**8, False)),
     ],
 )
 def test_the_rule(name, value, expected):
     assert is_credential(name, value) == expected
 
 
+def test_the_rule_has_every_word_of_sentrys():
+    from sentry_sdk.data_collection import _SENSITIVE_DENYLIST
+
+    assert [word for word in _SENSITIVE_DENYLIST if not is_credential(f"my_{word}", "abc")] == []
+
+
 @pytest.mark.parametrize(
     "typed",
     [
         ["system.options.password.value=hunter2"],
+        ["system.options.db='Host=db;Pwd=abc'"],
+        ["system.options.db='db://${oc.env:HOME}:abc@box'"],
+        ["system.options.token=${oc.env:NOT_SET,abc}"],
         ["+hydra.job.env_set.AUTH=hunter2"],
         ["hydra/launcher=submitit_local", "+hydra.launcher.setup=['export MINE=hunter2']"],
     ],

@@ -19,7 +19,6 @@ from hydra.errors import HydraException
 from recbench.components import shipped_classes
 from recbench.config.catalog import Catalog
 from recbench.core import AXES
-from recbench.core.concealing import Concealer
 from recbench.core.errors import UsageError, nearest
 from recbench.core.prompt import Example
 from recbench.core.settings import Component, Settings, Text
@@ -113,7 +112,7 @@ def choice_options(argument: Argument, available: Sequence[str]) -> list[Option]
     elif values := _by_hydra(group, argument.text, available):
         choices = [value.meaning for value in values]
     else:
-        raise _not_in_the_grammar(group, argument.text)
+        raise _not_in_the_grammar(group)
     for choice in choices:
         if isinstance(choice, list):
             if argument.key in AXES:
@@ -172,7 +171,7 @@ def values_of(key: str, text: str) -> list[Value]:
     if kind and (values is None or _are_texts(key, text, values)):
         return _texts(key, text, kind)
     if values is None:
-        raise _not_in_the_grammar(key, text)
+        raise _not_in_the_grammar(key)
     return values
 
 
@@ -256,9 +255,9 @@ def _by_hydra(key: str, text: str, options: Sequence[str] = ()) -> list[Value] |
     return [Value(PARSER.parse_override(f"key={each}").value(), each) for each in written]
 
 
-def _not_in_the_grammar(key: str, text: str) -> UsageError:
-    text = Concealer().conceal(key.rpartition(".")[2], text)
-    return UsageError(f"The value of {key}={text} is not in Hydra's override grammar.", f"""Quote it: "{key}='...'".""")
+def _not_in_the_grammar(key: str) -> UsageError:
+    """The value is not repeated, since it may hold a credential."""
+    return UsageError(f"The value of {key} is not in Hydra's override grammar.", f"""Quote it: "{key}='...'".""")
 
 
 def _exists(text: str) -> bool:

@@ -4,6 +4,9 @@ A key goes to each swept choice that has it, so `system=raw,entroly system.trigg
 `<group>.<choice>.<key>` goes to that choice alone.
 """
 
+import inspect
+import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,9 +16,10 @@ from recbench.config.catalog import Catalog
 from recbench.config.composer import concealer_of
 from recbench.config.sweep import Point
 from recbench.core import AXES
+from recbench.core.concealing import Concealer, stand_in
 from recbench.core.errors import UsageError
 from recbench.core.prompt import DEFAULT_PROMPT
-from recbench.core.settings import Component, Settings, unknown_key
+from recbench.core.settings import Component, Settings, reveal, unknown_key
 from recbench.core.values import flattened, merged
 from recbench.data.base import Family
 from recbench.models.base import Model
@@ -68,7 +72,7 @@ class Axis(Generic[S]):
         choice, schema = point.choices[self._group], self._schema(point)
         self._schemas.add(schema)
         self._refuse_unknown_keys(point)
-        values = self._values(point, point.tree)
+        values = self._stored_values(point)
         component = schema.parse({**self._defaults(schema, point), **values}, self._group)
         name = self._model_name(component, choice) if isinstance(component, Model) else choice
 
@@ -96,7 +100,7 @@ class Axis(Generic[S]):
                 f"{file} has no `kind`, so it is not a {self._group} of recbench.",
                 "Add the line `kind: function` for your own compressor, or copy a shipped file.",
             )
-        return component_class(self._base, node)
+        return component_class(self._base, {**node, "plugin": reveal(node.get("plugin"), f"{self._group}.plugin")})
 
     def _scoped(self, node: Values, choice: str) -> Values:
         """Returns the group's keys for all choices, with those for `choice` merged over them."""
@@ -108,11 +112,11 @@ class Axis(Generic[S]):
 
     def _values(self, point: Point, tree: Values) -> Values:
         """Returns those of the group's keys in `tree` that are meant for the choice at `point`."""
-        schema, node = self._schema(point), tree[self._group]
+        schema, node = self._schema(point), tree.get(self._group)
         if not isinstance(node, dict):  # it is an interpolation that is not yet resolved
             return {}
         node = {key: value for key, value in node.items() if key in schema.model_fields or self._is_scope(key, value)}
-        path = point.tree[self._group].get("path")
+        path = reveal(point.tree[self._group].get("path"), f"{self._group}.path")
         if issubclass(schema, Family) and path:  # the file goes to the families that recognise it, if any do
             readers = [each for each in self._schemas if issubclass(each, Family) and "path" in each.model_fields]
             takers = [each for each in readers if each.recognises(Path(str(path)).expanduser())]
@@ -120,17 +124,26 @@ class Axis(Generic[S]):
                 node.pop("path", None)
         return self._scoped(node, point.choices[self._group])
 
+    def _stored_values(self, point: Point) -> Values:
+        schema, concealer = self._schema(point), concealer_of(point.tree)
+        named = self._values(point, point.with_stand_ins)
+        return {
+            key: concealer.passed_on(key, value, named.get(key)) if schema.passes_on(key) else value
+            for key, value in self._values(point, point.tree).items()
+        }
+
     def _defaults(self, schema: type[S], point: Point) -> Values:
         """Returns the defaults to use in place of the schema's own: the raised ones, and the concealed ones.
 
-        A plugin's field may have a credential as its default, as in `api_key: str = os.environ["MY_KEY"]`.
+        A plugin's field may have a credential as its default, as in `login: str = os.environ["MY_LOGIN"]`.
         """
         concealer, found = concealer_of(point.tree), dict[str, Any]()
         for name, field in schema.model_fields.items():
             if not field.is_required() and not field.default_factory_takes_validated_data:
                 default = field.get_default(call_default_factory=True)
-                if isinstance(default, str) and concealer.is_credential(name, default):
-                    found[name] = concealer.conceal(name, default)
+                if default and isinstance(default, str | list | dict) and schema.passes_on(name):
+                    stored = concealer.passed_on(name, default, _with_stand_ins(default, schema, concealer))
+                    found |= {name: stored} if stored != default else {}
                 elif isinstance(field.default, int) and default < self.least_defaults.get(name, default):
                     found[name] = self.least_defaults[name]
         return found
@@ -158,7 +171,12 @@ class Axis(Generic[S]):
             for key, value in point.swept.items()
             if key.startswith(plain)
         }
-        return {key: value for key, value in swept.items() if key.partition(".")[0] in schema.model_fields}
+        concealer = concealer_of(point.tree, is_resolved=False)
+        return {
+            key: concealer.under(key, value, in_texts=schema.passes_on(field))
+            for key, value in swept.items()
+            if (field := key.partition(".")[0]) in schema.model_fields
+        }
 
     def _varying(
         self, points: Sequence[Point], tree_of: Callable[[Point], Values], same: Callable[[str], bool]
@@ -179,6 +197,19 @@ class Axis(Generic[S]):
         # A path is cut to its last part, because a label is part of the protocol.
         parts = [f"{key}={Path(value).name[:40] if isinstance(value, str) else value}" for key, value in shown.items()]
         return f"{name}({','.join(parts)})" if parts else name
+
+
+def _with_stand_ins(default: Any, schema: type[Settings], concealer: Concealer) -> Any:
+    """A plugin's default is taken to come from a variable if it has that variable's value, and the file names it."""
+    if isinstance(default, dict):
+        return {key: _with_stand_ins(each, schema, concealer) for key, each in default.items()}
+    if isinstance(default, list):
+        return [_with_stand_ins(each, schema, concealer) for each in default]
+    quoted = re.findall(r"""['"](\w+)['"]""", Path(inspect.getfile(schema)).read_text("utf-8", errors="replace"))
+    for name in dict.fromkeys(quoted if isinstance(default, str) else ()):
+        if (value := os.environ.get(name)) and name not in concealer.not_secret:
+            default = re.sub(rf"(?<![\w$]){re.escape(value)}(?![\w$])", stand_in(name), default)
+    return default
 
 
 def is_label_of(label: str, name: str) -> bool:

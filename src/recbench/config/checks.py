@@ -176,14 +176,14 @@ def _unused_margin(config: StudyConfig, design: Design) -> Iterator[str]:
 
 
 def _possible_settings(design: Design) -> Iterator[str]:
-    """A setting such as `sort_key` is taken for a credential, and then drops out of the protocol's hash."""
+    """A setting that is named like a credential, or comes from the environment, drops out of the protocol's hash."""
     keys = set()
     for part in (*design.models.values(), *design.systems.values(), *design.families.values()):
-        fields = {**part.hashed_fields(), "command": part.local_fields().get("command")}
+        fields = part.hashed_fields() | {key: each for key, each in part.local_fields().items() if part.passes_on(key)}
         keys |= {f"{part.GROUP}.{key}" for key, value in flattened(fields).items() if possible_settings_in(value)}
     for key in sorted(keys):
         yield (
-            f"Notice: {key} has a value that is named like a credential, so the protocol does not record it. "
+            f"Notice: {key} has a value that may be a credential, so the protocol does not record it. "
             "If it is a setting, put its key, flag or variable in run.not_secret."
         )
 

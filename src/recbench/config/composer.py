@@ -10,7 +10,7 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
@@ -26,19 +26,20 @@ from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from hydra.version import VersionBase
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.resolvers import oc
 
 from recbench.config.arguments import BASES, ONLY_GRIDS, PARSER, Argument, keys_of
 from recbench.config.catalog import SHIPPED, Catalog
 from recbench.config.search_path import on_the_search_path
 from recbench.console import note
-from recbench.core.concealing import Concealer
+from recbench.core.concealing import Concealer, stand_in
 from recbench.core.errors import RecbenchError, UsageError
-from recbench.core.secrets import placeholder, redact
+from recbench.core.secrets import redact
 from recbench.data.readers.text import read_text
 from recbench.formats.config import StudyConfig
-from recbench.process import environment, undo_later
+from recbench.process import undo_later
 
 QUIET = ("hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false")
 """Every study sets Hydra in this way. conf/config.yaml says the same."""
@@ -70,6 +71,12 @@ class Composition(NamedTuple):
     @property
     def choices(self) -> dict[str, Any]:
         return dict(self.written["hydra"]["runtime"]["choices"])
+
+
+class Resolved(NamedTuple):
+    tree: dict[str, Any]
+    with_stand_ins: dict[str, Any]
+    """The same config with a stand-in for every variable, from which `Concealer.passed_on` takes their names."""
 
 
 class Composer:
@@ -131,7 +138,7 @@ class Composer:
         OmegaConf.copy_cache(self._moment, config)
         return config
 
-    def resolve(self, written: Mapping[str, Any], config: DictConfig | None = None) -> dict[str, Any]:
+    def resolve(self, written: Mapping[str, Any], config: DictConfig | None = None) -> Resolved:
         """Resolves the study's keys as a Hydra job would, but with placeholders in place of credentials.
 
         `${hydra:...}` reads the `hydra` node of `config`, and fails if there is none.
@@ -149,13 +156,8 @@ class Composer:
         concealer = concealer_of(written, is_resolved=False)
         study = OmegaConf.create(concealer.conceal("config", written))
         OmegaConf.copy_cache(self._moment, study)
-        credentials = {
-            name: placeholder(name)
-            for name, value in os.environ.items()
-            if value and (name in concealer.variables or concealer.is_credential(name, value))
-        }
         try:
-            with environment(**credentials):  # this is where `${oc.env:NAME}` reads them
+            with _reading_the_environment() as read:
                 tree: Any = OmegaConf.to_container(study, resolve=True, throw_on_missing=True)
         except MissingMandatoryValue as error:
             raise UsageError(f"{error.full_key} is not set.", f"Pass {error.full_key}=VALUE.") from None
@@ -165,7 +167,12 @@ class Composer:
                 "Correct the interpolation, or write \\${ for a literal ${.",
             ) from None
         OmegaConf.copy_cache(study, self._moment)
-        return {str(key): value for key, value in concealer_of(written).conceal("config", tree).items()}
+        named = {name for name in read if name in concealer.variables or concealer.is_credential(name, read[name])}
+        with_stand_ins = _with_stand_ins(study, read.keys() - concealer.not_secret) if read else tree
+        if named:  # to store such a variable, it is not enough that its key is in run.not_secret
+            tree = Concealer().by_name("config", tree, _with_stand_ins(study, named))
+        tree = concealer_of(written).conceal("config", tree)
+        return Resolved({str(key): value for key, value in tree.items()}, with_stand_ins)
 
     def choices(self, group: str, for_hydra: Sequence[str]) -> list[str]:
         """Returns the choices of a config group, or nothing for any other key."""
@@ -251,6 +258,41 @@ class Composer:
         for text in {str(warning.message) for warning in caught} - self._warned:
             self._warned.add(text)
             note(f"Warning from Hydra: {text}")
+
+
+@contextmanager
+def _reading_the_environment(hidden: Collection[str] = ()) -> Iterator[dict[str, str]]:
+    """Collects the variables that `oc.env` reads, and has it give a stand-in for the `hidden` ones."""
+    read: dict[str, str] = {}
+
+    def env(name: str, *default: Any) -> str | None:
+        if os.environ.get(name):
+            read[name] = os.environ[name]
+        return stand_in(name) if name in hidden else oc.env(name, *default)
+
+    OmegaConf.register_new_resolver("oc.env", env, replace=True)
+    try:
+        yield read
+    finally:
+        OmegaConf.register_new_resolver("oc.env", oc.env, replace=True)
+
+
+def _with_stand_ins(config: DictConfig, variables: Collection[str]) -> Any:
+    """Resolves each value by itself. One that needs a variable's real value to be resolved becomes None."""
+
+    def resolved(parent: Any, key: Any) -> Any:
+        try:
+            return plain(parent[key])
+        except OmegaConfBaseException:
+            return None
+
+    def plain(node: Any) -> Any:
+        if isinstance(node, DictConfig | dict):
+            return {key: resolved(node, key) for key in node}
+        return [resolved(node, at) for at in range(len(node))] if isinstance(node, ListConfig | list) else node
+
+    with _reading_the_environment(variables):
+        return plain(config)
 
 
 def concealer_of(config: Mapping[str, Any], *, is_resolved: bool = True) -> Concealer:

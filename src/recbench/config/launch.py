@@ -56,7 +56,7 @@ def launcher_of(composer: Composer, settings: dict[str, Any], overrides: Sequenc
 
 def _environment_overrides(composer: Composer, config: DictConfig) -> list[str]:
     """Passes `hydra.job.env_set` on. Each job resolves it with its own number, and without the study's keys."""
-    written = Concealer(is_resolved=False).conceal("env_set", unresolved(config.hydra.job.env_set))
+    written = Concealer(is_resolved=False).conceal("env_set", unresolved(config.hydra.job.env_set), in_texts=True)
     overrides = [f"++hydra.job.env_set.{name}={quoted(str(value))}" for name, value in written.items()]
     if overrides:
         trial = composer.compose_without_files([*overrides, "hydra.job.num=0", "hydra.job.id=0"])

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from functools import reduce
 
 from recbench.analysis.pick import Pick, without_a_command
 from recbench.analysis.sizing import USUAL_AGAINST
-from recbench.config.arguments import Argument, split_argument, value_options
+from recbench.config.arguments import Argument, keys_of, split_argument, value_options
 from recbench.config.catalog import Catalog
 from recbench.config.composer import concealer_of
 from recbench.config.confirm import LOW_CHANCE, chance_of_a_claim, holdout_for
@@ -14,6 +13,7 @@ from recbench.config.sweep import Sweep
 from recbench.console import collected_notices
 from recbench.core.concealing import Concealer
 from recbench.core.secrets import redact
+from recbench.core.settings import PASSED_ON
 from recbench.engine.preview import Preview
 from recbench.engine.run import Plan
 from recbench.formats.ledger import Entry
@@ -36,7 +36,7 @@ def with_overrides(command: Sequence[str], overrides: Sequence[str]) -> tuple[st
     The only config groups that a rerun takes are Hydra's own, such as `hydra/launcher`.
     """
     added = [split_argument(each, Catalog()) for each in overrides]
-    concealer, keys = Concealer(()), {each.key for each in added}
+    concealer, keys = Concealer(is_resolved=False), {each.key for each in added}
     kept = [word for word in command if word.lstrip("+~").partition("=")[0] not in keys]
     return (*kept, *(str(each if "/" in each.key else _concealed(each, concealer, Catalog())) for each in added))
 
@@ -121,8 +121,9 @@ def _concealed(argument: Argument, concealer: Concealer, catalog: Catalog) -> Ar
     is_safe = without_credentials(argument.text) == argument.text
     if argument.is_for_hydra:  # its settings hold shell commands and variables, in which anything may be a secret
         is_safe = is_safe and "env_set" not in argument.key and bool(_PLAIN_VALUE.fullmatch(argument.text))
+    group, *path = argument.key.split(".")
+    is_shipped = not {argument.key, ".".join([group, *path[1:]])}.isdisjoint(keys_of(group))  # it may have a scope
+    in_texts = not is_shipped or not set(path).isdisjoint(PASSED_ON)
     for option in value_options(argument, catalog):
-        # It is put under its whole key, since everything under a key such as `password` is a credential.
-        nested = reduce(lambda value, name: {name: value}, reversed(argument.key.split(".")), option.value)
-        is_safe = is_safe and concealer.conceal("", nested) == nested
+        is_safe = is_safe and concealer.under(argument.key, option.value, in_texts=in_texts) == option.value
     return argument if is_safe else argument._replace(text=_SECRET)

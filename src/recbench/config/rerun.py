@@ -78,7 +78,8 @@ def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequenc
                 f"{override.key} is not a setting that the protocol's hash leaves out, so it cannot change here.",
                 guess or "Only paths, hosts, devices and the like can. To change the design, run the experiment.",
             )
-        value = _only_value(override, f"{group}.{key}", not_secret)
+        is_passed_on = any(own.passes_on(key) for own in takers.values())
+        value = _only_value(override, f"{group}.{key}", not_secret, is_passed_on=is_passed_on)
         if (group, key) == ("family", "path"):
             takers = {label: own for label, own in takers.items() if _recognises(own, value)} or takers
         for label in takers:
@@ -116,19 +117,21 @@ def places_of(overrides: Sequence[str]) -> StudyConfig:
     return StudyConfig.parse(_nested_values(arguments))
 
 
-def _only_value(argument: Argument, key: str, not_secret: Sequence[str] = ()) -> Any:
+def _only_value(argument: Argument, key: str, not_secret: Sequence[str] = (), *, is_passed_on: bool = False) -> Any:
     """Reads the value of `argument` as a run would read it for `key`."""
     if argument.text is None:
         raise UsageError(f"{argument} has nothing to delete here.", "Leave it out.")
     first, *others = values_of(key, argument.text)
     if others:
         raise UsageError(f"{argument.key} cannot be swept here.", "Give one value.")
-    name = key.rpartition(".")[2]
-    if "${" not in first.written:
-        return Concealer(not_secret).conceal(name, first.meaning)
-    composer = Composer(Catalog())
-    config = composer.compose_without_files([f"++{name}={first.written}"])
-    return composer.resolve(unresolved(config), config)[name]
+    name, concealer = key.rpartition(".")[2], Concealer(not_secret)
+    value = with_stand_ins = first.meaning
+    if "${" in first.written:
+        composer = Composer(Catalog())
+        config = composer.compose_without_files([f"++{name}={first.written}"])
+        resolved = composer.resolve({**unresolved(config), "run": {"not_secret": list(not_secret)}}, config)
+        value, with_stand_ins = resolved.tree[name], resolved.with_stand_ins[name]
+    return concealer.passed_on(name, value, with_stand_ins) if is_passed_on else concealer.conceal(name, value)
 
 
 def _nested_values(arguments: Sequence[Argument]) -> dict[str, Any]:

@@ -22,12 +22,13 @@ from recbench.config.arguments import (
     value_options,
 )
 from recbench.config.catalog import Catalog
-from recbench.config.composer import Composer, Composition, concealer_of
+from recbench.config.composer import Composer, Composition, Resolved
 from recbench.config.search_path import ANY_INTEGER, UserFolderSource
 from recbench.core import AXES
 from recbench.core.errors import UsageError
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.settings import unknown_key
+from recbench.core.values import merged
 from recbench.data.readers.text import read_text
 from recbench.formats.config import StudyConfig
 
@@ -204,6 +205,8 @@ class Point:
     """The config before its interpolations are resolved."""
     tree: dict[str, Any]
     """The resolved config."""
+    with_stand_ins: dict[str, Any]
+    """The resolved config with a stand-in for each variable of the environment."""
     users_files: dict[str, Path]
     """The user's own files that it was composed from, by config name."""
 
@@ -229,9 +232,13 @@ class Sweep:
     def with_own_model(self, point: Point, choice: str) -> Point:
         """A system's own model takes its file and `model.<choice>.<key>`, and no other `model` key."""
         alone = self._composed({"model": self._model(choice)})
-        scoped = point.tree["model"].get(choice)
-        node = {**alone.tree["model"], choice: scoped} if isinstance(scoped, dict) else alone.tree["model"]
-        return replace(alone, tree={**alone.tree, "model": node})
+
+        def with_scope(own: dict[str, Any], cells: dict[str, Any]) -> dict[str, Any]:
+            scoped = cells["model"].get(choice) if isinstance(cells["model"], dict) else None
+            return merged(own, {"model": {choice: scoped}}) if isinstance(scoped, dict) else own
+
+        with_stand_ins = with_scope(alone.with_stand_ins, point.with_stand_ins)
+        return replace(alone, tree=with_scope(alone.tree, point.tree), with_stand_ins=with_stand_ins)
 
     def _model(self, choice: str) -> Option:
         [option] = choice_options(Argument("", "model", quoted(choice)), self.grid.choices("model"))
@@ -240,11 +247,6 @@ class Sweep:
     def _point(self, cell: dict[str, Option], swept: dict[str, Any]) -> Point:
         point = self._composed(cell)
         _require_same_hydra(point.written["hydra"], self.grid.master["hydra"])
-        concealer = concealer_of(point.tree, is_resolved=False)
-        swept = {
-            key: value if key.startswith("prompt") else concealer.conceal(key.rpartition(".")[2], value)
-            for key, value in swept.items()
-        }
         return replace(point, options=cell, swept=swept)
 
     def _composed(self, cell: dict[str, Option]) -> Point:
@@ -265,21 +267,22 @@ class Sweep:
 
     def _from_scratch(self, overrides: Sequence[str]) -> Point:
         own = self.composer.compose(overrides)
-        tree = self.composer.resolve(own.written, self.composer.own_copy(overrides))
-        return _new_point(own, own.choices, own.written, tree)
+        resolved = self.composer.resolve(own.written, self.composer.own_copy(overrides))
+        return _new_point(own, own.choices, own.written, resolved)
 
 
-def _new_point(source: Composition, choices: dict[str, Any], written: dict[str, Any], tree: dict[str, Any]) -> Point:
+def _new_point(source: Composition, choices: dict[str, Any], written: dict[str, Any], resolved: Resolved) -> Point:
     # A user's primary config need not choose a prompt.
     written = {"prompt": {}, "hydra": source.written["hydra"], **written}
-    tree, choices = {"prompt": {}, **tree}, {"prompt": DEFAULT_PROMPT, **choices}
+    tree, choices = {"prompt": {}, **resolved.tree}, {"prompt": DEFAULT_PROMPT, **choices}
     for axis in AXES:
         if not isinstance(tree.get(axis), dict):
             raise UsageError(
                 f"The config has {tree.get(axis)!r} for `{axis}`, where its settings should be.",
                 f"Give `{axis}` a choice's name or its settings, or remove it.",
             )
-    return Point({}, {}, {axis: str(choices.get(axis)) for axis in AXES}, written, tree, source.users_files)
+    chosen = {axis: str(choices.get(axis)) for axis in AXES}
+    return Point({}, {}, chosen, written, tree, resolved.with_stand_ins, source.users_files)
 
 
 def sweep_beside_any_application(arguments: Sequence[str], extra: Sequence[Path]) -> Sweep:

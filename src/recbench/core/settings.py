@@ -1,6 +1,7 @@
 """The base of every typed setting, and the line between what a protocol hashes and what is local to one machine."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -17,11 +18,11 @@ from pydantic import (
 )
 
 from recbench.core.errors import UsageError, nearest
-from recbench.core.secrets import OWN_PREFIX, PLACEHOLDER, mark_as_used, variables_in
+from recbench.core.secrets import OWN_PREFIX, PLACEHOLDER, is_credential, mark_as_used, variables_in
 
 T = TypeVar("T")
 _LOCAL = "local"
-_PASSED_ON = ("options", "extra_body")
+PASSED_ON = ("options", "command", "env", "extra_body", "compress_arguments", "fixed_arguments")
 
 Local = Annotated[T, _LOCAL]
 """Marks a setting that says where or how fast. The protocol leaves it out, and `rerun` may change it."""
@@ -74,13 +75,21 @@ class Settings(BaseModel):
             settings = cls.model_validate({**values, **revealed})
         except ValidationError as error:
             problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-            raise cls._explain(dict(problems[0]), [prefix] if prefix else []) from None
+            problem: dict[str, Any] = dict(problems[0])
+            problem["input"] = concealed.get(next(iter(problem["loc"]), ""), problem["input"])
+            raise cls._explain(problem, [prefix] if prefix else []) from None
         settings._concealed = concealed
         return settings
 
     @classmethod
     def local_keys(cls) -> set[str]:
         return {name for name, field in cls.model_fields.items() if _LOCAL in field.metadata}
+
+    @classmethod
+    def passes_on(cls, key: str) -> bool:
+        """True if the field is only for the user's code or server, as a plugin's own fields are."""
+        shipped = next(owner for owner in cls.__mro__ if owner.__module__.startswith("recbench."))
+        return key in PASSED_ON or key not in getattr(shipped, "model_fields", ())
 
     def hashed_fields(self) -> dict[str, Any]:
         return self.without_credentials(self.model_dump(mode="json", exclude=self.local_keys()))
@@ -95,14 +104,11 @@ class Settings(BaseModel):
     @classmethod
     def _revealed(cls, key: str, value: object, prefix: str) -> object:
         """Any other field would carry a credential into prompts, labels or file names."""
-        shipped = [owner for owner in cls.__mro__ if owner.__module__.startswith("recbench.")]
-        is_a_plugins = key not in getattr(shipped[0], "model_fields", ())
         full_key = f"{prefix}.{key}" if prefix else key
-        if not (is_a_plugins or key in _PASSED_ON or key in cls.local_keys()):
-            variable = variables_in(value)[0]
+        if not (cls.passes_on(key) or key in cls.local_keys()):
             raise UsageError(
-                f"{full_key} is stored with the study, and {variable} is named like a credential.",
-                f"If it is none, pass run.not_secret=[{variable}].",
+                f"{full_key} is stored with the study, and {variables_in(value)[0]} is named like a credential.",
+                "If it is none, put its key or variable in run.not_secret.",
             )
         return reveal(value, full_key)
 
@@ -161,22 +167,40 @@ def choose_version(subject: str, versions: Collection[str], wanted: str | None) 
     return wanted
 
 
-def reveal(value: Any, key: str) -> Any:
-    """`value` with its credentials, for the code that needs them. An error names `key`."""
+def reveal(value: Any, key: str, flag: str = "") -> Any:
+    """`value` with its credentials, for the code that needs them. An error names `key`.
+
+    `flag` is the argument before it, which may show that it is a credential.
+    """
     if isinstance(value, Mapping):
         return {name: reveal(each, f"{key}.{name}") for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [reveal(each, key) for each in value]
-    if isinstance(value, str):
-        return PLACEHOLDER.sub(lambda found: _read_variable(found[1], key), value)
-    return value
+        return [reveal(each, key, str(before)) for before, each in zip(["", *value], value, strict=False)]
+    if not isinstance(value, str):
+        return value
+    if whole := PLACEHOLDER.fullmatch(value):
+        return _read_variable(whole, key, flag)
+    return PLACEHOLDER.sub(lambda found: str(_read_variable(found, key, flag)), value)
 
 
-def _read_variable(variable: str, key: str) -> str:
+def _read_variable(found: re.Match[str], key: str, flag: str) -> Any:
+    variable, is_decoded = found.groups()
     if variable not in os.environ:
         fix = f"Put it in the environment as {variable}."
         if key in ("model.host", "system.command") and variable.startswith(OWN_PREFIX):
             fix = f"Pass {key} again."
-        raise UsageError(f"{key} needs a credential, which recbench does not store.", fix)
-    mark_as_used(variable)
-    return os.environ[variable]
+        raise UsageError(f"{key} needs a value that recbench does not store.", fix)
+    words_before = PLACEHOLDER.sub(" ", f"{key} {flag} {found.string[: found.start()]}")
+    mark_as_used(variable, as_credential=is_credential(words_before, os.environ[variable]))
+    if not is_decoded:
+        return os.environ[variable]
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    try:
+        decoded: Any = OmegaConf.to_container(
+            OmegaConf.create([f"${{oc.decode:${{oc.env:{variable}}}}}"]), resolve=True
+        )
+    except OmegaConfBaseException:  # its message would show the value
+        raise UsageError(f"{key} needs {variable}, whose value oc.decode cannot read.", "Correct it.") from None
+    return decoded[0]
