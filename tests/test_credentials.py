@@ -364,7 +364,8 @@ def test_another_value_of_such_a_setting_gets_no_recorded_compression(server, mo
             ("command", line)
             for line in ('run "--token=AAA AAA"', "run --passwd AAA\\ AAA", "run --pwd 'AAA", "x key=AAA")
         ),
-        ("command", "curl -H 'Authorization: Basic AAA' -u me:AAA@box"),
+        ("command", "curl -H 'Authorization: Basic AAA' -u me:AAA"),
+        ("any", "{user: me, passwd: AAA}"),
         ("args", ["-v", "--passwd", "AAA", "--auth=AAA AAA"]),
         ("headers", ["Authorization:Bearer AAA", {"name": "Cookie", "value": "a=AAA; b=AAA"}, ["X", "Bearer AAA"]]),
         ("headers", "Accept: */*\nProxy-Authorization: Digest AAA"),

@@ -44,7 +44,8 @@ _IN_A_TEXT = (
     re.compile(r"(?:;|\A(?=.*;)) *(?P<name>\w[\w .-]*)= *(?=(?P<value>[^;\n]+))"),
     re.compile(r"(?<![\w.?&-])(?!key=)(?P<name>[\w.-]+) *= *(?=(?P<value>[^\s;]+))"),
     re.compile(r"(?:(?<![^\s=])[\w.\0-]+:|:thin:\w+/)(?P<value>[^\s/@]+)@(?!sha256:)"),
-    # JSON, a header in quotes, and a header on a line of its own.
+    # Mappings as in JSON, a header in quotes, and a header on a line of its own.
+    re.compile(r"""[{,] *['"]?(?P<name>[\w.-]+)['"]? *: *(?P<value>[^\s'",{}]+)(?= *[,}])"""),
     re.compile(r"""(['"])(?P<name>[\w.-]+)\1\s*:\s*(['"])(?P<value>(?:\\.|(?!\3).)+)"""),
     re.compile(r"""(['"])(?P<name>[\w-]+): *(?=(?P<value>(?:(?!\1).)+))"""),
     re.compile(r"(?:^|=) *(?P<name>[\w-]+): *(?!//)(?=(?P<value>.+))", re.MULTILINE),
@@ -115,12 +116,11 @@ class Concealer:
             }
         if isinstance(value, list | tuple):
             return self._listed(name, value) if in_texts else [self.conceal(name, each) for each in value]
-        if isinstance(value, str) and not self._is_resolved:
-            value = _DEFAULT.sub(lambda found: self._default(name, found), value)
         if self.is_credential(name, value):
             return self._hidden(name, value)
         if not isinstance(value, str):
             return value
+        value = self._without_defaults(name, value)
         if name == "command" and in_texts:
             return self._command_line(value)
         if name == "host":
@@ -144,16 +144,22 @@ class Concealer:
         """Conceals a value that is a credential. Between placeholders, punctuation and a word like Bearer stay."""
         if not isinstance(value, str) or self._masked(value) == value:
             return placeholder_for_typed(name, value)
+        value = self._without_defaults(name, value)
         read = _FROM_THE_ENVIRONMENT.findall(value)
         self.variables.update(each for each in read if self.is_credential(name, os.environ.get(each)))
         for found in reversed(list(_TYPED.finditer(self._masked(value)))):
             value = value[: found.start()] + placeholder_for_typed(name, found[0]) + value[found.end() :]
         return value
 
-    def _default(self, name: str, found: re.Match[str]) -> str:
-        before, variable, default = found.groups()
-        is_typed = self.is_credential(name, default) or self.is_credential(variable, default)
-        return before + placeholder_for_typed(variable, default) if is_typed else found[0]
+    def _without_defaults(self, name: str, text: str) -> str:
+        """The default in `${oc.env:MY_KEY,abc}` is a typed credential too."""
+
+        def concealed(found: re.Match[str]) -> str:
+            before, variable, default = found.groups()
+            is_typed = self.is_credential(name, default) or self.is_credential(variable, default)
+            return before + placeholder_for_typed(variable, default) if is_typed else found[0]
+
+        return text if self._is_resolved else _DEFAULT.sub(concealed, text)
 
     def _parts(self, text: str, *patterns: re.Pattern[str]) -> str:
         """Conceals each `value` that a pattern finds, unless the pattern also finds a harmless `name` for it."""
@@ -171,15 +177,17 @@ class Concealer:
 
     def _is_credential_argument(self, name: str, text: str) -> bool:
         """A file is pinned by its digest instead."""
-        return self.is_credential(name, text) and not os.path.isfile(text)  # noqa: PTH113 (never raises)
+        is_a_login = name in ("-u", "--user") and ":" in self._masked(text) and name.lstrip("-") not in self.not_secret
+        return (is_a_login or self.is_credential(name, text)) and not os.path.isfile(text)  # noqa: PTH113 (never raises)
 
     def _listed(self, name: str, values: Sequence[Any]) -> list[Any]:
         """Any list may hold a program's arguments."""
         concealed = []
         for previous, value in _after_another(values):
             text = str(value)
-            if _FLAG.fullmatch(previous) and not text.startswith("--") and self._is_credential_argument(previous, text):
-                concealed.append(self.conceal(previous, text if name == "command" else value))
+            follows_a_flag = _FLAG.fullmatch(previous) and not text.startswith("--")
+            if follows_a_flag and self._is_credential_argument(previous, text):
+                concealed.append(self._hidden(previous, text if name == "command" else value))
             elif isinstance(value, str) and (name == "command" or _FLAG.match(text)):
                 concealed.append(self._argument(value))
             else:
