@@ -168,7 +168,7 @@ class Composer:
             ) from None
         OmegaConf.copy_cache(study, self._moment)
         named = {name for name in read if name in concealer.variables or concealer.is_credential(name, read[name])}
-        with_stand_ins = _with_stand_ins(study, read.keys() - concealer.not_secret) if read else tree
+        with_stand_ins = _with_stand_ins(study, named | (read.keys() - concealer.not_secret)) if read else tree
         if named:  # to store such a variable, it is not enough that its key is in run.not_secret
             tree = Concealer().by_name("config", tree, _with_stand_ins(study, named))
         tree = concealer_of(written).conceal("config", tree)

@@ -56,9 +56,8 @@ def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequenc
         "system": protocol.systems,
         "family": protocol.families,
     }
-    for override in sorted(
-        overrides, key=lambda each: (not each.key.endswith(".plugin"), not each.key.endswith(".host"))
-    ):
+    first = {"plugin": 0, "host": 1}  # a plugin's class says which keys there are, and a new host may drop a key
+    for override in sorted(overrides, key=lambda each: first.get(each.key.rpartition(".")[2], 2)):
         group, _, rest = override.key.partition(".")
         scope, _, key = rest.rpartition(".")
         key = "path" if (group, key) == ("model", "name") and _is_folder(override) else key

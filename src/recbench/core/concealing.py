@@ -205,7 +205,7 @@ class Concealer:
             if wanted == arguments:
                 return line
             if shlex.split(self._argument(line), posix=os.name == "posix") != wanted:
-                return self._hidden("command", line)
+                return str(self._hidden("command", line))
         return self._argument(line)
 
     def _host(self, host: str) -> str:
