@@ -179,7 +179,7 @@ def _possible_settings(design: Design) -> Iterator[str]:
     """A setting that is named like a credential, or comes from the environment, drops out of the protocol's hash."""
     keys = set()
     for part in (*design.models.values(), *design.systems.values(), *design.families.values()):
-        fields = part.hashed_fields() | {key: each for key, each in part.local_fields().items() if part.passes_on(key)}
+        fields = part.passed_on_fields()
         keys |= {f"{part.GROUP}.{key}" for key, value in flattened(fields).items() if possible_settings_in(value)}
     for key in sorted(keys):
         yield (

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 from urllib.parse import quote
 
+from recbench.core.values import sha256_json
+
 # The words are those of Sentry's denylist, with some of Logfire's and detect-secrets'. Sentry also finds them inside
 # other words, and so would hide `max_tokens` and `compressor`. The rule is kept here because hashes depend on it.
 _PASSWORD = re.compile(r".*(pass(word|wd|phrase|code)|pwd|secret(?!ar)).*|pw")
@@ -106,6 +108,12 @@ def possible_settings_in(value: object) -> list[str]:
         if name.startswith(OWN_PREFIX)
         or not (_has(_words(name), _PASSWORD, _KEY) and _LIKE_A_KEY.fullmatch(text.strip()))
     ]
+
+
+def settings_mark(value: object) -> str:
+    """Tells one set of those values from another, by a hash so short that it cannot reveal a credential."""
+    settings = possible_settings_in(value)
+    return sha256_json(settings)[:4] if settings else ""
 
 
 _SHORTEST_UNMISTAKABLE = 8

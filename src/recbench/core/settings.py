@@ -97,9 +97,26 @@ class Settings(BaseModel):
     def local_fields(self) -> dict[str, Any]:
         return self.without_credentials(self.model_dump(mode="json", include=self.local_keys(), exclude_defaults=True))
 
+    def passed_on_fields(self) -> dict[str, Any]:
+        return {key: each for key, each in (self.hashed_fields() | self.local_fields()).items() if self.passes_on(key)}
+
     def without_credentials(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """Some of its own fields, fit to be stored or printed."""
         return {key: self._concealed.get(key, value) for key, value in fields.items()}
+
+    def as_stored(self, stored: Mapping[str, Any]) -> Self:
+        """Returns these settings in the form that `stored` has them, wherever that form means the same value."""
+        values = self.model_dump(mode="json")
+        earlier = {
+            key: stored[key]
+            for key, own in self._concealed.items()
+            if stored.get(key, own) != own and reveal(stored[key], key) in (values[key], reveal(own, key))
+        }
+        if not earlier:
+            return self
+        settings = self.model_copy()
+        settings._concealed = self._concealed | earlier
+        return settings
 
     @classmethod
     def _revealed(cls, key: str, value: object, prefix: str) -> object:

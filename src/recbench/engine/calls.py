@@ -6,7 +6,7 @@ from collections import deque
 from recbench.core.errors import Stopped
 from recbench.core.messages import Attempt, Reply, Request, with_checked_calls
 from recbench.core.row import Call
-from recbench.core.secrets import possible_settings_in
+from recbench.core.secrets import settings_mark
 from recbench.core.values import sha256_text
 from recbench.engine.caps import Caps
 from recbench.engine.work import Work
@@ -35,7 +35,8 @@ class ModelQueue:
         self._cache: Store | None = None
         # Without a digest, a name may mean other weights tomorrow.
         # A setting that was taken for a credential is not in the pin, and may have changed.
-        if workspace.cache and pin.digest and not possible_settings_in(pin.settings):
+        self._mark = settings_mark(pin.settings)
+        if workspace.cache and pin.digest and not self._mark:
             self._cache = Store(workspace.cache / self._journal.folder.name)
         cuts = [each["counted"] for each in self._journal.find(_CUTS) if each["run"] != self._run_id]
         self._earlier_cuts, self._shortest_cut = len(cuts), min(cuts, default=0)
@@ -56,7 +57,8 @@ class ModelQueue:
         """Returns the recorded call, or None if the reply has to wait for `receive`."""
         key = call_key(self.runtime.dtype, request.sha256)
         for record in self._journal.find(key):
-            if record["reply"]["error"] is None and not self._may_be_cut(record):
+            has_these_settings = record.get("mark", self._mark) == self._mark
+            if record["reply"]["error"] is None and has_these_settings and not self._may_be_cut(record):
                 reply = Reply.model_validate(record["reply"])
                 if self._caps and record["run"] != self._run_id:
                     self._caps.add_recorded(self._label, request, reply)
@@ -89,7 +91,7 @@ class ModelQueue:
             if reply.prompt_cut:
                 nothing = failed(str(reply.error)).plain()
                 records.append({"key": _CUTS, **origin, "counted": reply.usage.prompt_tokens, "reply": nothing})
-            records.append({"key": key, **origin, "reply": reply.plain()})
+            records.append({"key": key, **origin, "mark": self._mark, "reply": reply.plain()})
             answered += [(work, self._call(own, reply, is_anothers=False)) for work, own in askers]
         if records:
             self._journal.add(records)

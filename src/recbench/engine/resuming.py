@@ -6,16 +6,17 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from recbench.analysis.ledger import Ledger
 from recbench.components import PLUGIN, component_class
 from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
 from recbench.core.item import Phase, Task
-from recbench.core.secrets import possible_settings_in
+from recbench.core.secrets import possible_settings_in, settings_mark
 from recbench.data.base import Family
 from recbench.data.records import Records, ThirdRecords
-from recbench.engine.design import Design
+from recbench.engine.design import Design, remembered
 from recbench.engine.pinning import pin
 from recbench.engine.workspace import KnownServer, Notes, Workspace
 from recbench.files import copy_atomically
@@ -72,9 +73,18 @@ def pin_as_begun(
 def _as_begun(design: Design, earlier: Protocol) -> tuple[Design, list[str]]:
     """Returns the design with what `earlier` chose wherever the command is silent, and words for what that changes."""
     families, models, systems, kept = dict(design.families), dict(design.models), dict(design.systems), []
+    placement = remembered(earlier)
+    groups: list[tuple[Any, Any]] = [(families, earlier.families), (models, earlier.models), (systems, earlier.systems)]
+    for parts, pins in groups:
+        for label in parts.keys() & pins.keys():
+            part = parts[label]
+            parts[label] = part.as_stored(pins[label].settings | placement.get(f"{part.GROUP}/{label}", {}))
+            if parts[label] is not part:
+                kept.append(f"the stored values of {label}, which may be credentials")
     for label in systems.keys() & earlier.systems.keys():
-        systems[label] = design.systems[label].as_pinned(earlier.systems[label])
-        if systems[label] is not design.systems[label]:
+        system = systems[label]
+        systems[label] = system.as_pinned(earlier.systems[label])
+        if systems[label] is not system:
             kept.append(f"the earlier requests of {label}")
     for label in families.keys() & earlier.families.keys():
         family, stored = families[label], earlier.families[label]
@@ -218,7 +228,15 @@ def _take_over_for_another_checker(protocol: Protocol, design: Design, workspace
 def enter_servers(protocol: Protocol, design: Design, workspace: Workspace, config: StudyConfig) -> tuple[Server, ...]:
     """Gives every server that the study's replies will have come from."""
     known = _servers(protocol, design, workspace, config)
-    workspace.write_notes(Notes(design_sha256=questions_sha256(protocol), servers=known))
+    parts = (*design.models.values(), *design.systems.values(), *design.families.values())
+    mark = settings_mark([part.passed_on_fields() for part in parts])
+    notes = workspace.read_notes()
+    if protocol.phase is Phase.HOLDOUT and notes and notes.settings_mark not in ("", mark):
+        raise UsageError(
+            "A value that the protocol has only by its variable's name has changed since this holdout was opened.",
+            f"Set it back. If it is only a new credential, delete {workspace.folder} to start the holdout again.",
+        )
+    workspace.write_notes(Notes(design_sha256=questions_sha256(protocol), servers=known, settings_mark=mark))
     return tuple(each.server for each in known)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
@@ -16,7 +17,7 @@ from recbench.core.item import Input, Item, Output, Score, Scorer, checked_score
 from recbench.core.messages import Message, OwnRequests, Request, Step, as_step
 from recbench.core.record import Record
 from recbench.core.row import Call, ReportedUsage, Row, is_refused, provenance
-from recbench.core.secrets import redact_foreign
+from recbench.core.secrets import redact_foreign, settings_mark
 from recbench.core.values import sha256_text
 from recbench.diagnostics import CellDiagnosis
 from recbench.files import MAX_DOCUMENT_BYTES, MAX_LINE_BYTES
@@ -65,13 +66,19 @@ class Crew:
     index: int
     """The place of the cell in the protocol."""
 
+    @cached_property
+    def key(self) -> str:
+        """Names its items' steps. A setting that is stored only by name may change the items or the system's work."""
+        family = self.protocol.families[self.setup.cell.family]
+        return f"{self.index}-{self.system.unpinned_sha256}{settings_mark(family.settings)}"
+
 
 class Work:
     def __init__(self, crew: Crew, item: Item, number: int, repeat: int = 0, group: int = 0) -> None:
         """`number` is that of its row in the cell, and `group` that of the step in which it is scheduled."""
         self.crew, self.cell, self.item = crew, crew.setup.cell, item
         self.number, self.repeat, self.group = number, repeat, group
-        self.trace = Trace(crew.setup, crew.steps, f"{crew.index}-{crew.system.unpinned_sha256}/{number}")
+        self.trace = Trace(crew.setup, crew.steps, f"{crew.key}/{number}")
         self.calls: list[Call] = []
         self.scorer_calls: list[Call] = []
         self.has_waited = False

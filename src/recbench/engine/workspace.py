@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from recbench.core.record import Record, Sha256, require_format
+from recbench.core.record import Record, Sha256, added_later, require_format
 from recbench.core.values import canonical_json
 from recbench.files import read_json, replacing, write_atomically
 from recbench.formats.protocol import ModelPin
@@ -33,6 +33,8 @@ class Notes(Record):
     design_sha256: Sha256
     """The protocol's `questions_sha256`."""
     servers: tuple[KnownServer, ...]
+    settings_mark: str = added_later("")
+    """The `settings_mark` of the values that the protocol has only by name."""
 
 
 @dataclass(frozen=True)

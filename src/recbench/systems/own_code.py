@@ -183,8 +183,11 @@ class RunsCommand(External):
 
     def _pinned_parts(self) -> list[str]:
         """An interpreter differs from machine to machine, so the program counts only when it stands alone."""
-        stored = _as_arguments(self.local_fields()["command"])  # with placeholders for credentials
-        return [str(part) for part in stored[1:] or stored]
+        stored = [str(part) for part in _as_arguments(self.local_fields()["command"])]  # it has placeholders
+        stored, given = stored[1:] or stored, self.command[1:] or self.command
+        if len(stored) != len(given):  # a variable holds several arguments
+            return [*stored, *filter(_is_file, given)]
+        return [part if _is_file(part) else concealed for concealed, part in zip(stored, given, strict=True)]
 
 
 class Command(RunsCommand):

@@ -10,7 +10,7 @@ import jmespath
 
 from recbench.core.errors import ItemError, UsageError, nearest
 from recbench.core.messages import Step, Tool, ToolCall
-from recbench.core.secrets import redact, redact_foreign
+from recbench.core.secrets import redact_data, redact_foreign
 from recbench.core.values import well_formed
 from recbench.systems.compressor import Compressed
 from recbench.systems.ranking import ALL_LEFT_OUT
@@ -75,7 +75,7 @@ class McpTransport:
         return {"server": asdict(self) | {"env": quiet_environment() | self.env, "placeholder": ALL_LEFT_OUT}}
 
     def without_credentials(self, active: str) -> str:
-        return redact(active)
+        return redact_data(active)
 
     def with_retrieval(self, compression: Result, run: RunQuery) -> Compressed:
         def run_tool(call: ToolCall) -> Step[ToolResult]:
@@ -146,7 +146,7 @@ def _read_excerpts(reply: Result) -> Result:
 
 
 def _read_tool_result(reply: Result) -> Result:
-    without_credentials = redact_foreign if reply["is_error"] else redact
+    without_credentials = redact_foreign if reply["is_error"] else redact_data
     return {"texts": [without_credentials(well_formed(text)) for text in reply["texts"]], "is_error": reply["is_error"]}
 
 
