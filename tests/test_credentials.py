@@ -154,7 +154,8 @@ def test_no_form_of_a_secret_is_in_any_byte_and_the_protocol_reruns(server, monk
     write_config("model/plugged", "kind: plugin\nplugin: plugin.py\nname: p\nseat: ${oc.env:SEAT}")
     write_config("model/served", f"kind: openai\nname: {server.name}\nhost: {server.host}")
     command = ["model=served,plugged", "system=mine,theirs", f'system.command="{line}"', "+tenant=${oc.env:TENANT}"]
-    command += ["model.extra_body.user=${oc.env:CALLER}", "system.options.second='Pwd=Zq-5'", *own_items("fine,q,a")]
+    command += ["model.extra_body.user=${oc.env:CALLER}", "system.options.second='Pwd=Zq-5'"]
+    command += own_items("fine,q,a,zq@example.org", header="context,question,answer,email")
 
     def arrived():
         seen = set(Path("seen").read_text().splitlines()) | {body["user"] for body, _ in server.requests}
@@ -180,6 +181,7 @@ def test_no_form_of_a_secret_is_in_any_byte_and_the_protocol_reruns(server, monk
     stored = {file: bytes(file) + file.read_bytes() for file in files}
     stored["the terminal"] = (first.out + first.err + again.out + again.err).encode()
     secrets = [f"Zq-{number}" for number in range(1, 6)] + [*variables.values(), "73914682", "Zq-openai"]
+    secrets.append("zq@example.org")
     assert [(each, place) for each in secrets for place, data in stored.items() if each.encode() in data] == []
 
 

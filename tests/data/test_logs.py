@@ -16,7 +16,7 @@ import pytest
 from backports import zstd
 
 from recbench.core.item import Phase
-from recbench.data.lookup import Lookup
+from recbench.data.lookup import FirstLookup, Lookup
 from recbench.data.readers import logs as reader
 from recbench.data.readers.logs import read_log
 from tests import logs
@@ -328,8 +328,9 @@ def test_each_limit_is_refused(monkeypatch):
         file.truncate(reader.MAX_LOG_MB * 2**20 + 1)
     assert "limit of 2048 MB" in recbench("plan", "family=lookup", "family.path=big.log").expect(2).err
     assert "line 2, is over the limit" in refusal("t.log", "a=1 b=2\n" + "x" * 4_000_000, family=Lookup)
-    monkeypatch.setattr(reader, "MAX_DOCUMENT_MB", 0)
+    monkeypatch.setattr(reader, "MAX_WHOLE_MB", 0)
     assert "JSON Lines" in refusal("t.json", logs.nested_json(), family=Lookup)
+    assert "limit of 0 MB" in refusal("t.log", family=FirstLookup)
     monkeypatch.setattr(reader, "MAX_LOG_MB", 1)
     assert "unpacks to more than" in refusal("t.gz", gzip.compress(b"a=1 b=2\n" * 2**18), family=Lookup)
     monkeypatch.setattr(reader, "MAX_FILES", 2)

@@ -111,7 +111,7 @@ def places_of(overrides: Sequence[str]) -> StudyConfig:
     """Reads the overrides that say where a project and its MLflow store are."""
     arguments = [split_argument(each, Catalog()) for each in overrides]
     for each in arguments:
-        if each.key not in ("paths.root", "tracking.uri", "tracking.experiment", "tracking.enabled"):
+        if each.key not in ("paths.root", "tracking.uri", "tracking.experiment", "tracking.enabled", "tracking.rows"):
             raise UsageError(f"This command does not take {each.key}.", "It takes paths.root and the keys of tracking.")
     return StudyConfig.parse(_nested_values(arguments))
 

@@ -133,9 +133,9 @@ class FirstLookup(Documents):
         return _fingerprint(entry.identity)
 
     @property
-    def _room(self) -> int:
-        """The number of characters that are kept of a log. This is room for any file that a release took."""
-        return 2**27
+    def _room(self) -> int | None:
+        """The number of characters that are kept of a log. This version keeps all, and so takes only a small one."""
+        return None
 
     @cached_property
     def _log(self) -> Log:
@@ -221,7 +221,7 @@ class Lookup(FirstLookup):
     @property
     def _room(self) -> int:
         """This is enough for about 2,500 documents, unless they are very long."""
-        return min(max(self.tokens, 1000) * 8000, 64_000_000)
+        return min(max(self.tokens, 1000) * 8000, 32_000_000)
 
     def _name_of(self, entry: LogEntry) -> str:
         return _fingerprint(unicodedata.normalize("NFC", entry.identity))

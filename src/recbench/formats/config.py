@@ -129,7 +129,7 @@ class Run(Settings):
     allow_new_host: bool = False
     """Resume against another server than the one that gave the recorded calls. The limitations then say so."""
     not_secret: tuple[str, ...] = ()
-    """Keys, flags and variables that are named like a credential and are none. Their values are hashed and stored."""
+    """Keys, flags and variables to hash and store, though they come from the environment or look like credentials."""
     max_cost: PositiveFloat | None = None
     """Stop, resumably, before the study's calls could cost more than this at the model's prices."""
     max_tokens: PositiveInt | None = None

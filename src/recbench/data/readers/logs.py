@@ -6,6 +6,7 @@ import heapq
 import json
 import random
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -34,7 +35,8 @@ from recbench.data.readers.text import ENCODING_FIX, TextFile, format_suffix
 from recbench.files import require_file
 
 MAX_LOG_MB = 2048
-MAX_DOCUMENT_MB = 64
+MAX_WHOLE_MB = 64
+"""The limit for what is held in memory whole, as a JSON document is."""
 MAX_FILES = 1000
 MAX_LINE_CHARACTERS = 4_000_000
 _FIRST_LINES = 200
@@ -83,12 +85,12 @@ _Records = Iterator[tuple[int, Callable[[], LogEntry]]]
 """Each record comes as its length and a function that makes it, so that only those that are kept are parsed."""
 
 
-def read_log(path: Path, encoding: str | None, records: str | None, line_pattern: str | None, room: int) -> Log:
-    """`path` is a file, a folder or a glob. About `room` characters are kept.
+def read_log(path: Path, encoding: str | None, records: str | None, line_pattern: str | None, room: int | None) -> Log:
+    """`path` is a file, a folder or a glob. About `room` characters are kept, or else all of a small log.
 
     `records` names the list in a JSON document. `line_pattern` reads any file line by line.
     """
-    files = _files_of(path, encoding)
+    files = _files_of(path, encoding, MAX_LOG_MB if room else MAX_WHOLE_MB)
     frames: dict[Frame, Path] = {}
 
     def all_records() -> _Records:
@@ -100,7 +102,7 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
             yield from own
 
     try:
-        entries, count = _sample(all_records(), room)
+        entries, count = _sample(all_records(), room or sys.maxsize)
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply.", "Flatten it.") from None
     if not entries:
@@ -113,7 +115,7 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
     return Log(path.name if len(files) == 1 else f"{path.name} ({len(files)} files)", frame, entries, count)
 
 
-def _files_of(path: Path, encoding: str | None) -> list[TextFile]:
+def _files_of(path: Path, encoding: str | None, limit_mb: int) -> list[TextFile]:
     """Returns the files from the oldest rotated one on. A copy of another would count the same records twice."""
     if path.is_dir() or (not path.exists() and re.search(r"[*?[]", str(path))):
         pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
@@ -125,14 +127,14 @@ def _files_of(path: Path, encoding: str | None) -> list[TextFile]:
     else:
         require_file(path)
         paths = [path]
-    _require_small(path, sum(each.stat().st_size for each in paths))
+    _require_small(path, sum(each.stat().st_size for each in paths), limit_mb)
     files: dict[bytes, TextFile] = {}
     for each in paths:
-        file = TextFile(each, MAX_LOG_MB, encoding, ENCODING_FIX)
+        file = TextFile(each, limit_mb, encoding, ENCODING_FIX)
         _require_text(file)
         if file.size and (first := files.setdefault(file.digest, file)) is not file:
             note(f"Notice: {each} is a copy of {first.path}, and is left out.")
-        _require_small(path, sum(other.size for other in files.values()))
+        _require_small(path, sum(other.size for other in files.values()), limit_mb)
     if not files:
         raise UsageError(f"{path} is empty.", "Give a log or a table with records.")
     return list(files.values())
@@ -143,9 +145,9 @@ def _oldest_first(path: Path) -> tuple[int, Path]:
     return -int(rotation[1]) if rotation else 0, path
 
 
-def _require_small(path: Path, size: int) -> None:
-    if size > MAX_LOG_MB * 2**20:
-        raise UsageError(f"{path} holds more than the limit of {MAX_LOG_MB} MB.", "Use a part of it.")
+def _require_small(path: Path, size: int, limit_mb: int) -> None:
+    if size > limit_mb * 2**20:
+        raise UsageError(f"{path} holds more than the limit of {limit_mb} MB.", "Use a part of it.")
 
 
 def _require_text(file: TextFile) -> None:
@@ -289,9 +291,9 @@ _Route = tuple[int, ...]
 def _read_document(file: TextFile, wanted: str | None) -> tuple[Frame, _Records]:
     """Reads the longest list of objects, or the one named `wanted`. A document is parsed whole."""
     path = file.path
-    if file.size > MAX_DOCUMENT_MB * 2**20:
+    if file.size > MAX_WHOLE_MB * 2**20:
         raise UsageError(
-            f"{path} is one JSON document of more than the limit of {MAX_DOCUMENT_MB} MB.",
+            f"{path} is one JSON document of more than the limit of {MAX_WHOLE_MB} MB.",
             "Write its records as JSON Lines, one object a line.",
         )
     text = file.whole().read()
