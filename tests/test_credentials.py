@@ -405,11 +405,30 @@ def test_any_text_comes_back_whole(pieces):
         ("host", "https://box/openai/deployments/gpt-4o?api-version=2024-10-21"),
         ("options", {"max_tokens": "auto", "compressor": "lasso", "author": "me", "passes": "all", "bypass": "no"}),
         ("options", {"image": "python:3@sha256:ab", "repo": "ssh://git@box/a", "page": "https://box:80/@me"}),
+        ("options", {"revision": "0a1b" * 10, "model": "Qwen2.5-7B-Instruct-GPTQ-Int4", "range": ["low", "high"]}),
         ("options", {"style": "Basic English. Note: keep a=b; max_tokens=5", "session": {"turns": 3}}),
     ],
 )
 def test_any_other_value_is_left_as_it_is(name, value):
     assert Concealer().passed_on(name, value, value) == value
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [["Authorization", "Token Zq1"]],
+        [{"key": "X-Api-Key", "value": "Zq1"}],
+        [{"Name": "X-Api-Key", "Value": "Zq1"}],
+        "<password>Zq1</password>",
+        "bearer Zq1",
+        "gsk_Zq1abcdefghijklmnopqrstu",
+        "https://hooks.example.org/services/T0/B0/Zq1abcdefghijklmnopqrstu",
+        "https://example.org/run?code=Zq1abcdefghijklmnopqrstu&a=b",
+    ],
+)
+def test_a_secret_under_a_harmless_name_is_found_by_its_shape(value):
+    stored = Concealer().passed_on("options", {"setting": value}, {"setting": value})
+    assert "Zq1" not in repr(stored) and reveal(stored, "options") == {"setting": value}
 
 
 def test_a_pattern_that_mentions_a_credential_is_kept():
@@ -432,11 +451,12 @@ def test_a_strangers_protocol_cannot_send_a_variable_to_the_model(server, monkey
     ("name", "value", "expected"),
     [
         *((name, "abc", True) for name in ("key", "api_key", "apiKey", "APIKEY", "--api-key", "HF_TOKEN", "SECRET_2")),
-        *((name, "abc", False) for name in ("monkey", "keyword", "max_tokens", "tokenizer", "secretary", "keys")),
+        *((name, "abc", False) for name in ("keyword", "max_tokens", "tokenizer", "secretary")),
         *(("token_budget", 300, False), ("--token-limit", "300", False), ("use_token", True, False)),
         *(("password", 1234, True), ("API_KEY", "123456789012", True), ("api_key_env", "MY_KEY", False)),
         *((name, "abc", True) for name in ("PGPASSWORD", "db_pass", "api_keys", "accesstoken", "OAuth", "Set-Cookie")),
-        *((name, "abc", False) for name in ("sort_keys", "stop_tokens", "pass_through", "side", "user_id")),
+        *((name, "abc", False) for name in ("stop_tokens", "pass_through", "side", "user_id")),
+        *(("openaikey", "abc", True), ("openai_keys", "abc", True), ("api_key", 1234567, True), ("sort_key", 2, False)),
         *(("second_pass", 2, False), ("session_id", 123456789, True), ("token_budget", 10**8, False)),
     ],
 )

@@ -197,6 +197,45 @@ def test_other_lines_under_a_time_stay_records_of_their_own():
     assert len(entries_of(f"  sent m{n}" for n in range(50))) == 50
 
 
+def test_a_padded_level_opens_a_record():
+    lines = [f"{('DEBUG', 'INFO', 'WARN')[n % 3]:>5} 10:00:{n // 2:02d} req=r{n}" for n in range(90)]
+    assert [entry.fields.get("req") for entry in entries_of(["Welcome", *lines])[1:]] == [f"r{n}" for n in range(90)]
+
+
+def test_a_record_that_the_trace_of_another_names_is_not_asked_about():
+    lines = [
+        f"10:00:00 {line}\n  retry of order_id=A{at ^ 1 if at < 60 else at:05d} total=1"
+        for at, line in enumerate(PAIRS)
+    ]
+    asked = [item for item in items_of("t.log", "\n".join(lines)) if item.labels["kind"] != "absent"]
+    for item in asked:
+        records = re.split(r"\n(?=10)", item.input.context)
+        assert sum(item.labels["record"] in record for record in records) == 1
+    assert len(asked) > 30
+
+
+def test_a_question_says_which_of_a_containers_two_times_it_means():
+    lines = [docker(json.dumps({"time": f"09:{n // 60:02d}:{n % 60:02d}", "id": f"r{n}"})) for n in range(120)]
+    assert {item.labels["field"] for item in items_of("t.log", "\n".join(lines))} == {"time in the message"}
+
+
+def test_quoting_the_right_line_counts_whatever_else_it_holds_and_quoting_the_document_does_not():
+    text = "\n".join(f"web-1  | id=r{n} tries={n * 7 % 9} left={n * 5 % 8}" for n in range(120))
+    family = family_of("t.log", text, family=Lookup, tokens=400)
+    for item in items_from(family, Phase.HOLDOUT):
+        if item.labels["kind"] != "absent":
+            [line] = re.findall(rf".*id={item.labels['record']} .*", item.input.context)
+            assert family.judge(item, f"The line is {line}") == (1, False)
+        assert not family.judge(item, item.input.context).correct
+
+
+def test_a_burst_of_junk_or_nuls_harms_only_its_own_lines():
+    junk = bytes(random.Random(0).choices(range(32, 256), k=400))
+    Path("t.log").write_bytes(b"\n".join([PAIRS[0].encode(), junk, b"\0" * 4096, *map(str.encode, PAIRS[1:30])]))
+    entries = read_log(Path("t.log"), None, None, None, 10**7).entries
+    assert [entry.text for entry in entries if "order_id" in entry.fields] == PAIRS[:30]
+
+
 def test_a_value_that_a_container_cut_in_two_is_not_asked_for():
     start = "2031-04-02T10:00:00Z stdout"
     cut = f"note={'x' * 16_384} order_id=B1 total=12"

@@ -92,16 +92,22 @@ def test_a_context_has_the_records_documents_and_no_answer_or_address():
         "title": "Depot",
         "mail": "ada@example.org",
         "authors": [{"mail": "ada@example.org"}],
-        "stock": {"rows": [{"label": "pen", "n": 4}], "answer_key": ["A", "B"]},
+        "customer": {"mail": "ada@example.org", "note": "Called twice."},
+        "address": "12 Long Street, Flat 4, Springfield, IL",
+        "evidence": "There are four.",
+        "stock_table": {"rows": [{"label": "pen", "n": 4}], "answer_key": ["A", "B"]},
         "text": "Counted",
         "solutions": ["It is A.", "It is B."],
         "questions": asked("a", "b"),
     }
     for data in (record, [record]):
         [context] = {each.input.context for each in items(data)}
-        assert json.loads(context) == {"stock": {"rows": [{"label": "pen", "n": 4}]}, "text": "Counted"}
+        assert json.loads(context) == {"stock_table": {"rows": [{"label": "pen", "n": 4}]}, "text": "Counted"}
     assert items([record], columns={"context": "title,text"})[0].input.context == "Depot\n\nCounted"
     assert items([record | {"context": "Own"}])[0].input.context == "Own"
+    unnamed = {"log": "It rained.", "cc": [{"mail": "ada@example.org"}], "questions": asked("a")}
+    assert items([unnamed])[0].input.context == "It rained."
+    assert "could be about log or remark" in refusal("t.json", [unnamed | {"remark": "Called twice."}])
 
 
 def test_a_record_without_one_context_is_still_one_group_on_one_side():

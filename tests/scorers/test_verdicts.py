@@ -356,6 +356,8 @@ def test_every_reply_that_a_release_misread_gets_its_score():
         ("10 -20", "10 - 20", 1),
         ("1990年-1995年", "1990年 1995年", 1),
         ("2024/03/04", "2024-03-04", 1),
+        ("3/4", "3-4", 0),
+        ("10^3", "10-3", 0),
         ("2024-03-05", "2024-03-04", 0),
         ("COVID-19", "covid19", 1),
         ("- 7", "7", 1),
@@ -437,7 +439,9 @@ def test_yes_and_no_answer_a_question_of_true_or_false(checker):
 
 
 def test_yes_is_true_in_a_sentence_a_lookup_and_an_extracted_answer():
-    assert disagreements("contains", "false", ["No, it is shut.", "Answer: No"], ["Yes, no doubt."]) == ([], [])
+    assert disagreements(
+        "contains", "false", ["No, it is shut.", "Answer: No"], ["Yes, no doubt.", "No. 5 is open."]
+    ) == ([], [])
     value = make_checker("value", rivals=["false"], question="Is 7 open?", key="7")
     assert [value(each, "true").correct for each in ("Yes", "No", "Yes, false")] == [True, False, False]
     assert make_checker("regex", pattern=r"<(\w+)>")("So <yes>", "true").correct

@@ -25,6 +25,9 @@ _URL = re.compile(r"[a-zA-Z][\w+.-]*://\S+")
 _HOST = re.compile(r"(?P<origin>(?:\w+://)?[^/?]*)(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
 _PLAIN_SEGMENT = re.compile(r"|(?!sk-)[a-z]{1,12}([-.][a-z]{1,12})?|v\d[a-z\d]{0,6}")
 
+_PLAIN = "[A-Za-z0-9]"
+_DIGEST = r"(?:[\da-f]{40}|[\da-f]{64})\b"
+
 # These patterns read a text in which each placeholder and interpolation is masked by as many null characters.
 _TYPED = re.compile(r"(?<![^\0])(?!(?i:[\s:;,./@=_-]|bearer|basic|token)*(?![^\0]))(?P<value>[^\0]+)")
 _IN_A_URL = (
@@ -49,8 +52,12 @@ _IN_A_TEXT = (
     re.compile(r"""(['"])(?P<name>[\w.-]+)\1\s*:\s*(['"])(?P<value>(?:\\.|(?!\3).)+)"""),
     re.compile(r"""(['"])(?P<name>[\w-]+): *(?=(?P<value>(?:(?!\1).)+))"""),
     re.compile(r"(?:^|=) *(?P<name>[\w-]+): *(?!//)(?=(?P<value>.+))", re.MULTILINE),
-    # Some values show what they are.
-    re.compile(r"\b(?:Bearer +|Basic +(?=\S+[A-Z\d=]))(?P<value>[\w.~+/=-]+)"),
+    re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]+)</"),
+    # Some values show what they are. Twenty letters and digits in a row are no word, though they may be a digest.
+    re.compile(
+        rf"(?<![\w-])(?P<value>[\w-]*?(?<!{_PLAIN})(?!{_DIGEST})(?={_PLAIN}*\d)(?=\d*[A-Za-z]){_PLAIN}{{20}}[\w-]*)"
+    ),
+    re.compile(r"\b(?:[Bb]earer +|Basic +(?=\S+[A-Z\d=]))(?P<value>[\w.~+/=-]+)"),
     re.compile(r"(?<![\w-])(?P<value>(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|xox\w-|AKIA|AIza|eyJ)[\w.-]{16,})"),
     re.compile(r"(?P<value>-----BEGIN [A-Z ]*PRIVATE KEY.+)", re.DOTALL),
 )
@@ -109,11 +116,8 @@ class Concealer:
         in_texts = in_texts and name not in self.not_secret
         if isinstance(value, Mapping):
             is_inherited = names_a_credential_itself(name) and name not in self.not_secret
-            names = {"value": str(value.get("name", "value"))}  # a header may be given as its name and its value
-            return {
-                key: self.conceal(name if is_inherited else names.get(key, str(key)), each, in_texts=in_texts)
-                for key, each in value.items()
-            }
+            names = dict.fromkeys(value, name) if is_inherited else _names_in(value)
+            return {key: self.conceal(names[key], each, in_texts=in_texts) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return self._listed(name, value) if in_texts else [self.conceal(name, each) for each in value]
         if self.is_credential(name, value):
@@ -181,11 +185,12 @@ class Concealer:
         return (is_a_login or self.is_credential(name, text)) and not os.path.isfile(text)  # noqa: PTH113 (never raises)
 
     def _listed(self, name: str, values: Sequence[Any]) -> list[Any]:
-        """Any list may hold a program's arguments."""
+        """Any list may hold a program's arguments, or a header's name and value."""
         concealed = []
         for previous, value in _after_another(values):
             text = str(value)
-            follows_a_flag = _FLAG.fullmatch(previous) and not text.startswith("--")
+            is_of_a_pair = len(values) == 2 and name != "command" and names_a_credential_itself(previous)
+            follows_a_flag = (_FLAG.fullmatch(previous) or is_of_a_pair) and not text.startswith("--")
             if follows_a_flag and self._is_credential_argument(previous, text):
                 concealed.append(self._hidden(previous, text if name == "command" else value))
             elif isinstance(value, str) and (name == "command" or _FLAG.match(text)):
@@ -220,6 +225,16 @@ class Concealer:
             is_kept = (is_plain and not is_named) or "host" in self.not_secret
             concealed.append(segment if is_kept else self._hidden("host", segment))
         return parts["origin"] + "/".join(concealed) + parts["query"]
+
+
+def _names_in(mapping: Mapping[Any, Any]) -> dict[Any, str]:
+    """Returns the name that each key's value goes by. A header may be given as `{name: X-Api-Key, value: abc}`."""
+    names = {key: str(key) for key in mapping}
+    by_role = {name.lower(): key for key, name in names.items()}
+    label = next((by_role[role] for role in ("name", "header", "key") if role in by_role), None)
+    if label is not None and "value" in by_role:
+        names[by_role["value"]] = str(mapping[label])
+    return names
 
 
 def _after_another(values: Sequence[Any]) -> list[tuple[str, Any]]:

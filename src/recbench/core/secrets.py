@@ -17,7 +17,7 @@ from recbench.core.values import sha256_json
 # other words, and so would hide `max_tokens` and `compressor`. The rule is kept here because hashes depend on it.
 _PASSWORD = re.compile(r".*(pass(word|wd|phrase|code)|pwd|secret(?!ar)).*|pw")
 _KEY = re.compile(
-    r"key|.*token|.*(api|access|account|auth|bearer|client|database|db|hmac|licen[cs]e|master|priv|private|refresh"
+    r".*key|.*token|.*(api|access|account|auth|bearer|client|database|db|hmac|licen[cs]e|master|priv|private|refresh"
     r"|service|signing|ssh|subscription)(key|token)s?"
 )
 _DOUBTFUL = re.compile(
@@ -40,7 +40,7 @@ def is_credential(name: str, value: object) -> bool:
     if name in ("PWD", "OLDPWD") and os.path.isabs(text):  # noqa: PTH117 (it is the shell's working folder)
         return False
     if isinstance(value, float) or _SMALL_NUMBER.fullmatch(text):  # as in token_budget: 300
-        return _has(words[-1:], _PASSWORD)
+        return _has(words[-1:], _PASSWORD) or (words[-1:] == ["key"] and len(text) > 3)
     return names_a_credential_itself(name) or (not isinstance(value, int) and _has(words, _PASSWORD, _KEY, _DOUBTFUL))
 
 
@@ -48,7 +48,7 @@ def names_a_credential_itself(name: str) -> bool:
     """As `api_key` does, and `token_filter` does not. Whatever stands under such a key is a credential."""
     words = _words(name)
     is_a_compound = len(words) > 1 and _has(words[-2:], _KEY, _DOUBTFUL) and words[-1] in ("keys", "tokens", "id")
-    return is_a_compound or words[-1:] == ["pass"] or _has(words[-1:], _PASSWORD, _KEY, _DOUBTFUL)
+    return is_a_compound or words[-1:] in (["pass"], ["keys"]) or _has(words[-1:], _PASSWORD, _KEY, _DOUBTFUL)
 
 
 def _has(words: list[str], *patterns: re.Pattern[str]) -> bool:
@@ -111,7 +111,7 @@ def possible_settings_in(value: object) -> list[str]:
 
 
 def settings_mark(value: object) -> str:
-    """Tells one set of those values from another, by a hash so short that it cannot reveal a credential."""
+    """Tells one set of those values from another, by a hash of 16 bits, which tells next to nothing of a long key."""
     settings = possible_settings_in(value)
     return sha256_json(settings)[:4] if settings else ""
 

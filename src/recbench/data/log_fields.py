@@ -93,7 +93,7 @@ class Fields:
         A fact's key names one record of the document. Its answer is not the commonest value there, or in the whole log.
         """
         key_counts = Counter(folded(entry.fields[self.key]) for entry in entries if self.key in entry.fields)
-        without_key = "\n".join(colourless(entry.text) for entry in entries if self.key not in entry.fields)
+        unread = [(each, text) for each in entries if (text := each.trace if self.key in each.fields else each.text)]
         usual = {
             name: commonest(Counter(folded(entry.fields[name]) for entry in entries if entry.fields.get(name)))
             for name in self.asked
@@ -105,11 +105,9 @@ class Fields:
             key, answer = plain_value(entry, self.key), plain_value(entry, name)
             if not key or not answer or key_counts[folded(key)] > 1 or gives_away(key, answer):
                 continue
-            if (
-                folded(answer) in usual[name]
-                or folded(answer) in self._best_guesses[name]
-                or mentions(without_key, key)
-            ):
+            if folded(answer) in usual[name] or folded(answer) in self._best_guesses[name]:
+                continue
+            if mentions(colourless("\n".join(text for other, text in unread if other is not entry)), key):
                 continue
             if first is None or folded(answer) != folded(first.fields.get(name, "")):
                 first = first or entry

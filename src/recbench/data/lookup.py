@@ -11,15 +11,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from recbench.core.errors import UsageError
-from recbench.core.item import NOT_FOUND, Item, Phase, Task, document_name
+from recbench.core.item import NOT_FOUND, Item, Phase, Score, Task, document_name
 from recbench.core.settings import Local, Text
 from recbench.core.values import sha256_text
 from recbench.data.base import Source
 from recbench.data.listed import Documents, join_names, phase_by_hash, split_names
 from recbench.data.log_fields import Fact, Fields, NothingToAsk
 from recbench.data.log_templates import LONGEST_LINE, Templates
+from recbench.data.readers.log_lines import colourless
 from recbench.data.readers.logs import Log, LogEntry, read_log
 from recbench.data.readers.text import Encoding, misreadings
+from recbench.scorers.text import mentions
 from recbench.tokens import count_tokens
 
 _DEFAULT_DOCUMENTS = {Phase.DEVELOPMENT: 8, Phase.HOLDOUT: 120}
@@ -125,7 +127,7 @@ class FirstLookup(Documents):
         """Releases also hashed accents as they were written, and took the lines of a stack trace for records."""
         shown = set(self.records_shown(source))
         for entry in (entry for entry in self._log.entries if self._name_of(entry)[:16] in shown):
-            trace = entry.text.split("\n")[entry.identity.count("\n") + 1 :]
+            trace = entry.trace.splitlines()
             yield from map(_fingerprint, [entry.identity, *trace, *chain.from_iterable(misreadings(entry.identity))])
 
     def _name_of(self, entry: LogEntry) -> str:
@@ -214,7 +216,7 @@ class FirstLookup(Documents):
 
 
 class Lookup(FirstLookup):
-    """Version 2 keeps only a sample of a large log, and knows a record however its accents are composed."""
+    """Version 2 samples a large log, knows a record however its accents are composed, and accepts any right quote."""
 
     VERSION: ClassVar[str] = "2"
 
@@ -225,6 +227,16 @@ class Lookup(FirstLookup):
 
     def _name_of(self, entry: LogEntry) -> str:
         return _fingerprint(unicodedata.normalize("NFC", entry.identity))
+
+    def judge(self, item: Item, reply: str) -> Score:
+        """A reply may quote the right line, though another part of it, such as the 1 of `web-1 |`, is a rival value."""
+        verdict = super().judge(item, reply)
+        if self.checker != "value" or self.checker_file or verdict.correct:
+            return verdict
+        for line in map(str.strip, colourless(item.input.context).splitlines()):
+            if line in reply and mentions(line, item.labels["record"]) and mentions(line, item.expected):
+                return Score(super().judge(item, reply.replace(line, item.expected)).value)
+        return verdict
 
     def limitations(self) -> list[str]:
         return [

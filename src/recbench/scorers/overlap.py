@@ -22,11 +22,12 @@ _THOUSANDS = re.compile(
 )
 _MARK = regex.compile(
     rf"(?P<sign>(?<![\p{{L}}\p{{N}}\p{{M}})-]){MINUS})|(?P<point>(?<=\d)[.,](?=\d))|(?P<fraction>(?<![\w.])\.(?=\d))"
-    r'|(?P<joint>(?<=\d%?)[-/:^—](?=\d))|(?P<space>[,"\u200b[\p{P}--\p{ASCII}]])|[[:punct:]&&\p{ASCII}]|\p{Cf}',
+    r"|(?P<dash>(?<=\d%?)—(?=\d)|(?<=\d)/(?=\d\d?/\d)|(?<=\d/\d\d?)/(?=\d))|(?<=\d%?)[-/:^](?=\d)(*SKIP)(*FAIL)"
+    r'|(?P<space>[,"\u200b[\p{P}--\p{ASCII}]])|[[:punct:]&&\p{ASCII}]|\p{Cf}',
     regex.VERSION1,
 )
-_IN_PLACE_OF = {"sign": "-", "point": ".", "fraction": "0.", "joint": "-", "space": " ", None: ""}
-"""A mark that is part of a number stays. Any other ASCII mark inside a word is dropped, as in SQuAD."""
+_IN_PLACE_OF = {"sign": "-", "point": ".", "fraction": "0.", "dash": "-", "space": " ", None: ""}
+"""A mark within a number stays, and a date gets hyphens. Any other ASCII mark inside a word is dropped, as in SQuAD."""
 
 
 def squad(reply: str, expected: str) -> Score:

@@ -44,7 +44,7 @@ _BOOLEANS = (
     ("true", "yes", "ja", "oui", "sí", "sì", "sim", "да", "是", "是的", "はい", "예", "네", "हाँ", "نعم"),
     ("false", "no", "nein", "non", "não", "нет", "否", "不是", "いいえ", "아니요", "नहीं", "لا"),
 )
-_VERDICT = r"(?<=(?:\A|:|\banswer is\b)[\W_]{0,9})\L<words>(?=[*_\"'`]*(?:$|[,.。!！;\n]| ?—| - ))"
+_VERDICT = r"(?<=(?:\A|:|\banswer is\b)[\W_]{0,9})\L<words>(?!\. ?\d)(?=[*_\"'`]*(?:$|[,.。!！;\n]| ?—| - ))"
 
 _AMOUNT = regex.compile(
     rf"(?:(?P<currency>{CURRENCY} ?)|(?<=(?:^|[:={BOX_OPEN}是为は]|####|\b(?:is|are|was|were|be|of))[ *_\"]{{0,9}}))"

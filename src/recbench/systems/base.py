@@ -144,7 +144,7 @@ class System(Component):
 
     @cached_property
     def unpinned_sha256(self) -> str:
-        """A hash of those settings, cut so short that it cannot reveal them."""
+        """A hash of those settings, cut so short that it tells next to nothing of a long key."""
         return sha256_json(self.unpinned_settings())[:4]
 
 

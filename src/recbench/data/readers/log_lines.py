@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from recbench.data.readers.log_values import has_a_stamp
+from recbench.data.readers.log_values import has_a_header, has_a_stamp
 
 # JSON and rsyslog spell the escape character out.
 _TERMINAL_CODE = re.compile(r"(?:\x1b|\\u001[bB]|#033)(?:\[[0-?]*[ -/]*[@-~]|\([A-Z]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)"
 _KUBERNETES = re.compile(rf"{_TIME} (?P<stream>stdout|stderr) (?:F|(?P<part>P))(?: |$)|\[pod/\S+\] (?:{_TIME} )?")
-_COMPOSE = re.compile(r"(?P<name>[A-Za-z][\w.-]*) +\|(?: |$)")
+_COMPOSE = re.compile(r"(?P<name>[a-z][\w.-]*) +\|(?: |$)")
 _DOCKER_SPLITS_AT = 16_384
 _OF_A_TRACE = re.compile(
     r"Traceback \(|During handling of|The above exception|Caused by|Exception in thread|"
@@ -127,12 +127,14 @@ def _may_go_on(head: Line, line: Line, opens_a_record: Callable[[str], object] |
         return not opens_a_record(line.said)
     if _is_under(head, line):
         return True
-    return not has_a_stamp(line.said) and (has_a_stamp(head.said) or bool(_OF_A_TRACE.match(line.said)))
+    return not has_a_stamp(line.said.lstrip()) and (
+        has_a_stamp(head.said.lstrip()) or bool(_OF_A_TRACE.match(line.said))
+    )
 
 
 def _is_under(head: Line, line: Line) -> bool:
-    """True if the line is indented further than `head`, or says nothing. Numbers are padded to align, not to indent."""
+    """True if the line is indented further than `head`, or says nothing. A header is padded to align, not to indent."""
     if not line.said[:1].isspace():
         return not line.said
     said = line.said.lstrip()
-    return len(line.said) - len(said) > len(head.said) - len(head.said.lstrip()) and not said[:1].isdigit()
+    return len(line.said) - len(said) > len(head.said) - len(head.said.lstrip()) and not has_a_header(said)

@@ -91,13 +91,15 @@ _SYSLOG_HEADERS = (
 )
 _ANYWHERE = {
     "level": re.compile(rf"\b({_LEVEL})"),
-    "IP address": re.compile(r"(?<![\w./=-])((?:\d{1,3}\.){3}\d{1,3})(?!\w|[.-]\w)"),
+    "IP address": re.compile(r"(?<![\w./=-])(?<![Vv]ersion )((?:\d{1,3}\.){3}\d{1,3})(?!\w|[.-]\w)"),
     "port": re.compile(r"\bport (\d{1,5})\b"),
     "process id": re.compile(r"\bpid (\d+)\b"),
     "UUID": re.compile(r"\b([\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12})\b"),
 }
 _TIMESTAMP_STARTS_WITHIN = 80
-_OPENING = re.compile(rf'[\[<]?(?:\d|{_LEVEL})|\{{\s*"|{_NAME}=')
+_HEADER = re.compile(rf"[\[<]?(?:\d|{_LEVEL})")
+_STRUCTURE = re.compile(rf'\{{\s*"|{_NAME}=')
+_ANY_ADDRESS = re.compile(r"(?<![\d.])(?:\d{1,3}\.){3}\d{1,3}(?!\d|\.\d)")
 
 
 def _logfmt_fields(line: str) -> dict[str, str]:
@@ -113,8 +115,12 @@ def access_fields(line: str) -> dict[str, str]:
 
 
 def has_a_stamp(line: str) -> bool:
-    """True if the line opens as a logger writes it: with a time, a level, a number, a pair or a JSON object."""
-    return bool(_OPENING.match(line) or _WHEN.search(line, 0, _TIMESTAMP_STARTS_WITHIN))
+    """True if the line opens as a logger writes it: with a header, a pair or a JSON object."""
+    return has_a_header(line) or bool(_STRUCTURE.match(line))
+
+
+def has_a_header(line: str) -> bool:
+    return bool(_HEADER.match(line) or _WHEN.search(line, 0, _TIMESTAMP_STARTS_WITHIN))
 
 
 def _is_syslog(lines: Sequence[str]) -> bool:
@@ -133,6 +139,8 @@ def text_fields(line: str, *, is_syslog: bool = False) -> dict[str, str]:
     pairs += [(name, quoted or bare) for name, quoted, bare in _PAIR_IN_TEXT.findall(line)]
     for name, pattern in _ANYWHERE.items():
         pairs += [(name, value) for value in pattern.findall(line)]
+    if "IP address" in dict(pairs):  # another one makes it unclear, also after `=` or `/`
+        pairs += [("IP address", value) for value in _ANY_ADDRESS.findall(line)]
     return _unambiguous(pairs)
 
 

@@ -1,5 +1,6 @@
 """Reads the files of a log or table as a stream of records, and keeps each record's text beside its fields."""
 
+import contextlib
 import csv
 import glob
 import heapq
@@ -43,6 +44,7 @@ _FIRST_LINES = 200
 _STRETCHES = 128
 _LEAST_RECORD_CHARACTERS = 64
 """A shorter record counts as this long in a sample, since it takes about as much memory."""
+_OF_A_WRAPPER = ("time", "timestamp", "log", "stream")
 _BINARY_STARTS = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")  # ZIP and XLSX, Parquet, XLS
 
 
@@ -56,6 +58,11 @@ class LogEntry(NamedTuple):
     """Its lines as the program wrote them."""
     identity: str
     """The text that decides its phase, with any stray bytes as they were."""
+
+    @property
+    def trace(self) -> str:
+        """The rest of its text, in which no fields were looked for."""
+        return self.text[len(self.identity) + 1 :]
 
 
 class Frame(NamedTuple):
@@ -151,10 +158,11 @@ def _require_small(path: Path, size: int, limit_mb: int) -> None:
 
 
 def _require_text(file: TextFile) -> None:
-    """A log that was emptied while its program ran begins with NULs."""
+    """A binary file has NULs all over. A log has one run of them after a crash, or if it was emptied while open."""
     with file.open() as text:
-        start = text.read(2**16).lstrip("\0")
-    if file.start.startswith(_BINARY_STARTS) or "ustar" in start[257:262] or 20 * start.count("\0") > len(start):
+        start = text.read(2**16)
+    has_many_nuls = len(re.findall("\0+", start)) > 2 + len(start) / 100
+    if file.start.startswith(_BINARY_STARTS) or start[257:262] == "ustar" or has_many_nuls:
         raise UsageError(
             f"{file.path} is an archive, a workbook or another file that is not text.",
             "Unpack it, save it as CSV, or leave it out with a glob.",
@@ -228,6 +236,8 @@ def _read_lines(file: TextFile, pattern: re.Pattern[str] | None = None) -> tuple
         name, parse = "lines of a given pattern", partial(_by_pattern, pattern)
     else:
         name, parse = format_of([head.said for head, *_ in records_of(unwrapped(start, container))])
+    if container in ("Docker", "Kubernetes"):
+        parse = partial(_apart_from_the_wrapper, parse)
     records = records_of(unwrapped(chain(start, texts), container), pattern.search if pattern else None)
     return Frame(f"{name} from {container}" if container else name), (
         (sum([len(line.text) for line in lines]), partial(_entry_of_lines, lines, parse)) for lines in records
@@ -236,6 +246,11 @@ def _read_lines(file: TextFile, pattern: re.Pattern[str] | None = None) -> tuple
 
 def _by_pattern(pattern: re.Pattern[str], line: str) -> dict[str, str]:
     return named_groups(pattern.search(line))
+
+
+def _apart_from_the_wrapper(parse: Parse, line: str) -> dict[str, str]:
+    """The container's own time stands in the document too, so a question has to say which one it means."""
+    return {f"{name} in the message" if name in _OF_A_WRAPPER else name: value for name, value in parse(line).items()}
 
 
 def _entry_of_lines(lines: list[Line], parse: Parse) -> LogEntry:
@@ -253,7 +268,9 @@ def _entry(text: str, fields: dict[str, str]) -> LogEntry:
 
 def _looks_like_a_table(sample: Sequence[str]) -> bool:
     for separator in SEPARATORS:
-        rows = list(csv.reader((line[:10_000] for line in sample), delimiter=separator))
+        rows: list[list[str]] = []
+        with contextlib.suppress(csv.Error):  # a quote that never closes
+            rows = list(csv.reader((line[:10_000] for line in sample), delimiter=separator))
         for names in rows[:3]:  # a title may come first
             are_names = len(names) > 1 and all(re.fullmatch(r"\s*[^\W\d][^:=]{0,40}", name) for name in names)
             if are_names and 2 * sum(len(row) == len(names) and row != names for row in rows) > len(rows):

@@ -15,7 +15,7 @@ from recbench.data.readers.table import Names, TableFile, TableRow, fold
 RECORD = "recbench.record"
 """Among a row's other columns, this names its record, unless the context alone identifies that."""
 _QUESTIONS = regex.compile(r"(?:questions|queries|(?:^|_)qas?|(?:qa|question)_?(?:list|pairs))$")
-_DOCUMENT = regex.compile(r"(?:^|_)(?:text|passage|paragraph|table|doc|document|article|story|body|content)s?$")
+_DOCUMENT = regex.compile(r"(?:^|_)(?:text|passage|paragraph|table|doc|document|article|story|report|body|content)s?$")
 _NO_DOCUMENT = regex.compile(
     r"answer|question|solution|explanation|rationale|annotat|(?:^|_)meta(?:data|_|$)"
     r"|^(?:gold|ground_truth|label|response|target|author|owner|reviewer|contact|user)s?$"
@@ -88,6 +88,11 @@ class NestedTable(TableFile):
             return
         is_named = self.names["context"][0] != "context" or _first_of(tuple(outer), ("context", "contexts"))
         parts = {} if is_named or self._key(record, "context") else _documents_in(outer)
+        if len(parts) > 1 and not any(_DOCUMENT.search(fold(key)) for key in parts):
+            raise UsageError(
+                f"{self.path}, {place}, has no context, and its questions could be about {' or '.join(parts)}.",
+                "Name the fields that the model may see, as in family.columns.context=NAME,NAME.",
+            )
         self.gathered.update(dict.fromkeys(parts))
         context = {"context": parts if len(parts) > 1 else next(iter(parts.values()))} if parts else {}
         yield _without(outer, *record, *parts) | record | context
@@ -143,12 +148,12 @@ def _without(record: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _documents_in(record: dict[str, Any]) -> dict[str, Any]:
-    """Returns the fields that questions are about. A short value, such as an id or an address, is not among them."""
-    return {
-        key: _documents_only(value)
-        for key, value in record.items()
-        if value and not _NO_DOCUMENT.search(fold(key)) and (_DOCUMENT.search(fold(key)) or _is_a_document(value))
+    """Returns the fields that are named like a document. If there are none, it returns those that could be one."""
+    fields = {
+        key: _documents_only(value) for key, value in record.items() if value and not _NO_DOCUMENT.search(fold(key))
     }
+    named = {key: value for key, value in fields.items() if _DOCUMENT.search(fold(key))}
+    return named or {key: value for key, value in fields.items() if _is_a_document(value)}
 
 
 def _documents_only(value: Any) -> Any:
@@ -159,9 +164,7 @@ def _documents_only(value: Any) -> Any:
 
 
 def _is_a_document(value: object) -> bool:
-    """Returns whether `value` has a sentence or a table in it."""
+    """Returns whether `value` is sentences or a table. An object is neither, since it may well describe a person."""
     if isinstance(value, list):
-        return any(isinstance(each, list | dict) or _is_a_document(each) for each in value)
-    if isinstance(value, dict):
-        return any(map(_is_a_document, value.values()))
+        return any(isinstance(each, list) or _is_a_document(each) for each in value)
     return isinstance(value, str) and bool(_SENTENCE.search(value[:200]))

@@ -114,15 +114,12 @@ def _unpacked(path: Path) -> Iterator[bytes]:
 
 
 def _detected(data: bytes) -> str:
-    """Detectors rule out UTF-8 for a single stray byte, so chardet is asked only if most of the rest is stray too.
-
-    It has no answer for a text with many control codes, such as a coloured log.
-    """
+    """Every detector rules out UTF-8 for a single stray byte. Yet text in a code page is almost never valid UTF-8."""
     import chardet
 
-    text = data.decode(errors="ignore")
-    if 0 < len(data) - len(text.encode()) <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
-    return (
-        chardet.detect(data, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(data) + 1)["encoding"] or "utf-8"
-    )
+    found = chardet.detect(data, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(data) + 1)["encoding"]
+    if found and found.lower() in _UNICODE:
+        return found
+    runs = re.findall(rb"[\x80-\xff]+", data)
+    valid = sum("\ufffd" not in run.decode(errors="replace") for run in runs)
+    return found if found and 10 * valid < len(runs) else "utf-8"
