@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from recbench.process import environment
 from tests.scripted import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -12,6 +13,8 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("OPENAI_API_KEY", "OLLAMA_API_KEY", "VLLM_API_KEY", "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
         monkeypatch.delenv(name, raising=False)
+    with environment():  # outside a run, nothing removes the variable that a typed credential is put in
+        yield
 
 
 @pytest.fixture
