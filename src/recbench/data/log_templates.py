@@ -140,7 +140,8 @@ class Templates:
     def _fact(self, blank: _Blank, answer: str) -> Fact:
         quoted = f"{blank.before}{BLANK}{blank.after}"
         rarest = min(_WORD.findall(f"{blank.before} {blank.after}"), key=self._word_counts.__getitem__, default=quoted)
-        question = f"What stands in place of {BLANK} in this line of the log?\n{quoted}"
+        # Asked what the blank stands for, granite is right on a sixth of development items, and this way on most.
+        question = f"Complete this line of the log by filling in the blank:\n{quoted}"
         return Fact(question, rarest, blank.slot.name, answer)
 
 
