@@ -29,6 +29,7 @@ from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Cell, Pairing, Protocol
 from recbench.formats.study import Claim, Comparison, Gate, Method, Summary
 from recbench.formats.wording import Sentences
+from recbench.scorers.checkers import GRADED
 from recbench.stats import holm, wilson
 
 
@@ -137,7 +138,7 @@ def unfair_calls(protocol: Protocol, a: Sequence[Summary], b: Sequence[Summary])
 
 def method_of(protocol: Protocol, pairing: Pairing, *, is_grouped: bool, is_graded: bool = False) -> Method:
     """`is_graded` says that a score between 0 and 1 was seen."""
-    is_graded = is_graded or any(each in ("f1", "squad_f1") for each in protocol.family_setting(pairing, "checker"))
+    is_graded = is_graded or any(each in GRADED for each in protocol.family_setting(pairing, "checker"))
     is_simple = not (is_grouped or is_graded or protocol.repeats > 1 or protocol.stops_early)
     return paired.choose_method(pairing.margin, is_simple=is_simple)
 

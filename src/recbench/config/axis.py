@@ -8,6 +8,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -142,7 +143,7 @@ class Axis(Generic[S]):
             if not field.is_required() and not field.default_factory_takes_validated_data:
                 default = field.get_default(call_default_factory=True)
                 if default and isinstance(default, str | list | dict) and schema.passes_on(name):
-                    stored = concealer.passed_on(name, default, _with_stand_ins(default, schema, concealer))
+                    stored = concealer.passed_on(name, default, _default_with_stand_ins(default, schema, concealer))
                     found |= {name: stored} if stored != default else {}
                 elif isinstance(field.default, int) and default < self.least_defaults.get(name, default):
                     found[name] = self.least_defaults[name]
@@ -199,17 +200,22 @@ class Axis(Generic[S]):
         return f"{name}({','.join(parts)})" if parts else name
 
 
-def _with_stand_ins(default: Any, schema: type[Settings], concealer: Concealer) -> Any:
+def _default_with_stand_ins(default: Any, schema: type[Settings], concealer: Concealer) -> Any:
     """A plugin's default is taken to come from a variable if it has that variable's value, and the file names it."""
     if isinstance(default, dict):
-        return {key: _with_stand_ins(each, schema, concealer) for key, each in default.items()}
+        return {key: _default_with_stand_ins(each, schema, concealer) for key, each in default.items()}
     if isinstance(default, list):
-        return [_with_stand_ins(each, schema, concealer) for each in default]
-    quoted = re.findall(r"""['"](\w+)['"]""", Path(inspect.getfile(schema)).read_text("utf-8", errors="replace"))
-    for name in dict.fromkeys(quoted if isinstance(default, str) else ()):
+        return [_default_with_stand_ins(each, schema, concealer) for each in default]
+    for name in _words_quoted_in(schema) if isinstance(default, str) else ():
         if (value := os.environ.get(name)) and name not in concealer.not_secret:
             default = re.sub(rf"(?<![\w$]){re.escape(value)}(?![\w$])", stand_in(name), default)
     return default
+
+
+@lru_cache(maxsize=32)
+def _words_quoted_in(schema: type[Settings]) -> tuple[str, ...]:
+    source = Path(inspect.getfile(schema)).read_text("utf-8", errors="replace")
+    return tuple(dict.fromkeys(re.findall(r"""['"](\w+)['"]""", source)))
 
 
 def is_label_of(label: str, name: str) -> bool:

@@ -10,10 +10,11 @@ from recbench.analysis.pick import ADVICE_ON_THE_LIMIT
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import StoredStudy, Summary
 from recbench.report.answer import Answer
+from recbench.scorers.checkers import GRADED
 from recbench.scorers.text import mentions
 from recbench.systems.details import Flag
 
-_WHOLE_REPLY_CHECKERS = ("exact", "squad", "f1", "squad_f1")
+_WHOLE_REPLY_CHECKERS = ("exact", "squad", *GRADED)
 _FEW = 10
 _MOST_LINES = 30
 _WORD_WITH_A_DIGIT = re.compile(r"(?<!HTTP )\b\w*\d\w*")
@@ -80,7 +81,7 @@ def _checker_warning(answer: Answer) -> str | None:
         return None
     if not any(_checker(study, suspects[cell]) in _WHOLE_REPLY_CHECKERS for cell in counts):
         fix = "prompt=answer_only or prompt=step_by_step asks for an answer that stands apart."
-    elif all(_checker(study, suspects[cell]) in ("f1", "squad_f1") for cell in counts):
+    elif all(_checker(study, suspects[cell]) in GRADED for cell in counts):
         fix = "f1 gives them partial credit. For full credit, try family.checker=contains."
     elif are_numbers:
         fix = "If a sentence may hold it, try family.checker=number or family.checker=contains."

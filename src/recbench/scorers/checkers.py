@@ -18,6 +18,8 @@ Checker = Callable[[str, str], Score]
 
 NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "cve", "arxiv_id")
 """These kinds need no options, so a user can choose them by name."""
+GRADED = ("f1", "squad_f1")
+"""These give partial credit. Stored studies chose their test by this list, so add only new kinds."""
 USERS_FILE = "file"
 _ROUNDING = 1e-9
 

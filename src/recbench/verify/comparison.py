@@ -10,6 +10,7 @@ from recbench.formats.ledger import Entry, Subject
 from recbench.formats.protocol import REFERENCE, Pairing
 from recbench.formats.reading import rules_of
 from recbench.formats.study import StoredStudy
+from recbench.scorers.checkers import GRADED
 from recbench.verify.arithmetic import (
     Bettor,
     exact_p,
@@ -218,7 +219,7 @@ class Recomputed:
         needs_bets = [
             len(self._groups) < len(self._a),
             any(0 < each.score < 1 for each in (*self._a, *self._b)),
-            any(each in ("f1", "squad_f1") for each in protocol.family_setting(self._pairing, "checker")),
+            any(each in GRADED for each in protocol.family_setting(self._pairing, "checker")),
             protocol.repeats > 1,
             protocol.stops_early,
         ]

@@ -45,9 +45,10 @@ def local_file(location: str, sha256: str | None = None) -> Path:
         if not sha256 or sha256_file(path) == sha256:
             return path
         path = fetch(location, again=True)
-    if sha256:
-        require_file(path)  # a digest cannot pin the files of a glob
-    if sha256 and (found := sha256_file(path)) != sha256:
+    if not sha256:
+        return path
+    require_file(path)  # a digest cannot pin the files of a glob
+    if (found := sha256_file(path)) != sha256:
         raise UsageError(
             f"{_public(location)} has the SHA-256 digest {found}, and not the pinned {sha256}.",
             "Pass family.path with the file as it was, or with a folder that holds each pinned file. "
