@@ -1,13 +1,16 @@
 """An item, the output that a system gives for it, and its score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
+from itertools import dropwhile
 from typing import Any, ClassVar, NamedTuple
 
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.messages import Message, Request, Step, Tool
+from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Step, Tool, Usage
 from recbench.core.prompt import Prompt
 from recbench.core.values import sha256_json, sha256_text
 
@@ -30,6 +33,7 @@ class Split(StrEnum):
 
 NOT_FOUND = "NOT_FOUND"
 """The right answer to a question about a record that is not in the context."""
+_LONGEST_QUESTION = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,9 @@ class Conversation:
 
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
+    constraints: Constraints = UNCONSTRAINED
+    origin: str = ""
+    """Names the recorded conversation that this is a turn of. Equal turns of two conversations are two items."""
 
     context: ClassVar[str] = ""
     """A conversation has no document that other items could share."""
@@ -65,19 +72,28 @@ class Conversation:
             raise UsageError("A conversation has no messages.", "Give it at least one.")
         object.__setattr__(self, "messages", tuple(map(Message.from_openai, self.messages)))
         object.__setattr__(self, "tools", tuple(map(Tool.from_openai, self.tools)))
+        object.__setattr__(self, "constraints", Constraints.from_openai(self.constraints))
 
     @property
     def question(self) -> str:
-        """The last message, which stands for the conversation where a row or a report names it."""
-        return self.messages[-1].text_with_calls
+        """The start of the last message, which stands for the conversation where a row or a report names it."""
+        text = self.messages[-1].text_with_calls
+        return text if len(text) <= _LONGEST_QUESTION else f"{text[:_LONGEST_QUESTION]}…"
 
-    @property
+    @cached_property
     def sha256(self) -> str:
-        return sha256_json([[each.plain() for each in own] for own in (self.messages, self.tools)])
+        return sha256_json([self.origin, Request(self.messages, self.tools, constraints=self.constraints).sha256])
 
     def request(self, prompt: Prompt) -> Request:
-        """Returns the conversation as it is, since it brings its own prompt."""
-        request = Request(self.messages, self.tools)
+        """Returns the request that shows a model all of it. A prompt's system message replaces the opening ones."""
+        if prompt.system is None:
+            return self.request_with(self.messages)
+        own = [Message(role="system", content=prompt.system)] if prompt.system else []
+        return self.request_with((*own, *dropwhile(lambda each: each.is_instruction, self.messages)))
+
+    def request_with(self, messages: Sequence[Message]) -> Request:
+        """Returns the request that has these messages in place of its own."""
+        request = Request(tuple(messages), self.tools, constraints=self.constraints)
         return replace(request, context=request.text)
 
 
@@ -132,6 +148,16 @@ class Item:
         if self.group is not None:
             return self.group
         return document_name(self.input.context) or self.sha256[:16]
+
+
+class RecordedTurn(NamedTuple):
+    """What a model was sent in some recorded traffic, and what it replied."""
+
+    input: Conversation
+    reply: Message
+    usage: Usage | None = None
+    """The provider's own counts, if they were recorded."""
+    time: datetime | None = None
 
 
 class Output(NamedTuple):

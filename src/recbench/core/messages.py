@@ -106,6 +106,15 @@ class Message(Record):
         return self.content or ""
 
     @property
+    def parts(self) -> list[str]:
+        """Each text in it."""
+        return [text for text in (self.text, *_call_parts(self.tool_calls)) if text]
+
+    @property
+    def is_instruction(self) -> bool:
+        return self.role in ("system", "developer")
+
+    @property
     def text_with_calls(self) -> str:
         return "\n".join(filter(None, [self.text, *(f"{call.name}({call.arguments})" for call in self.tool_calls)]))
 
@@ -134,6 +143,29 @@ def _other_keys(fields: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, 
     return {key: value for key, value in fields.items() if key not in known}
 
 
+class Constraints(Record):
+    """What a request demands of the form of its reply. Each field is as in OpenAI's chat form, and None if unset."""
+
+    tool_choice: JsonText | None = added_later(None)
+    response_format: JsonText | None = added_later(None)
+    parallel_tool_calls: JsonText | None = added_later(None)
+
+    @classmethod
+    def from_openai(cls, body: "Constraints | Mapping[str, Any]") -> "Constraints":
+        """Takes them from the body of a request. A value that only spells out the default is left out."""
+        if isinstance(body, Constraints):
+            return body
+        usual = {"tool_choice": "auto", "response_format": {"type": "text"}, "parallel_tool_calls": True}
+        given = {key: body[key] for key, value in usual.items() if body.get(key) not in (None, value)}
+        return cls(**{key: json.dumps(value, ensure_ascii=False) for key, value in given.items()})
+
+    def as_openai(self) -> dict[str, Any]:
+        return {key: json.loads(text) for key, text in self if text is not None}
+
+
+UNCONSTRAINED = Constraints.model_construct()
+
+
 @dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...]
@@ -144,6 +176,7 @@ class Request:
     """How often this item has asked the same before. A repeat is a call of its own, with another sampling seed."""
     context: str | None = None
     """The context that the cell's prompt was filled with. None where the system wrote the messages itself."""
+    constraints: Constraints = UNCONSTRAINED
 
     @classmethod
     def of(cls, text: str) -> "Request":
@@ -158,14 +191,14 @@ class Request:
     def is_plain(self) -> bool:
         """True if it is the text of one user message and nothing else."""
         first, *others = self.messages
-        return not others and not self.tools and first == Message(role="user", content=first.text)
+        has_more = others or self.tools or self.constraints != UNCONSTRAINED
+        return not has_more and first == Message(role="user", content=first.text)
 
     @property
     def parts(self) -> list[str]:
         """Each text that the model has to read."""
         found = [text for tool in self.tools for text in (tool.name, tool.description, tool.parameters)]
-        for message in self.messages:
-            found += [message.text, *_call_parts(message.tool_calls)]
+        found += [self.constraints.response_format or "", *(text for each in self.messages for text in each.parts)]
         return [text for text in found if text]
 
     @cached_property
@@ -177,9 +210,8 @@ class Request:
         """A plain request hashes as its text, so that the journals of every release match."""
         if self.is_plain and not self.repeat:
             return sha256_text(self.text)
-        return _sha256_of_structure(
-            [[each.plain() for each in own] for own in (self.messages, self.tools)], self.repeat
-        )
+        sent = [[each.plain() for each in own] for own in (self.messages, self.tools)]
+        return _sha256_of_structure(sent, self.repeat, *filter(None, [self.constraints.plain()]))
 
 
 class Stop(StrEnum):

@@ -5,7 +5,18 @@ from typing import Any
 
 from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt
 
-from recbench.core.messages import Attempt, Message, Reply, Request, Stop, Tool, ToolCall, Usage
+from recbench.core.messages import (
+    UNCONSTRAINED,
+    Attempt,
+    Constraints,
+    Message,
+    Reply,
+    Request,
+    Stop,
+    Tool,
+    ToolCall,
+    Usage,
+)
 from recbench.core.prompt import Prompt
 from recbench.core.record import OpenRecord, Record, added_later
 from recbench.core.values import sha256_json
@@ -23,6 +34,7 @@ class Call(Record):
     messages: tuple[Message, ...] | None = Field(min_length=1)
     """None for a single user message without tools, which is `prompt` itself."""
     tools: tuple[Tool, ...]
+    constraints: Constraints = added_later(UNCONSTRAINED)
     repeat: NonNegativeInt
     prompt_sha256: str
     written_by_system: bool
@@ -73,7 +85,7 @@ class Call(Record):
 
     def as_request(self) -> Request:
         messages = Request.of(self.prompt).messages if self.messages is None else self.messages
-        return Request(messages, self.tools, repeat=self.repeat)
+        return Request(messages, self.tools, repeat=self.repeat, constraints=self.constraints)
 
     def as_reply(self) -> Reply:
         return Reply(text=self.reply, **{name: getattr(self, name) for name in Reply.model_fields if name != "text"})

@@ -9,13 +9,13 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from recbench.components import PLUGIN, from_protocol, load_code
-from recbench.core.item import Item, Output, Phase, Score, Scorer, Split
+from recbench.core.item import Item, Output, Phase, RecordedTurn, Score, Scorer, Split
 from recbench.core.messages import Message, Step, ToolCall, without_calls
 from recbench.core.prompt import Prompt
 from recbench.core.record import added_later
 from recbench.core.settings import Component, Local, Text, UserPath, choose_version
 from recbench.core.values import canonical_json
-from recbench.formats.protocol import FamilyPin
+from recbench.formats.protocol import Coverage, FamilyPin
 from recbench.scorers import checkers
 
 Source = Iterable[dict[str, Any]]
@@ -31,6 +31,8 @@ class Family(Component):
     CHECKER: ClassVar[str] = "exact"
     RECORDS_DEVELOPMENT: ClassVar[bool] = False
     """True if the phases may share items, so that the ledger must know what development has used."""
+    HAS_CONVERSATIONS: ClassVar[bool] = False
+    """True if the input of every item is a `Conversation`. Compressors then work on its tool results."""
 
     n: int | None = Field(default=None, ge=1, le=MAX_ITEMS)
     """The number of scored items. Unset, the family's own default for the phase."""
@@ -161,6 +163,14 @@ class Family(Component):
     def records_shown(self, source: Source) -> Iterable[str]:
         """Returns a hash of each record in the contexts, by which the ledger recognises it in other items."""
         return ()
+
+    def coverage(self, source: Source) -> Coverage | None:
+        """Says how much of some recorded traffic the items are. Other families return None."""
+        return None
+
+    def recorded_turns(self) -> Iterator[RecordedTurn]:
+        """Yields every turn of recorded traffic that can be replayed, of both phases, one conversation at a time."""
+        yield from ()
 
     def limitations(self) -> list[str]:
         return []

@@ -146,6 +146,7 @@ class ModelQueue:
             prompt=request.text,
             messages=None if request.is_plain else request.messages,
             tools=request.tools,
+            constraints=request.constraints,
             repeat=request.repeat,
             prompt_sha256=request.sha256,
             written_by_system=request.context is None,

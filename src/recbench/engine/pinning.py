@@ -189,6 +189,8 @@ def _family(family: Family, models: dict[str, str], phase: Phase, folder: Path, 
         checker_sha256=code_sha256(family.checker_file) if family.checker_file else None,
         limitations=tuple(family.limitations()),
         models=models,
+        has_conversations=family.HAS_CONVERSATIONS,
+        coverage=family.coverage(source),
     )
 
 

@@ -8,7 +8,15 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_serializer, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    ModelWrapValidatorHandler,
+    NonNegativeInt,
+    PrivateAttr,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from recbench.core.errors import Damaged, UsageError
@@ -168,6 +176,25 @@ class SystemPin(Pin):
         return self.behaviour.takes != "nothing" and not (self.kind == "headroom" and self.settings.get("profile"))
 
 
+class Volume(Record):
+    """Some recorded turns, with the tokens of their texts."""
+
+    turns: NonNegativeInt = 0
+    prompt_tokens: NonNegativeInt = 0
+    output_tokens: NonNegativeInt = 0
+
+    def __add__(self, other: "Volume") -> "Volume":
+        return Volume(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Coverage(Record):
+    """How much of the conversations in a study's source its items stand for."""
+
+    scored: Volume
+    unscored: Volume
+    """The turns that the checker cannot score, and those that cannot be replayed."""
+
+
 class FamilyPin(Pin):
     version: str
     """Of the generator or reader."""
@@ -179,6 +206,8 @@ class FamilyPin(Pin):
     limitations: tuple[str, ...]
     models: dict[str, str] = added_later({})
     """For each model that its scorer may name, the model's label."""
+    has_conversations: bool = added_later(False)
+    coverage: Coverage | None = added_later(None)
 
     @property
     def is_a_fixed_list(self) -> bool:
@@ -298,7 +327,7 @@ class Protocol(Record):
             uses_later_fields({key: value for key, value in self if key != "comparisons"}),
             has_margin or self.policy.stop_early or self.repeats > 1,
             any(pin.behaviour.tools for pin in self.systems.values()),
-            any(pin.models for pin in self.families.values())
+            any(pin.models or pin.has_conversations for pin in self.families.values())
             or self.policy.weigh != "items"
             or any(pin.behaviour.conversation > 1 for pin in self.systems.values())
             or any(key in pin.settings for pin in self.models.values() for key in _LATER_PRICES),

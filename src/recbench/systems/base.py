@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -36,6 +36,8 @@ class Trace:
     reported_usage: ReportedUsage | None = None
     borrowed_usage: ReportedUsage | None = None
     """The part of `reported_usage` that an earlier item or study has spent, on work that they share."""
+    memory: dict[Any, Any] = field(default_factory=dict)
+    """What the system has kept from the earlier turns of this conversation, which it is given one after the other."""
 
     @property
     def prompt(self) -> Prompt:

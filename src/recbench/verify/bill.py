@@ -22,6 +22,7 @@ def text_counts(call: Call) -> Counts:
         sent += [message.text, *(text for each in message.tool_calls for text in (each.name, each.arguments))]
     for tool in call.tools:
         sent += [tool.name, tool.description, tool.parameters]
+    sent.append(call.constraints.response_format or "")
     received = [call.reply, call.reasoning, *(text for each in call.tool_calls for text in (each.name, each.arguments))]
     return Counts(sum(map(count_tokens, sent)), sum(map(count_tokens, received)))
 
