@@ -14,7 +14,7 @@ from recbench.config.catalog import Catalog
 from recbench.config.rerun import place
 from recbench.core.errors import ItemError, UsageError
 from recbench.core.findings import Check, Findings
-from recbench.core.item import Item
+from recbench.core.item import Conversation, Item
 from recbench.core.messages import OwnRequests, Reply, Request, run_to_the_end
 from recbench.core.record import Record
 from recbench.core.row import Call, Row
@@ -36,7 +36,10 @@ from recbench.verify.rows import Items
 
 
 def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path], findings: Findings) -> None:
-    """Draws `count` calls. Answers without a call need no model, so all of them are made again."""
+    """Draws `count` calls. Answers without a call need no model, so all of them are made again.
+
+    A system may remember a conversation's earlier turns, so it runs on all of those too, with the recorded replies.
+    """
     study = read_study(file)
     protocol = study.protocol
     placement = _placement(protocol, overrides, code)
@@ -45,6 +48,7 @@ def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path
     systems: dict[str, System] = {}
     calls: dict[str, list[tuple[str, Call]]] = {}
     by_cell, position = {setup.cell.name: setup for setup in setups(study)}, 0
+    conversation, memories = ("", ""), dict[int, dict[object, object]]()
     with scratch_folder() as folder, closing(Store(folder)) as store:
         for where, row, item in _rows(study, file, code):
             is_drawn = False
@@ -53,10 +57,14 @@ def replay(file: Path, count: int, overrides: Sequence[str], code: Sequence[Path
                     is_drawn = True
                     calls.setdefault(call.model, []).append((f"{where}: {name}", call))
                 position += 1
-            if item and (is_drawn or (not row.calls and row.error is None)):
+            origin = item.input.origin if item and isinstance(item.input, Conversation) else ""
+            if item and (is_drawn or origin or (not row.calls and row.error is None)):
                 if row.system not in systems:
                     systems[row.system] = _system(protocol, row.system, placement)
-                trace = Trace(by_cell[row.cell], Steps(store, label=row.system), key=where)
+                if not origin or conversation != (row.cell, origin):
+                    conversation, memories = (row.cell, origin), {}
+                memory = memories.setdefault(row.repeat, {})
+                trace = Trace(by_cell[row.cell], Steps(store, label=row.system), key=where, memory=memory)
                 _repeat(systems[row.system], trace, row, item, Check(findings, where))
         for cell in (None, *by_cell):
             end_processes(cell)

@@ -10,7 +10,7 @@ from itertools import dropwhile
 from typing import Any, ClassVar, NamedTuple
 
 from recbench.core.errors import ItemError, UsageError
-from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Step, Tool, Usage
+from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Step, Tool, ToolCall, Usage
 from recbench.core.prompt import Prompt
 from recbench.core.values import sha256_json, sha256_text
 
@@ -49,6 +49,15 @@ class Task:
     def sha256(self) -> str:
         return sha256_json([self.context, self.question])
 
+    @property
+    def source_texts(self) -> list[str]:
+        """The texts that a system may shorten."""
+        return [self.context]
+
+    @property
+    def source_sha256(self) -> str:
+        return sha256_text(self.context)
+
     def request(self, prompt: Prompt) -> Request:
         """Returns the request that shows a model all of this input."""
         return prompt.request(self.context, self.question)
@@ -83,6 +92,14 @@ class Conversation:
     @cached_property
     def sha256(self) -> str:
         return sha256_json([self.origin, Request(self.messages, self.tools, constraints=self.constraints).sha256])
+
+    @property
+    def source_texts(self) -> list[str]:
+        return Request(self.messages, self.tools, constraints=self.constraints).parts
+
+    @property
+    def source_sha256(self) -> str:
+        return self.sha256
 
     def request(self, prompt: Prompt) -> Request:
         """Returns the request that shows a model all of it. A prompt's system message replaces the opening ones."""
@@ -132,6 +149,10 @@ class Item:
     def expected(self) -> str:
         """The reference as text."""
         return self.reference.text_with_calls if isinstance(self.reference, Message) else self.reference
+
+    @property
+    def expected_calls(self) -> tuple[ToolCall, ...]:
+        return self.reference.tool_calls if isinstance(self.reference, Message) else ()
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -111,6 +111,9 @@ class ReportedUsage(Record):
     output_tokens: NonNegativeInt = 0
     cost: NonNegativeFloat = 0.0
 
+    def added_to(self, earlier: "ReportedUsage | None") -> "ReportedUsage":
+        return ReportedUsage(**{name: value + getattr(earlier, name) for name, value in self}) if earlier else self
+
 
 class Row(OpenRecord):
     """One line of `rows.jsonl`. Its `others` are the system's details, and copies of the diagnostics."""
@@ -130,6 +133,7 @@ class Row(OpenRecord):
     input_tokens: int
     question: str
     expected: str
+    expected_calls: tuple[ToolCall, ...] = added_later(())
     accepted: tuple[str, ...]
 
     reply: str

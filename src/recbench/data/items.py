@@ -20,6 +20,7 @@ from recbench.formats.sources import StoredSource, source_file
 
 _SHORTEST_DOCUMENT = 100
 """Asking about a context of fewer characters out of turn would save nothing."""
+_PARTS_KEPT = 2**12
 
 
 def stored_source(pin: FamilyPin, folder: Path) -> Source:
@@ -52,6 +53,8 @@ class StoredItems:
         self._known_documents: dict[bytes, int] = {}
         self._in_memory: dict[int, Item] = {}
         self._document_at = lru_cache(maxsize=4)(self._read)
+        # The turns of a conversation come one after the other, and share most of their messages.
+        self._offset_of, self._part_at = lru_cache(_PARTS_KEPT)(self._write), lru_cache(_PARTS_KEPT)(self._read)
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -65,8 +68,12 @@ class StoredItems:
             if digest not in self._known_documents:
                 self._known_documents[digest] = self._write(context)
             self._documents.append(self._known_documents[digest])
-        if type(item) is Item and type(item.input) in (Task, Conversation):
-            self._offsets.append(self._write(_with_context(item, "")))
+        if type(item) is Item and type(item.input) is Task:
+            self._offsets.append(self._write((_with_context(item, ""), None)))
+        elif type(item) is Item and type(own := item.input) is Conversation:
+            offsets = [list(map(self._offset_of, parts)) for parts in (own.messages, own.tools)]
+            turn = offsets, own.constraints, own.origin
+            self._offsets.append(self._write((replace(item, input=Task("", "")), turn)))
         else:  # pickle may not find a plugin's own subclass
             self._offsets.append(-1)
             self._in_memory[number] = item
@@ -75,7 +82,12 @@ class StoredItems:
     def load(self, number: int) -> Item:
         if number in self._in_memory:
             return self._in_memory[number]
-        return _with_context(self._read(self._offsets[number]), self._document_at(self._documents[number]))
+        item, turn = self._read(self._offsets[number])
+        if turn is None:
+            return _with_context(item, self._document_at(self._documents[number]))
+        offsets, constraints, origin = turn
+        messages, tools = (tuple(map(self._part_at, own)) for own in offsets)
+        return replace(item, input=Conversation(messages, tools, constraints, origin))
 
     def by_document(self, numbers: Iterable[int]) -> Iterator[list[int]]:
         """Documents come in the order in which they were added, and each keeps the order of its questions."""
@@ -97,8 +109,8 @@ class StoredItems:
 
 
 def _with_context(item: Item, context: str) -> Item:
-    """A conversation has no context, so it stays whole."""
-    return replace(item, input=replace(item.input, context=context)) if isinstance(item.input, Task) else item
+    assert isinstance(item.input, Task)
+    return replace(item, input=replace(item.input, context=context))
 
 
 def store_by_group(protocol: Protocol, items: Iterable[Item], stored: StoredItems) -> dict[int, list[int]]:

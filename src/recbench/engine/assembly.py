@@ -21,6 +21,7 @@ from recbench.engine.workspace import Workspace
 from recbench.files import copy_atomically, read_json, replacing, write_atomically
 from recbench.formats.config import Gates
 from recbench.formats.ledger import Entry
+from recbench.formats.messages import MESSAGES_FILE, packing
 from recbench.formats.protocol import Protocol
 from recbench.formats.sources import source_file
 from recbench.formats.study import ROWS_FILE, STUDY_FILE, STUDY_FORMAT, Calibration, Environment, StoredStudy
@@ -51,9 +52,9 @@ def assemble(
         for cell in protocol.cells
     ]
     digest, meter = hashlib.sha256(), Meter(protocol.models)
-    with replacing(folder / ROWS_FILE) as file:
-        for index, line in workspace.rows_in_order():
-            row = Row.model_validate_json(line)
+    with replacing(folder / ROWS_FILE) as file, packing(folder / MESSAGES_FILE, protocol) as packed:
+        for index, stored in workspace.rows_in_order():
+            row, line = Row.model_validate(stored), packed(stored)
             tallies[row.cell].add(row, meter.add(row))
             diagnoses[index].add_row(row, diagnoses[index].details_of(row))
             digest.update(line)

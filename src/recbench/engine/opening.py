@@ -1,8 +1,10 @@
 """The checks between freezing a protocol and showing its first item to a model, and the entry in the ledger."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from recbench.analysis.evidence import PlannedGroups
@@ -11,13 +13,14 @@ from recbench.analysis.prospects import check_the_holdouts_size, note_merged_gro
 from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.core.item import Conversation, Item, Phase, Split, Task, document_name
-from recbench.core.messages import Message, Request, Tool
+from recbench.core.messages import Constraints, Message, Request, Tool
 from recbench.core.prompt import Prompt
 from recbench.core.values import sha256_bytes
 from recbench.data.items import cell_items, stored_source
 from recbench.data.listed import Documents, Listed
 from recbench.engine.design import Design
 from recbench.engine.work import require_small_item
+from recbench.formats.config import PromptSettings
 from recbench.formats.ledger import KnownCode, item_hash, model_identity, older_hashes, record_hashes
 from recbench.formats.protocol import Cell, Protocol
 from recbench.formats.wording import Sentences, new_items_advice
@@ -26,11 +29,12 @@ from recbench.systems.details import Setup
 _QUESTION = Message(role="user", content="What is in room 7?")
 _SYSTEM = Message(role="system", content="Answer briefly.")
 _EXAMPLE = (Message(role="user", content="What is in room 2?"), Message(role="assistant", content="A desk."))
+_SCHEMA = {"type": "object", "properties": {"room": {"type": "integer"}}, "required": ["room"]}
 _TOOL = Tool(
     name="list_room",
     # Long enough that a server's token count shows whether the model saw it.
     description="Lists what is in a room of the building, given the number on its door. " * 8,
-    parameters='{"type": "object", "properties": {"room": {"type": "integer"}}, "required": ["room"]}',
+    parameters=json.dumps(_SCHEMA),
 )
 _WITH_A_TOOL = Request((_QUESTION,), (_TOOL,))
 
@@ -43,7 +47,8 @@ class _Read:
     older_hashes: set[str] = field(default_factory=set)
     inputs: set[type] = field(default_factory=set)
     has_contexts: bool = False
-    has_tools: bool = False
+    instructions: set[int] = field(default_factory=set)
+    trials: dict[Request, None] = field(default_factory=dict)
 
 
 class Survey:
@@ -61,7 +66,8 @@ class Survey:
         self.hashes: dict[str, set[str]] = {}
         """For each model's identity, the items that the ledger must know it to have seen."""
         self.older_hashes: dict[str, set[str]] = {}
-        self.cells_with_tools: list[Cell] = []
+        self.trials: dict[tuple[str, Request], str] = {}
+        """Each model with a request that is like one which it will be sent, and the family that has those."""
         self.too_long = 0
         self.longest = (0, "")
         """The length of the longest prompt that does not fit, and a line about it."""
@@ -72,20 +78,16 @@ class Survey:
 
     def _add(self, cell: Cell, read: _Read) -> None:
         protocol, prompt = self._protocol, self._protocol.prompt(cell)
-        takes = self._design.systems[cell.system].INPUTS
-        if not all(issubclass(kind, takes) for kind in read.inputs):
-            given = "questions about a context" if Conversation in takes else "conversations"
-            raise UsageError(
-                f"The items of {cell.family} are {given}, which {cell.system} cannot take.", "Leave it out."
+        for kind in read.inputs:
+            require_to_fit(kind, Setup.of(protocol, cell), self._design)
+        if prompt.system is not None and len(read.instructions) > 1:
+            note(
+                f"Notice: the conversations of {cell.family} have {len(read.instructions)} different system prompts, "
+                f"and the prompt {cell.prompt} replaces them all."
             )
-        if Conversation in read.inputs and (
-            cell.prompt in protocol.prompts or "prompt" in self._design.families[cell.family].model_fields_set
-        ):
-            raise UsageError(f"The conversations of {cell.family} bring their own prompt.", "Leave the prompt out.")
         if protocol.behaviour(cell).uses_prompt:
             _require_contexts_shown(prompt, cell, read.has_contexts)
-        if read.has_tools:
-            self.cells_with_tools.append(cell)
+        self.trials |= {(label, trial): cell.family for label in cell.candidates for trial in read.trials}
         if protocol.phase is Phase.HOLDOUT:
             models = [model_identity(protocol, label) for label in protocol.models_of(cell)]
         else:
@@ -117,7 +119,9 @@ class Survey:
                 read.older_hashes |= older_hashes(item.input)
             read.inputs.add(Conversation if isinstance(item.input, Conversation) else Task)
             read.has_contexts = read.has_contexts or bool(item.input.context.strip())
-            read.has_tools = read.has_tools or (isinstance(item.input, Conversation) and bool(item.input.tools))
+            if isinstance(turn := item.input, Conversation):
+                read.instructions.add(hash(tuple(takewhile(lambda each: each.is_instruction, turn.messages))))
+                read.trials[_trial_like(turn)] = None
         return read
 
     def _count(self, setup: Setup, item: Item) -> None:
@@ -126,6 +130,28 @@ class Survey:
             self.too_long += 1
             if len(request.text) > self.longest[0]:
                 self.longest = len(request.text), f"{setup.cell.name}, {item.id}: {error}"
+
+
+def require_to_fit(kind: type, setup: Setup, design: Design) -> None:
+    """Refuses a cell whose system or prompt cannot work on inputs of this kind."""
+    cell, prompt = setup.cell, design.prompt_settings(setup.cell)
+    design.systems[cell.system].check_input(kind, setup)
+    has_more = prompt != PromptSettings(system=prompt.system) or not design.families[cell.family].has_default_prompt
+    if kind is Conversation and has_more:
+        raise UsageError(
+            f"The conversations of {cell.family} bring their own prompt.",
+            "Leave the prompt out, or set prompt.system alone, which replaces their system prompt.",
+        )
+
+
+def _trial_like(turn: Conversation) -> Request:
+    """Returns a request that needs the same abilities as the turn, and shows nothing of it."""
+    fields = turn.constraints.as_openai()
+    if isinstance(fields.get("tool_choice"), dict):
+        fields["tool_choice"] = {"type": "function", "function": {"name": _TOOL.name}}
+    if isinstance(form := fields.get("response_format"), dict) and "json_schema" in form:
+        fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "room", "schema": _SCHEMA}}
+    return Request((_QUESTION,), (_TOOL,) if turn.tools else (), constraints=Constraints.from_openai(fields))
 
 
 def open_items(
@@ -137,12 +163,10 @@ def open_items(
         for line in family.describe_items():
             note(line)
     survey = Survey(protocol, design, folder, ledger, counts_prompts=True)
-    for label, family_label in dict.fromkeys(
-        (m, cell.family) for cell in survey.cells_with_tools for m in cell.candidates
-    ):
-        _require_to_take(
-            design, label, _WITH_A_TOOL, f"the tools of {family_label}", "Choose a model that calls tools."
-        )
+    for (label, trial), family_label in survey.trials.items():
+        if needs := [*(["tools"] if trial.tools else []), *trial.constraints.as_openai()]:
+            what = f"the {' and '.join(needs)} of {family_label}"
+            _require_to_take(design, label, trial, what, "Choose a model and a server that can.")
     if survey.too_long:
         problem = f"Prompts that do not fit: {survey.too_long}. The longest is in {survey.longest[1]}."
         if is_holdout and not accepts_errors:

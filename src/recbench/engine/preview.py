@@ -9,7 +9,7 @@ from recbench.analysis.bill import PrefixCache, cost_of, highest_cost, uncached
 from recbench.analysis.evidence import PlannedGroups
 from recbench.analysis.ledger import Ledger
 from recbench.analysis.prospects import Prospect, note_merged_groups, prospects
-from recbench.core.item import Item, Phase
+from recbench.core.item import Conversation, Item, Phase
 from recbench.core.messages import Request, Usage
 from recbench.data.items import cell_items
 from recbench.engine.caps import require_prices
@@ -97,7 +97,7 @@ class _Estimator:
             return self._known(setup.model, request, repeats)
         forecast = system.forecast(item.input, setup, models[setup.model].max_new_tokens)
         least = sum((self._calls(setup.model, tokens, repeats).least for tokens in forecast.least), Use())
-        has_tools = bool(setup.pin.behaviour.tools)
+        has_tools = bool(setup.pin.behaviour.tools or (isinstance(item.input, Conversation) and item.input.tools))
         most = _largest(
             sum((self._calls(model, tokens, repeats, has_tools=has_tools).most for tokens in forecast.most), Use())
             for model in cell.candidates
@@ -107,7 +107,7 @@ class _Estimator:
                 label: models[label].context_tokens - models[label].max_new_tokens
                 for label in self._protocol.models_of(cell)
             }
-            times = repeats * system.most_own_calls()
+            times = repeats * system.call_limit(item.input)
             most += _largest(self._calls(label, max(tokens, 0), times).most for label, tokens in room.items())
         return Estimate(least, most)
 

@@ -56,8 +56,8 @@ class TimeLeft:
 
     def _tokens(self, cell: Cell, task: Input) -> int:
         """A rough count is enough, since only the proportions between rows matter."""
-        context = len(task.context) // _CHARACTERS_IN_A_TOKEN
-        if self._protocol.behaviour(cell).compresses:
+        context = sum(map(len, task.source_texts)) // _CHARACTERS_IN_A_TOKEN
+        if self._protocol.behaviour(cell).compresses and task.context:
             context = min(context, self._protocol.budgets[cell.budget].active_tokens)
         return context + len(task.question) // _CHARACTERS_IN_A_TOKEN + 50  # for the template and the reply
 

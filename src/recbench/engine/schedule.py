@@ -102,7 +102,7 @@ class Scheduler:
             calibrations = self._calibrate(cells, dispatcher)
             crews = [self._crew(Setup.of(protocol, cell, calibrations.get(cell.name))) for cell in cells]
             groups = self._groups(cells)
-            with self._workspace.row_log(self._index[cells[0].name]) as log:
+            with self._workspace.row_log(self._index[cells[0].name], protocol) as log:
                 for lane in self._lanes(crews):
                     self._run_together(lane, groups, demand, dispatcher, log)
         return [queue.runtime for queue in self._queues.values()]
@@ -128,7 +128,7 @@ class Scheduler:
         groups: dict[int, dict[_Source, _Part]],
         demand: Demand,
         dispatcher: Dispatcher,
-        log: Callable[[int, int, bytes], object],
+        log: Callable[[int, int, dict[str, Any]], object],
     ) -> None:
         alike: dict[_Source, list[Crew]] = {}
         for crew in crews:
@@ -146,7 +146,7 @@ class Scheduler:
                 items = sum(len(part.numbers) for crew, part in needed if demand.needs(crew.setup.cell, group))
                 for work in islice(kept, items * self._protocol.repeats):
                     row, stored = self._keep(work)
-                    log(work.crew.index, work.number, to_json(stored) + b"\n")
+                    log(work.crew.index, work.number, stored)
                     demand.add_row(work.cell, work.number, row)
                 demand.end_group(group)
         for crew in crews:
@@ -158,6 +158,7 @@ class Scheduler:
         """A cell's questions on one document share a prefix, so they come together. Cells take turns."""
         own = {items: part for items, part in parts.items() if items in alike}
         repeats = self._protocol.repeats
+        latest: dict[tuple[int, int], Work] = {}
         for documents in zip_longest(*(self._stored.by_document(part.numbers) for part in own.values()), fillvalue=()):
             for (items, part), numbers in zip(own.items(), documents, strict=True):
                 for crew, number in product(alike[items], numbers):
@@ -167,7 +168,11 @@ class Scheduler:
                             part.first_position + bisect_left(part.numbers, number),
                         )
                         for repeat in range(repeats):
-                            yield Work(crew, item, position * repeats + repeat, repeat, group)
+                            work = Work(crew, item, position * repeats + repeat, repeat, group)
+                            if earlier := latest.get((crew.index, repeat)):
+                                work.follow(earlier)
+                            latest[crew.index, repeat] = work
+                            yield work
 
     def _groups(self, cells: Sequence[Cell]) -> dict[int, dict[_Source, _Part]]:
         """Stores the scored items, and returns their places by each group's rank, in order."""

@@ -13,12 +13,11 @@ from pydantic_core import to_json
 
 from recbench.analysis.bill import bill, text_tokens
 from recbench.core.errors import FULL_DISK, NOT_ITS_OWN, ItemError, OutsideFailure, RecbenchError, UsageError
-from recbench.core.item import Input, Item, Output, Score, Scorer, checked_score, scorer_models
+from recbench.core.item import Conversation, Input, Item, Output, Score, Scorer, checked_score, scorer_models
 from recbench.core.messages import Message, OwnRequests, Request, Step, as_step
 from recbench.core.record import Record
 from recbench.core.row import Call, ReportedUsage, Row, is_refused, provenance
 from recbench.core.secrets import redact_foreign, settings_mark
-from recbench.core.values import sha256_text
 from recbench.diagnostics import CellDiagnosis
 from recbench.files import MAX_DOCUMENT_BYTES, MAX_LINE_BYTES
 from recbench.formats.protocol import Protocol
@@ -26,7 +25,7 @@ from recbench.models.base import MAX_REPLY_MB
 from recbench.systems.base import System, Trace, as_message
 from recbench.systems.details import Details, Setup
 from recbench.systems.steps import Steps, can_fail
-from recbench.tokens import count_tokens
+from recbench.tokens import count_all
 
 _MB = 2**20
 _ROOM = MAX_LINE_BYTES - (2 * MAX_REPLY_MB + 4) * _MB
@@ -91,7 +90,19 @@ class Work:
         self._is_scoring = False
         self._bytes_of_calls = 0
         self._details_that_fit: Details | None = None
+        self._turn_before: Future[None] | None = None
+        self._end: Future[None] | None = None
         self._asking = self._run()
+
+    def follow(self, earlier: "Work") -> None:
+        """If that was the turn before this one, its system goes on from there, with what it remembers."""
+        own, others = self.item.input, earlier.item.input
+        if not (isinstance(own, Conversation) and isinstance(others, Conversation) and self.crew.system.REMEMBERS):
+            return
+        if own.origin and own.origin == others.origin:
+            self.trace.memory = earlier.trace.memory
+            if not earlier.is_done:
+                self._turn_before = earlier._end = Future()
 
     @property
     def owner(self) -> str:
@@ -103,6 +114,8 @@ class Work:
             return next(self._asking) if call is None else self._asking.send(call)
         except StopIteration:
             self.is_done = True
+            if self._end:
+                self._end.set_result(None)
             return None
 
     def close(self) -> None:
@@ -124,10 +137,11 @@ class Work:
             repeat=self.repeat,
             labels=dict(item.labels),
             item_sha256=item.sha256,
-            source_sha256=sha256_text(item.input.context),
-            input_tokens=count_tokens(item.input.context),
+            source_sha256=item.input.source_sha256,
+            input_tokens=count_all(item.input.source_texts),
             question=item.input.question,
             expected=item.expected,
+            expected_calls=item.expected_calls,
             accepted=item.accepted,
             reply=self._message.text,
             tool_calls=self._message.tool_calls,
@@ -150,6 +164,8 @@ class Work:
         return row, stored | {"provenance_sha256": provenance(protocol.sha256, stored)}
 
     def _run(self) -> Asking[None]:
+        if self._turn_before:
+            yield self._turn_before
         steps, may_fail = self.crew.steps, can_fail(self.crew.setup.pin)
         key = f"{self.crew.index}/{self.number}"  # no setting that can change within a holdout is part of it
         if may_fail and (recorded := steps.failure(key)):
@@ -188,7 +204,7 @@ class Work:
             call.model_copy(update={"settings_sha256": models[call.model].settings_sha256, "reused": False})
             for call in failure.calls
         ]
-        trace.details = None if failure.details is None else self.crew.system.DETAILS.model_validate(failure.details)
+        trace.details = None if failure.details is None else self.crew.diagnosis.details.model_validate(failure.details)
         trace.reported_usage, trace.borrowed_usage = failure.reported_usage, failure.borrowed_usage
 
     def _output(self) -> Asking[Message]:
@@ -196,7 +212,7 @@ class Work:
 
         def as_sent(request: Request) -> Request:
             if request.context is None or setup.pin.behaviour.writes_all_requests:
-                if len(own) == system.most_own_calls():
+                if len(own) == system.call_limit(self.item.input):
                     limit = "system.max_calls" if hasattr(system, "max_calls") else "its most_own_calls()"
                     raise ItemError(f"it called llm more than {len(own)} times for one item; see {limit}")
                 request = own.numbered(request)
@@ -210,11 +226,12 @@ class Work:
         message = as_message(answer)
         if len(to_json(message)) > MAX_REPLY_MB * _MB:
             raise ItemError(f"the answer is larger than the limit of {MAX_REPLY_MB} MB")
-        if self.trace.details is None and not any(each.is_required() for each in system.DETAILS.model_fields.values()):
-            self.trace.details = system.DETAILS()
-        if type(self.trace.details) is not system.DETAILS:
+        due = self.crew.diagnosis.details
+        if self.trace.details is None and not any(each.is_required() for each in due.model_fields.values()):
+            self.trace.details = due()
+        if type(self.trace.details) is not due:
             found, self.trace.details = type(self.trace.details).__name__, None
-            raise ItemError(f"trace.details is a {found}, but the system's DETAILS is {system.DETAILS.__name__}")
+            raise ItemError(f"trace.details is a {found}, but the system's DETAILS is {due.__name__}")
         return message
 
     def _judged(self, output: Output) -> Asking[Score]:

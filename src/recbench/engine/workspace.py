@@ -1,6 +1,7 @@
 """What an unfinished study has on disk. A cluster's nodes must all see it."""
 
 import contextlib
+import json
 import shutil
 import uuid
 from array import array
@@ -8,11 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from recbench.core.record import Record, Sha256, added_later, require_format
 from recbench.core.values import canonical_json
 from recbench.files import read_json, replacing, write_atomically
-from recbench.formats.protocol import ModelPin
+from recbench.formats.messages import StoredMessages, packing
+from recbench.formats.protocol import ModelPin, Protocol
 from recbench.formats.released import journals
 from recbench.formats.store import STEP_FILES, STEPS, store_name
 from recbench.formats.study import Server
@@ -97,13 +100,13 @@ class Workspace:
         self.folder.rename(target)
 
     @contextmanager
-    def row_log(self, job: int) -> Iterator[Callable[[int, int, bytes], object]]:
+    def row_log(self, job: int, protocol: Protocol) -> Iterator[Callable[[int, int, dict[str, Any]], object]]:
         """Gives a function that takes a cell's index, a row's number in that cell, and the row, in any order."""
-        with replacing(self.cells / f"{job}.rows") as file:
-            yield lambda cell, number, line: file.write(b"%d %d %b" % (cell, number, line))
+        with replacing(self.cells / f"{job}.rows") as file, packing(self.cells / f"{job}.messages", protocol) as packed:
+            yield lambda cell, number, row: file.write(b"%d %d %b" % (cell, number, packed(row)))
 
-    def rows_in_order(self) -> Iterator[tuple[int, bytes]]:
-        """Yields the lines that all jobs have logged, each with its cell's index."""
+    def rows_in_order(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yields the rows that all jobs have logged, each with its cell's index."""
         places: dict[int, tuple[Path, array[int], array[int]]] = {}
         for path in self.cells.glob("*.rows"):
             offset = 0
@@ -115,10 +118,11 @@ class Workspace:
                     numbers.append(int(number))
                     offsets.append(offset - len(line))
         for index, (path, numbers, offsets) in sorted(places.items()):
+            messages = StoredMessages(path.with_suffix(".messages"))
             with path.open("rb") as file:
                 for at in sorted(range(len(numbers)), key=numbers.__getitem__):
                     file.seek(offsets[at])
-                    yield index, file.readline()
+                    yield index, messages.unpacked(json.loads(file.readline()))
 
     @property
     def _notes_file(self) -> Path:

@@ -9,6 +9,7 @@ from recbench.core.errors import Damaged
 from recbench.core.record import require_format
 from recbench.core.row import Row
 from recbench.files import parse_json, read_json, read_lines
+from recbench.formats.messages import MESSAGES_FILE, StoredMessages
 from recbench.formats.released.studies import FifthRules, FirstRules, NotItsFormat, Rules
 from recbench.formats.study import ROWS_FILE, STUDY_FORMAT, StoredStudy, study_file
 
@@ -30,10 +31,11 @@ def read_study(path: Path) -> StoredStudy:
 def read_rows(path: Path, study: StoredStudy | None = None) -> Generator[Row, None, None]:
     """Passing the study at `path` saves reading it again."""
     study, file = study or read_study(path), study_file(path).with_name(ROWS_FILE)
+    messages = StoredMessages(file.with_name(MESSAGES_FILE))
     for number, line in enumerate(read_lines(file), 1):
         where = f"{file}, line {number},"
         try:
-            yield Row.load(upgraded_row(parse_json(line, where), study), where)
+            yield Row.load(upgraded_row(messages.unpacked(parse_json(line, where)), study), where)
         except NotItsFormat as error:
             raise Damaged(where, str(error)) from None
 

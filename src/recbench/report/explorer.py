@@ -27,6 +27,7 @@ _SENDERS = {
 }
 
 _CHECKERS = {
+    "action": "the reply must make the recorded tool calls, in any order, with arguments of equal value",
     "exact": "the whole reply must be the answer, apart from letter case, quotes and a closing full stop",
     "contains": "the answer must stand in the reply, and not inside a longer word or number",
     "value": "the reply must hold the value as it is written, and no other record's value of that field",

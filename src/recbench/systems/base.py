@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from recbench.core.errors import ItemError
+from recbench.core.errors import ItemError, UsageError
 from recbench.core.item import Conversation, Task
 from recbench.core.messages import Message, Request, Step
 from recbench.core.prompt import Prompt
@@ -18,7 +18,9 @@ from recbench.core.values import sha256_json
 from recbench.formats.config import Budget
 from recbench.formats.protocol import DIRECT, REFERENCE, Behaviour, SystemPin
 from recbench.systems.details import Details, Setup
+from recbench.systems.recovery import RecoveryDetails
 from recbench.systems.steps import Steps
+from recbench.systems.turns import TurnDetails
 
 USUAL_MAX_CALLS = 16
 
@@ -71,10 +73,25 @@ class System(Component):
     INPUTS: ClassVar[tuple[type, ...]] = (Task, Conversation)
     """The kinds of input that it takes."""
     USES_PROMPT: ClassVar[bool] = True
+    REMEMBERS: ClassVar[bool] = True
+    """False if its work on a turn never depends on the turns before, so that they may all be asked at once."""
 
     @abstractmethod
     def run(self, input: Any, trace: Trace) -> Step[Message | str]:
         """Works on one of its `INPUTS`. It raises `ItemError` for a failure that costs this item alone."""
+
+    @classmethod
+    def details_class(cls, setup: Setup) -> type[Details]:
+        """On conversations, a system that has no details of its own gets those of a turn."""
+        return TurnDetails if setup.has_conversations and cls.DETAILS in (Details, RecoveryDetails) else cls.DETAILS
+
+    def check_input(self, kind: type, setup: Setup) -> None:
+        """Raises `UsageError` if it cannot work on inputs of this kind in that cell."""
+        if not issubclass(kind, self.INPUTS):
+            given = "conversations" if kind is Conversation else "questions about a context"
+            raise UsageError(
+                f"The items of {setup.cell.family} are {given}, which {setup.cell.system} cannot take.", "Leave it out."
+            )
 
     def identify(self) -> Identity:
         """Makes the system ready and says what it is. Raises `UsageError` if it cannot run."""
@@ -91,6 +108,10 @@ class System(Component):
     def most_own_calls(self) -> int:
         """Returns how many requests of its own it may write for one item. One more costs that item."""
         return USUAL_MAX_CALLS
+
+    def call_limit(self, input: Any) -> int:
+        """Returns that number for this input, which may have several texts to work on."""
+        return self.most_own_calls()
 
     def own_models(self) -> tuple[str, ...]:
         """Names the model presets that it asks besides the cell's model."""

@@ -1,18 +1,24 @@
-"""The reference system, and the two compressors that cannot retrieve."""
+"""The reference system, and the baselines that cannot retrieve."""
 
 from functools import lru_cache
 from typing import ClassVar
 
-from recbench.core.item import Input
+from pydantic import NonNegativeInt
+
+from recbench.core.item import Conversation, Input
 from recbench.core.messages import Message, Request, Step, without_calls
+from recbench.core.prompt import Prompt
+from recbench.core.row import Call
 from recbench.formats.config import Budget
 from recbench.formats.protocol import DIRECT, REFERENCE
 from recbench.systems.base import Identity, System, Trace
 from recbench.systems.compressor import Compressed, Compressor
 from recbench.systems.details import Details, Setup
 from recbench.systems.recovery import RecoveryDetails
+from recbench.systems.turns import TurnDetails
 from recbench.tokens import count_tokens, encoding
 
+_MASKED = "[This earlier result was left out.]"
 _GAP = "\n[...]\n"
 _WORDS_IN_A_TOKEN = 0.6  # with room for numbers and ids
 
@@ -22,6 +28,7 @@ class Raw(System):
 
     KIND: ClassVar[str] = REFERENCE
     DETAILS: ClassVar[type[Details]] = RecoveryDetails
+    REMEMBERS: ClassVar[bool] = False
 
     def identify(self) -> Identity:
         return Identity("1", DIRECT)
@@ -32,6 +39,42 @@ class Raw(System):
     def run(self, input: Input, trace: Trace) -> Step[Message]:
         reply = yield input.request(trace.prompt)
         return reply.message
+
+
+class _MaskedDetails(TurnDetails):
+    def due_request(self, call: Call, turn: Conversation, setup: Setup) -> Request:
+        keep = setup.pin.settings.get("keep")
+        return _masked(turn, setup.prompt, keep if isinstance(keep, int) else 0)
+
+
+class MaskHistory(System):
+    """Replaces the older tool results of a conversation with a placeholder."""
+
+    KIND: ClassVar[str] = "mask_history"
+    DETAILS: ClassVar[type[Details]] = _MaskedDetails
+    INPUTS: ClassVar[tuple[type, ...]] = (Conversation,)
+    REMEMBERS: ClassVar[bool] = False
+
+    keep: NonNegativeInt = 3
+    """How many of the latest tool results stay as they are."""
+
+    def identify(self) -> Identity:
+        return Identity("1", DIRECT.model_copy(update={"mode": "compress"}))
+
+    def known_request(self, input: Conversation, setup: Setup) -> Request:
+        return _masked(input, setup.prompt, self.keep)
+
+    def run(self, input: Conversation, trace: Trace) -> Step[Message]:
+        reply = yield self.known_request(input, trace.setup)
+        return reply.message
+
+
+def _masked(turn: Conversation, prompt: Prompt, keep: int) -> Request:
+    messages = list(turn.request(prompt).messages)
+    results = [at for at, message in enumerate(messages) if message.role == "tool"]
+    for at in results[: max(len(results) - keep, 0)]:
+        messages[at] = messages[at].model_copy(update={"content": _MASKED})
+    return turn.request_with(messages)
 
 
 class Truncate(Compressor):

@@ -1,19 +1,19 @@
-"""Compression with retrieval: the one loop that every compressor runs in."""
+"""The one loop that every compressor runs in: with retrieval on a question, and without on a conversation."""
 
 import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from recbench.core.errors import UsageError
-from recbench.core.item import Task
-from recbench.core.messages import Request, Step, Tool, ToolCall
+from recbench.core.item import Conversation, Input, Task
+from recbench.core.messages import Message, Request, Step, Tool, ToolCall
 from recbench.core.record import added_later
-from recbench.core.values import sha256_text, well_formed
+from recbench.core.values import sha256_json, sha256_text, well_formed
 from recbench.formats.config import Budget
 from recbench.formats.protocol import MAX_ROUNDS, Behaviour, SystemPin
 from recbench.systems.base import Forecast, Identity, System, Trace
@@ -61,7 +61,6 @@ class Compressed:
 
 class Compressor(System):
     DETAILS: ClassVar[type[Details]] = RecoveryDetails
-    INPUTS: ClassVar[tuple[type, ...]] = (Task,)
     RETRIEVES: ClassVar[bool] = True
     """False for a kind that can never retrieve."""
     KEEPS_BUDGET: ClassVar[bool] = False
@@ -92,6 +91,50 @@ class Compressor(System):
     @abstractmethod
     def compress(self, text: str, question: str | None, trace: Trace) -> Step[Compressed]:
         """`question` is never the one that is asked later."""
+
+    def rewrite(self, messages: Sequence[Message], trace: Trace) -> Step[Sequence[Message]]:
+        """Compresses each tool result once, in the first turn that has it, so that later prompts begin alike.
+
+        A result's question is the user's last message before it.
+        """
+        rewritten, question = list(messages), None
+        for at, message in enumerate(messages):
+            question = message.text if message.role == "user" else question
+            if message.role == "tool" and message.text:
+                if (key := (message.text, question)) not in trace.memory:
+                    trace.memory[key] = yield from self._compress_result(message.text, question, trace)
+                if trace.memory[key] != message.text:
+                    rewritten[at] = message.model_copy(update={"content": trace.memory[key]})
+        return rewritten
+
+    def _compress_result(self, text: str, question: str | None, trace: Trace) -> Step[str]:
+        """Each result has its own recorded steps, and the turn pays for them all."""
+        key = f"{trace.key}/{sha256_json([text, question])[:16]}"
+        own = replace(trace, key=key, reported_usage=None, borrowed_usage=None)
+        try:
+            return (yield from self.compress(text, question, own)).active
+        finally:
+            if own.reported_usage:
+                trace.reported_usage = own.reported_usage.added_to(trace.reported_usage)
+            if own.borrowed_usage:
+                trace.borrowed_usage = own.borrowed_usage.added_to(trace.borrowed_usage)
+
+    def call_limit(self, input: Input) -> int:
+        results = sum(each.role == "tool" for each in input.messages) if isinstance(input, Conversation) else 1
+        return self.most_own_calls() * results
+
+    def check_input(self, kind: type, setup: Setup) -> None:
+        system, family = setup.cell.system, setup.cell.family
+        if kind is Conversation and not setup.has_conversations:
+            raise UsageError(
+                f"The items of {family} are conversations, which {system} cannot take unless the family says so.",
+                "Set HAS_CONVERSATIONS = True in its class.",
+            )
+        if kind is Conversation and setup.pin.behaviour.trigger in ("tool", "always"):
+            raise UsageError(
+                f"{system} needs retrieval, and a recorded turn is replayed with its own tools alone.",
+                "Leave out system.trigger and system.transport, or use system=mask_history or a proxy.",
+            )
 
     def offered_tools(self) -> tuple[Tool, ...]:
         """Returns what `trigger=tool` offers the model."""
@@ -126,8 +169,10 @@ class Compressor(System):
     def reply_tokens_needed(self, budget: Budget) -> int:
         return _TOKENS_FOR_A_TOOL_CALL if self.trigger == "tool" else 0
 
-    def forecast(self, input: Task, setup: Setup, reply_tokens: int) -> Forecast:
+    def forecast(self, input: Input, setup: Setup, reply_tokens: int) -> Forecast:
         behaviour, prompt = setup.pin.behaviour, setup.prompt
+        if isinstance(input, Conversation):
+            return Forecast([count_all(Request((), input.tools).parts)], [count_all(input.request(prompt).parts)])
         if behaviour.tools:
             frame = count_all(first_request(prompt, "", input.question, behaviour).parts)
         else:
@@ -146,7 +191,14 @@ class Compressor(System):
         }
         return Forecast([frame], prompts[behaviour.trigger])
 
-    def run(self, input: Task, trace: Trace) -> Step[str]:
+    def run(self, input: Input, trace: Trace) -> Step[Message | str]:
+        if isinstance(input, Task):
+            return (yield from self._answer(input, trace))
+        messages = yield from self.rewrite(input.request(trace.prompt).messages, trace)
+        reply = yield input.request_with(messages)
+        return reply.message
+
+    def _answer(self, input: Task, trace: Trace) -> Step[str]:
         compressed = yield from self.compress(input.context, input.first_question, trace)
         active, prompt, reply = compressed.active, trace.prompt, None
         compression = _compression(input.context, compressed, trace.setup)

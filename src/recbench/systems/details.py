@@ -31,11 +31,16 @@ class Setup(NamedTuple):
     prompt: Prompt
     budget: Budget
     calibration: Calibration | None = None
+    model_name: str = ""
+    """The name of the model that answers, on its hub or server."""
+    has_conversations: bool = False
 
     @classmethod
     def of(cls, protocol: Protocol, cell: Cell, calibration: Calibration | None = None) -> "Setup":
         pin = protocol.systems[cell.system]
-        return cls(cell, pin, protocol.prompt(cell), protocol.budgets[cell.budget], calibration)
+        setup = cls(cell, pin, protocol.prompt(cell), protocol.budgets[cell.budget], calibration)
+        model, family = protocol.models.get(setup.model), protocol.families[cell.family]
+        return setup._replace(model_name=model.name if model else "", has_conversations=family.has_conversations)
 
     @property
     def model(self) -> str:
@@ -89,7 +94,7 @@ class Totals:
     """The sums of what the rows of one cell count."""
 
     def __init__(self, setup: Setup, system: "type[System]") -> None:
-        self.setup, self.system, self.details = setup, system, system.DETAILS
+        self.setup, self.system, self.details = setup, system, system.details_class(setup)
         self.rows = 0
         self.sums: defaultdict[str, Any] = defaultdict(int)
         self._counted: Counter[str] = Counter()

@@ -113,8 +113,7 @@ class Exchange:
             usage = ReportedUsage.model_validate(reported)
         except ValidationError as error:
             raise ItemError("the reported usage has a bad {}: {}".format(*first_problem(error))) from None
-        earlier = self._trace.reported_usage or ReportedUsage()
-        self._trace.reported_usage = ReportedUsage(**{name: value + getattr(earlier, name) for name, value in usage})
+        self._trace.reported_usage = usage.added_to(self._trace.reported_usage)
 
 
 def _has_no_space(store: str | None) -> bool:

@@ -1,16 +1,20 @@
 """A compressor in another process. It has an environment that it runs in, and a transport by which it retrieves."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, ValidationError
 
 from recbench.core.errors import ItemError, OutsideFailure, UsageError
-from recbench.core.messages import Step, Tool
+from recbench.core.history import history_error
+from recbench.core.item import Conversation, Input
+from recbench.core.messages import Message, Step, Tool
+from recbench.core.record import first_problem
 from recbench.core.settings import Local
 from recbench.core.values import sha256_json, well_formed
 from recbench.formats.protocol import Behaviour, SystemPin
@@ -112,6 +116,25 @@ class External(Compressor):
 
         return self.link.with_retrieval(compression.result, retrieve)
 
+    @property
+    def rewrites(self) -> bool:
+        """True if its code takes a conversation's whole list of messages."""
+        return bool(self.environment.loaded().hello.get("rewrites"))
+
+    def call_limit(self, input: Input) -> int:
+        is_whole = isinstance(input, Conversation) and self.rewrites
+        return self.most_own_calls() if is_whole else super().call_limit(input)
+
+    def rewrite(self, messages: Sequence[Message], trace: Trace) -> Step[Sequence[Message]]:
+        """A rewritten list is not recorded as a step, since it is as long as the conversation. Its call has it."""
+        if not self.rewrites:
+            return (yield from super().rewrite(messages, trace))
+        results, budget = [count_tokens(each.text) for each in messages if each.role == "tool"], trace.budget
+        ratio = budget.ratio or min(1.0, budget.active_tokens * max(len(results), 1) / max(sum(results), 1))
+        message = {"op": "rewrite", "messages": [each.as_openai() for each in messages], "ratio": ratio}
+        reply = yield from self._exchange(trace).ask(message | {"options": self.worker_options()})
+        return _as_history(reply.get("messages"))
+
     def _exchange(self, trace: Trace) -> Exchange:
         return Exchange(self.environment, self.processes(), self.timeout_s + self.link.extra_time_s, trace)
 
@@ -161,3 +184,21 @@ class External(Compressor):
 
         # It is urgent because its item is half done, and a model may still have that prompt in memory.
         return Made((yield from exchange.in_the_background(retrieve, is_urgent=True)))
+
+
+def _as_history(returned: object) -> list[Message]:
+    if not isinstance(returned, list):
+        raise ItemError(f"rewrite returned {type(returned).__name__} instead of a list of messages")
+    messages = []
+    for number, each in enumerate(returned, 1):
+        try:
+            messages.append(Message.from_openai(each))
+        except ValidationError as error:
+            raise ItemError(
+                "message {} of the rewritten history has a bad {}: {}".format(number, *first_problem(error))
+            ) from None
+        except (LookupError, TypeError, AttributeError):
+            raise ItemError(f"message {number} of the rewritten history is not in OpenAI's form") from None
+    if problem := history_error(messages):
+        raise ItemError(f"no provider would accept the rewritten history: {problem}")
+    return messages

@@ -21,7 +21,7 @@ from recbench.core.values import sha256_json
 from recbench.formats.protocol import Behaviour, SystemPin
 from recbench.systems.base import USUAL_MAX_CALLS, Identity, System, Trace
 from recbench.systems.compressor import Trigger
-from recbench.systems.details import Details
+from recbench.systems.details import Details, Setup
 from recbench.systems.exchange import Exchange, code_changed
 from recbench.systems.external import External
 from recbench.systems.recovery import RecoveryDetails
@@ -90,7 +90,7 @@ class PythonFile(System):
 
 
 class Function(PythonFile, External):
-    """A Python file with `compress` and, optionally, `retrieve`."""
+    """A Python file with `compress` and, optionally, `retrieve`, or with `rewrite` for conversations."""
 
     KIND: ClassVar[str] = "function"
 
@@ -103,9 +103,18 @@ class Function(PythonFile, External):
     def identify(self) -> Identity:
         def declare(hello: Result) -> Behaviour:
             takes_llm = hello["takes_llm"] and "llm" not in self.options
-            return self.behaviour(retrieves=hello["retrieves"], writes_requests=takes_llm)
+            takes = "tokens" if hello["compresses"] else "nothing"
+            return self.behaviour(retrieves=hello["retrieves"], writes_requests=takes_llm, takes=takes)
 
         return self.identity(self.environment, declare)
+
+    def check_input(self, kind: type, setup: Setup) -> None:
+        super().check_input(kind, setup)
+        if kind is Task and not self.environment.loaded().hello["compresses"]:
+            raise UsageError(
+                f"{self.file} has only rewrite(messages), and the items of {setup.cell.family} are no conversations.",
+                "Add compress(text, question, budget) to it, or use family=traffic.",
+            )
 
     def may_have_forgotten(self, worker: Worker, input_sha256: str, files: Path) -> bool:
         remembers = worker.has_compressed.get(input_sha256) == worker.process_number

@@ -12,7 +12,7 @@ from recbench.core.messages import SEEDS_A_REPEAT, OwnRequests, Reply, Request, 
 from recbench.core.row import Call, Row, is_refused
 from recbench.core.values import sha256_json, sha256_text
 from recbench.data.base import Family
-from recbench.data.items import cell_items, items_of_rows
+from recbench.data.items import cell_items, items_of_rows, stored_source
 from recbench.diagnostics import CellDiagnosis
 from recbench.formats.protocol import PRICES, Cell, FamilyPin, Protocol
 from recbench.formats.reading import rules_of
@@ -24,6 +24,7 @@ from recbench.tokens import count_tokens
 from recbench.verify.bill import billed_counts, text_counts
 
 _UNHASHED_SETTINGS = (*PRICES, "timeout_s")
+_BAD_SOURCE = (UsageError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 _MISS = {"score": 0.0, "correct": False, "format_exact": False}
 
 
@@ -46,7 +47,7 @@ class Items:
         if family := self.families[cell.family]:
             try:
                 yield from cell_items(family, self._protocol, cell, self._folder, calibration=calibration)
-            except (UsageError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            except _BAD_SOURCE as error:
                 self._findings.fail(f"family {cell.family}", "items", f"cannot be made from its source ({error})")
                 self.families[cell.family] = None
 
@@ -89,6 +90,13 @@ class Items:
             genuine = _source_digest(path) == pin.source_sha256
             if not findings.require(genuine, where, "source_sha256", f"sources/{path.name} is missing or changed"):
                 return None
+        try:
+            coverage = family.coverage(stored_source(pin, self._folder))
+        except _BAD_SOURCE as error:
+            findings.fail(where, "coverage", f"cannot be made from its source ({error})")
+            return None
+        computed = {"has_conversations": family.HAS_CONVERSATIONS, "coverage": coverage}
+        findings.expect(where, dict(pin), computed)
         return family
 
 
@@ -157,12 +165,13 @@ class RowCheck:
         computed = {
             "item_id": item.id,
             "item_sha256": item.sha256,
-            "source_sha256": sha256_text(item.input.context),
-            "input_tokens": count_tokens(item.input.context),
+            "source_sha256": item.input.source_sha256,
+            "input_tokens": sum(map(count_tokens, item.input.source_texts)),
             "question": item.input.question,
             "expected": item.expected,
             "accepted": list(item.accepted),
         }
+        check.expect({"expected_calls": row.expected_calls}, {"expected_calls": item.expected_calls})
         check.expect(
             raw, computed | ({"group": item.group_name, "labels": dict(item.labels)} if self._knows_groups else {})
         )

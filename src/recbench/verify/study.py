@@ -18,6 +18,7 @@ from recbench.core.row import Row
 from recbench.core.values import sha256_json
 from recbench.diagnostics import CellDiagnosis, setups, system_class
 from recbench.files import parse_json, read_json, read_lines, require_file
+from recbench.formats.messages import MESSAGES_FILE, StoredMessages
 from recbench.formats.protocol import SystemPin
 from recbench.formats.reading import rules_of, upgraded_row, upgraded_study
 from recbench.formats.released.studies import NotItsFormat
@@ -86,7 +87,7 @@ class _Verification:
         self._stored, self._raw, self._study = stored, raw, study
         self._protocol, self._findings = study.protocol, findings
         self._code = code
-        self._rows_file = folder / ROWS_FILE
+        self._rows_file, self._messages = folder / ROWS_FILE, StoredMessages(folder / MESSAGES_FILE)
         self._items = Items(study.protocol, folder, code, findings)
         self._rows_digest = hashlib.sha256()
         self._made: set[int] = set()
@@ -148,7 +149,7 @@ class _Verification:
         if protocol.stops_early and entry:  # the stated number is held to the stopping rule once the rows are known
             wanted = min(wanted, max(entry.n, 0))
         for number, line in islice(lines, wanted):
-            stored = parse_json(line, f"{self._rows_file}, line {number},")
+            stored = self._messages.unpacked(parse_json(line, f"{self._rows_file}, line {number},"))
             item, repeat = next(items, (None, seen % protocol.repeats))
             seen += 1
             where = f"row {number} ({cell.name}{', ' + item.id if item else ''})"

@@ -17,16 +17,21 @@ from typing import Any
 
 from recbench_llm import Reply, Running, failure
 
-_SIGNATURES = {"compress": "compress(text, question, budget)", "answer": "answer(context, question, llm)"}
+_SIGNATURES = {
+    "compress": "compress(text, question, budget) or rewrite(messages)",
+    "answer": "answer(context, question, llm)",
+}
 
 
 class Server:
     def __init__(self, file: str, main_function: str) -> None:
         self._file, self._names = file, runpy.run_path(file)
-        self._served = ["answer"] if main_function == "answer" else ["compress", "retrieve"]
+        self._served = ["answer"] if main_function == "answer" else ["compress", "retrieve", "rewrite"]
         self._waiting: dict[int, Running] = {}
         self._usage: Any = Counter()
         function = self._names.get(main_function)
+        if main_function == "compress" and not callable(function):
+            function = self._names.get("rewrite")
         if not callable(function) or (main_function == "answer" and not _fits_answer(function)):
             sys.exit(f"{file} defines no {_SIGNATURES[main_function]}, with its parameters in that order")
 
@@ -62,6 +67,8 @@ class Server:
         parameters = {name: each for function in self._served for name, each in self._parameters(function).items()}
         return {
             "version": self._names["version"]() if callable(self._names.get("version")) else None,
+            "compresses": callable(self._names.get("compress")),
+            "rewrites": callable(self._names.get("rewrite")),
             "retrieves": "retrieve" in self._names,
             "workers": json.loads(json.dumps(self._names.get("RECBENCH_WORKERS"), default=repr)),
             "imports": _imports_sha256(),
@@ -72,16 +79,19 @@ class Server:
         }
 
     def _parameters(self, name: str) -> dict[str, inspect.Parameter]:
-        """Those after the first three, which are passed by position."""
+        """Those after the ones that are passed by position."""
         function = self._names.get(name)
         found = list(inspect.signature(function).parameters.values()) if callable(function) else []
         positional = [each for each in found if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-        return {each.name: each for each in found if each not in positional[:3]}
+        return {each.name: each for each in found if each not in positional[: 1 if name == "rewrite" else 3]}
 
     def _call(self, request: dict[str, Any], llm: Any) -> dict[str, Any]:
         operation = request["op"]
         parameters = self._parameters(operation)
-        if operation == "answer":
+        arguments: tuple[Any, ...]
+        if operation == "rewrite":
+            arguments, offered = (request["messages"],), {"ratio": request["ratio"], **request["options"]}
+        elif operation == "answer":
             arguments, offered = (request["text"], request["question"], llm), request["options"]
         else:
             arguments = (_source_text(request), request["question"], request["budget"])
@@ -133,6 +143,10 @@ def _source_text(request: dict[str, Any]) -> str:
 def _as_message(operation: str, result: Any) -> dict[str, Any]:
     if operation == "call_tool":
         return dict(result)
+    if operation == "rewrite":
+        if isinstance(result, Iterable) and not isinstance(result, (str, dict, bytes)):
+            return {"messages": list(result)}
+        return {"error": f"it returned {_described(result)} instead of a list of messages"}
     if operation == "retrieve":
         if isinstance(result, str):
             return {"excerpts": [result]}

@@ -1,0 +1,2 @@
+# Baseline for conversations: all but the last system.keep tool results become a placeholder.
+kind: mask_history
