@@ -194,7 +194,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "run": Command("run", "run a study; this word may be left out", _run),
-    "plan": Command("run", "the calls, tokens, cost and power of a study, without running it", _plan),
+    "plan": Command("plan", "the calls, tokens, cost and power of a study, without running it", _plan),
     "rerun": Command("run", "run a frozen protocol again, or name what has changed since", _rerun),
     "verify": Command("stored", "check a study or a published result", _verify),
     "compare": Command("statistics", "pair two sets of per-item results", _compare),

@@ -1,16 +1,11 @@
-"""The commands that make a plan and then run or print it: `run`, `rerun` and `plan`."""
+"""The commands that run a study: `run` and `rerun`."""
 
 import argparse
-from functools import cache
 from typing import Any
 
 import yaml
 from pydantic_core import to_jsonable_python
 
-from recbench.analysis import sizing
-from recbench.analysis.paired import Test
-from recbench.analysis.prospects import Prospect
-from recbench.analysis.sizing import USUAL_AGAINST, USUAL_POWER, USUAL_RATES
 from recbench.api import Ran, RegressionError, rerun, run_sweep
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer
@@ -19,14 +14,9 @@ from recbench.config.sweep import Sweep
 from recbench.console import note, say
 from recbench.core import AXES
 from recbench.core.errors import UsageError, nearest
-from recbench.core.item import Phase
-from recbench.engine.preview import Estimate, Preview, Use, preview
 from recbench.engine.run import Plan
-from recbench.formats.config import Run
-from recbench.formats.money import dollars
 from recbench.formats.study import STUDY_FILE
-from recbench.report.terminal import print_findings, print_study, print_table
-from recbench.systems.details import Table
+from recbench.report.terminal import print_findings, print_study
 
 
 def run_command(arguments: argparse.Namespace) -> int:
@@ -121,110 +111,3 @@ def _select(nodes: list[Any], package: str) -> list[Any]:
 
 def _as_yaml(value: object) -> str:
     return yaml.safe_dump(value, sort_keys=False).removesuffix("...\n")
-
-
-def plan_command(arguments: argparse.Namespace) -> int:
-    plan = plan_study(Sweep(arguments.overrides, Composer(Catalog(arguments.config_dir), arguments.config_name)))
-    found = preview(plan)
-    total = sum(found.estimates.values(), Estimate(Use(), Use()))
-    for family in plan.design.families.values():
-        if lines := family.describe_items():
-            say("\n".join([*lines, ""]))
-    print_table(_table_of_cells(found, total))
-    say("\n".join([*_remarks(found, total, plan.config.run), ""]))
-    if found.prospects:
-        print_table(_table_of_comparisons(found))
-    say("\n".join(_what_it_can_show(found)))
-    return 0
-
-
-def _table_of_cells(found: Preview, total: Estimate) -> Table:
-    protocol = found.protocol
-    has_prices = any(pin.is_priced for pin in protocol.models.values())
-
-    def figures(estimate: Estimate) -> list[str]:
-        texts = [[str(use.calls), str(use.tokens), dollars(use.cost)] for use in (estimate.least, estimate.most)]
-        if protocol.stops_early:
-            ranges = [f"up to {most}" for most in texts[1]]
-        else:
-            ranges = [least if least == most else f"{least} to {most}" for least, most in zip(*texts, strict=True)]
-        return ranges if has_prices else ranges[:2]
-
-    rows = []
-    for cell in protocol.cells:
-        sizes = found.planned.sizes(cell)
-        rows.append([cell.name, str(sizes.total()), str(len(sizes)), *figures(found.estimates[cell.name])])
-    rows.append(["total", "", "", *figures(total)])
-    columns = ["cell", "items", "groups", "calls", "tokens", *(["cost"] if has_prices else [])]
-    cells = "1 cell" if len(protocol.cells) == 1 else f"{len(protocol.cells)} cells"
-    return Table(f"Plan of {protocol.name} ({protocol.phase}), {cells}", columns, rows)
-
-
-def _remarks(found: Preview, total: Estimate, settings: Run) -> list[str]:
-    lines = [
-        "The least is the text of the prompts in o200k_base, with what a prompt cache would save. The most adds an "
-        "allowance for the backend's template and tool preamble, and replies of the full model.max_new_tokens. "
-        "A backend's own tokenizer may count more or fewer.",
-        "Identical requests are sent once and recorded replies are reused, so a run may make fewer calls.",
-    ]
-    if free := [label for label, pin in found.protocol.models.items() if not pin.is_priced]:
-        lines.append(f"For the cost of {', '.join(free)}, set model.price_input and model.price_output.")
-    if any(pin.models for pin in found.protocol.families.values()):
-        lines.append("The calls that a scorer makes are not in these figures.")
-    if settings.max_tokens and settings.max_tokens < total.most.tokens:
-        lines.append(f"run.max_tokens={settings.max_tokens} may stop the run before its end.")
-    if settings.max_cost and settings.max_cost < total.most.cost:
-        lines.append(f"run.max_cost={settings.max_cost:g} may stop the run before its end.")
-    return lines
-
-
-def _table_of_comparisons(found: Preview) -> Table:
-    rows = [
-        [
-            each.pairing.a,
-            each.pairing.b,
-            "a difference" if each.pairing.margin is None else f"no worse within {each.pairing.margin:g}",
-            each.test.method,
-            str(each.groups),
-            f"{each.threshold:.4g}",
-        ]
-        for each in found.prospects
-    ]
-    return Table("Comparisons", ["a", "b", "tests for", "method", "groups", "threshold"], rows)
-
-
-def _what_it_can_show(found: Preview) -> list[str]:
-    if not found.prospects:
-        return ["There is nothing to compare, so no claim can come of it."]
-    protocol = found.protocol
-    lines = list(dict.fromkeys(map(_power_line, found.prospects)))
-    if any(each.threshold < protocol.policy.threshold for each in found.prospects):
-        lines.append("The ledger has holdouts of these systems, so a new one has a lower threshold.")
-    lines += [
-        f"Some of these items were used under {entry.stem}, so this holdout can make no claim"
-        + (", unless it is that one again." if entry.event == "opened" else ".")
-        for entry in found.overlapping
-    ]
-    if protocol.phase is Phase.DEVELOPMENT:
-        lines.append("Only a holdout makes claims: phase=holdout.")
-    return lines
-
-
-def _power_line(prospect: Prospect) -> str:
-    if shortfall := prospect.shortfall():
-        return " ".join([f"This study is {shortfall}.", *prospect.remedies()])
-    return prospect.sameness() or f"With {prospect.size}, {_power(prospect.groups, prospect.unit, prospect.test)}."
-
-
-@cache
-def _power(groups: int, unit: str, test: Test) -> str:
-    if test.margin is None:
-        effect = sizing.smallest_effect(groups, 0.0, test, USUAL_POWER)
-        lead = f"a lead of {effect * 100:.1f} points or more" if effect else "no lead"
-        return f"{lead} is detected with power {USUAL_POWER:g}, if the other side never wins"
-    needed = sizing.as_text(sizing.groups_needed(USUAL_RATES, test, USUAL_POWER))
-    return (
-        f"two equally good systems that disagree on {2 * USUAL_AGAINST:.0%} of {unit} get the claim at a margin of "
-        f"{test.margin:g} with a power of about {sizing.power_of(groups, USUAL_RATES, test):.2f}. "
-        f"Power {USUAL_POWER:g} takes {needed} {unit}"
-    )

@@ -82,6 +82,7 @@ class StoredItems:
     def load(self, number: int) -> Item:
         if number in self._in_memory:
             return self._in_memory[number]
+        item: Item
         item, turn = self._read(self._offsets[number])
         if turn is None:
             return _with_context(item, self._document_at(self._documents[number]))

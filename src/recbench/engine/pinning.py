@@ -98,8 +98,7 @@ def _pin_parts(
         if frozen:
             models[label] = pin_model(model, frozen.models[label])
         else:
-            weights = model.weights() if with_weights else Weights()
-            models[label] = _model_pin(completed(model, asks_the_model=with_weights), weights)
+            models[label] = pin_new_model(model, with_weights=with_weights)
     if with_weights:
         _refuse_twins(design.models, models)
     tokens.vocabulary_folder()
@@ -156,6 +155,11 @@ def pin_system(system: System, name: str, models: dict[str, str]) -> SystemPin:
         behaviour=identity.behaviour,
         models=models,
     )
+
+
+def pin_new_model(model: Model, *, with_weights: bool) -> ModelPin:
+    weights = model.weights() if with_weights else Weights()
+    return _model_pin(completed(model, asks_the_model=with_weights), weights)
 
 
 def pin_model(model: Model, frozen: ModelPin) -> ModelPin:

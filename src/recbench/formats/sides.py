@@ -6,7 +6,7 @@ A stored claim is made of them, so what `wording.py` says of changing a sentence
 import math
 
 from recbench.formats.money import change, has_one_model, interval_of_change, money_of
-from recbench.formats.protocol import Cell, ModelPin, Protocol
+from recbench.formats.protocol import Cell, ModelPin, Protocol, Volume
 from recbench.formats.study import Comparison
 
 ESTIMATED = "The backend gave no usage for some calls, so their tokens are estimated from the text."
@@ -30,22 +30,27 @@ class Sides:
     def finding(self) -> str:
         """Says what is claimed, in a sentence that can be repeated without the rest."""
         result, money, (spending, is_dearer) = self._result, self._money, self._spending()
+        scope = self.scope
         if result.margin is None:
             verb, score = "is better than", f"it scores {abs(result.difference) * 100:.1f} points higher"
         else:
             verb = "is no worse than" if is_dearer else "can replace"
             score = f"it loses at most {points(result.margin)}"
+        if self._scores_actions():
+            verb = f"takes the recorded action {'more often than' if result.margin is None else 'as often as'}"
+            scope += ", in turns that call a tool"
         if result.weigh == "groups" and result.groups not in (None, result.n):
             score += " on the average group"
         spending = spending and f", {'but' if is_dearer else 'and'} {spending}"
         cache = f" {money.about_the_cache()}" if money and money.turns_on_the_cache else ""
-        return f"{self.subject} {verb} {self.other}{self.scope}: {score}{spending}.{cache}"
+        return f"{self.subject} {verb} {self.other}{scope}: {score}{spending}.{cache}"
 
     def evidence(self) -> list[str]:
         lines = {
             "Score": self._scores(),
             "Unknown": self._unknown(),
             "Bill": self._bill(),
+            "Covers": self._coverage(),
             "Data": self._data(),
             "Test": self._test(),
             "Sides": f"{side(self._protocol, self._own[0], self._others[0])}, "
@@ -130,6 +135,27 @@ class Sides:
         if self._is_turned:
             low, high = 1 / high, 1 / low
         return interval_of_change(ratio, low, high)
+
+    def _scores_actions(self) -> bool:
+        pins = [self._protocol.families[cell.family] for cell in self._own]
+        return all(pin.coverage and not pin.checker_sha256 for pin in pins)
+
+    def _coverage(self) -> str:
+        """The share of the bill is that of the recorded texts at the prices of the other side, without a cache."""
+        pins = [self._protocol.families[label] for label in dict.fromkeys(cell.family for cell in self._own)]
+        if not (parts := [pin.coverage for pin in pins if pin.coverage]):
+            return ""
+        scored = sum((each.scored for each in parts), Volume())
+        whole = sum((each.unscored for each in parts), scored)
+        prices = self._protocol.models[self._others[0].candidates[0]].prices
+        is_priced = prices.price_input and prices.price_output
+        sent, received = (prices.price_input, prices.price_output) if is_priced else (1, 1)
+        own, total = (each.prompt_tokens * sent + each.output_tokens * received for each in (scored, whole))
+        return (
+            f"the turns that call a tool, which are {scored.turns / max(whole.turns, 1):.1%} of the turns and "
+            f"{own / (total or 1):.1%} of the bill{' before caching' if is_priced else ' in tokens'}. "
+            "Taking the recorded action as often is not the same as reaching the same outcome."
+        )
 
     def _data(self) -> str:
         result, repeats = self._result, self._protocol.repeats

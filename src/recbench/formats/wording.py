@@ -133,6 +133,11 @@ class Sentences:
                 found.append(f"The tokens and cost of {label} include self-reported usage, which nothing checks.")
             elif pin.code_sha256:
                 found.append(f"If {label} calls a model other than through recbench, those tokens are not counted.")
+        found += [
+            f"On a conversation, {label} cannot retrieve what it has dropped."
+            for label, pin in systems.items()
+            if pin.behaviour.retrieves and any(each.has_conversations for each in self.protocol.families.values())
+        ]
         found += [_ABOUT_TOOLS[pin.behaviour.conversation] for pin in systems.values() if pin.behaviour.tools]
         return found + [
             f"{label} gets no budget, so its own settings decide how much it keeps."

@@ -1,7 +1,8 @@
 """The data behind the report's list of items."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from typing import Any
 
 from recbench.components import PLUGIN
@@ -54,6 +55,7 @@ class Explorer:
         self._room = MAX_CHARACTERS
         self.texts: list[str | None] = []
         """Each distinct text once, or None where there was no room for it."""
+        self._turns_before: list[Turn] = []
         self.rows = list(self._first_rows())
         cells = self._study.protocol.cells
         self._sides: dict[tuple[str, ...], str] = {(cell.name,): cell.name for cell in cells}
@@ -106,6 +108,9 @@ class Explorer:
     def _row(self, row: Row, diagnosis: CellDiagnosis, details: Details) -> dict[str, Any]:
         study = self._study
         miss, why = (None, None) if row.correct else self._about_the_miss(row, diagnosis.cause(row, details))
+        turns, before = list(self._turns(row, details)), self._turns_before
+        shared = sum(1 for _ in takewhile(bool, map(eq, turns, before)))
+        self._turns_before = turns
         return {
             "id": escape_controls(row.item_id),
             "item": row.item_sha256[:15],
@@ -118,7 +123,9 @@ class Explorer:
             "score": row.score,
             "miss": miss,
             "why": None if why is None else self._hold(why),
-            "turns": list(self._turns(row, details)),
+            # A conversation's rows would otherwise grow with the square of its turns.
+            "turns_as_before": shared,
+            "turns": turns[shared:],
         }
 
     def _about_the_miss(self, row: Row, name: str | None) -> Cause:

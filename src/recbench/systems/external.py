@@ -194,9 +194,8 @@ def _as_history(returned: object) -> list[Message]:
         try:
             messages.append(Message.from_openai(each))
         except ValidationError as error:
-            raise ItemError(
-                "message {} of the rewritten history has a bad {}: {}".format(number, *first_problem(error))
-            ) from None
+            key, cause = first_problem(error)
+            raise ItemError(f"message {number} of the rewritten history has a bad {key}: {cause}") from None
         except (LookupError, TypeError, AttributeError):
             raise ItemError(f"message {number} of the rewritten history is not in OpenAI's form") from None
     if problem := history_error(messages):

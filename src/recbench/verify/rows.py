@@ -95,8 +95,9 @@ class Items:
         except _BAD_SOURCE as error:
             findings.fail(where, "coverage", f"cannot be made from its source ({error})")
             return None
-        computed = {"has_conversations": family.HAS_CONVERSATIONS, "coverage": coverage}
-        findings.expect(where, dict(pin), computed)
+        stated = {"has_conversations": pin.has_conversations, "coverage": pin.coverage and pin.coverage.plain()}
+        due = {"has_conversations": family.HAS_CONVERSATIONS, "coverage": coverage and coverage.plain()}
+        findings.expect(where, stated, due)
         return family
 
 

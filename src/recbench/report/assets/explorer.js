@@ -82,12 +82,23 @@ function verdict(repeats) {
   return element("span", isRight ? "good" : "bad", isRight ? "✓ right" : `✗ ${miss}`);
 }
 
+// A row holds only the turns after those that it shares with the row before it.
+function turnsOf(row) {
+  let turns = row.turns;
+  for (let at = rows.indexOf(row), missing = row.turns_as_before; missing > 0; at -= 1) {
+    const before = rows[at - 1];
+    turns = [...before.turns.slice(0, Math.max(missing - before.turns_as_before, 0)), ...turns];
+    missing = Math.min(missing, before.turns_as_before);
+  }
+  return turns;
+}
+
 function conversation(row) {
   const stored = (number) => texts[number] ?? "(left out of this report; see rows.jsonl)";
   const name = cells[row.cell].name + (row.repeat ? `, repeat ${row.repeat}` : "");
   const parts = [element("h3", "", name, " ", verdict([row]))];
   if (row.why !== null) parts.push(element("p", "why", stored(row.why), " ", cells[row.cell].checker));
-  for (const [title, numbers] of row.turns) {
+  for (const [title, numbers] of turnsOf(row)) {
     parts.push(element("h4", "", title), highlighted(numbers.map(stored).join(""), row.answers));
   }
   return parts;

@@ -18,7 +18,7 @@ from typing import Any
 from recbench_llm import Reply, Running, failure
 
 _SIGNATURES = {
-    "compress": "compress(text, question, budget) or rewrite(messages)",
+    "compress": "rewrite(messages) and no compress(text, question, budget)",
     "answer": "answer(context, question, llm)",
 }
 
