@@ -83,7 +83,8 @@ class StoredItems:
         if number in self._in_memory:
             return self._in_memory[number]
         item: Item
-        item, turn = self._read(self._offsets[number])
+        stored: tuple[Item, Any] = self._read(self._offsets[number])
+        item, turn = stored
         if turn is None:
             return _with_context(item, self._document_at(self._documents[number]))
         offsets, constraints, origin = turn

@@ -28,6 +28,7 @@ from recbench.tokens import count_all
 
 PARTS = ("system prompt", "tools", "history", "tool results", "own calls", "output")
 """Where a side's tokens go. `own calls` are those that a system makes besides the turn, or reports."""
+_PART_OF = {"system": "system prompt", "developer": "system prompt", "tool": "tool results"}
 
 
 @dataclass
@@ -81,9 +82,8 @@ def recorded_usage(turns: Iterable[RecordedTurn]) -> Recorded:
 def project(design: Design, family: str) -> list[Projection]:
     """Returns a projection for each cell of that family. Cells that differ only in their seed have one."""
     models = {label: pin_new_model(model, with_weights=False) for label, model in design.models.items()}
-    cells = {
-        (cell.system, cell.model, cell.prompt, cell.budget): cell for cell in design.cells if cell.family == family
-    }
+    own = [cell for cell in design.cells if cell.family == family]
+    cells = {(cell.system, cell.model, cell.prompt, cell.budget): cell for cell in own}
     setups = [_setup(design, cell, models) for cell in cells.values()]
     found = []
     for setup in setups:
@@ -152,10 +152,7 @@ class _DryRun:
         tokens["output"] += output
         tokens["tools"] += count_all(Request((), request.tools, constraints=request.constraints).parts)
         for message in request.messages:
-            part = (
-                "system prompt" if message.is_instruction else "tool results" if message.role == "tool" else "history"
-            )
-            tokens[part] += count_all(message.parts)
+            tokens[_PART_OF.get(message.role, "history")] += count_all(message.parts)
         calls = turn.reply.tool_calls
         usage, stop = self._billed(request, output), Stop.TOOL_CALLS if calls else Stop.END
         return Reply(text=turn.reply.text, tool_calls=calls, stop=stop, usage=usage)
@@ -169,10 +166,8 @@ class _DryRun:
         return Reply(text=f"{self._spent.own_calls}{' word' * (length - 1)}" if length else "", usage=usage)
 
     def _billed(self, request: Request, output_tokens: int) -> Usage:
-        model, usage = (
-            self._model_of(request),
-            Usage(prompt_tokens=count_all(request.parts), output_tokens=output_tokens),
-        )
+        model = self._model_of(request)
+        usage = Usage(prompt_tokens=count_all(request.parts), output_tokens=output_tokens)
         self._spent.cost += cost_of(self._cache.use(model.name, request.text, usage), model.prices)
         self._spent.cost_without_cache += cost_of(usage, model.prices)
         return usage

@@ -31,10 +31,8 @@ def compress(
     if server:  # Headroom's MCP server both compresses and retrieves
         return {"text": mcp_adapter.compress(text, question, budget, ratio, store, server)}
     opened = compression_store.CompressionStore(backend=SQLiteBackend(str(store / "headroom.db")))
-    messages = as_a_tool_result(question, text)
-    active = str(
-        _compressed(messages, opened, profile, ratio, protect_recent=0, min_tokens_to_compress=0)[-1]["content"]
-    )
+    settings = {"protect_recent": 0, "min_tokens_to_compress": 0}
+    active = str(_compressed(as_a_tool_result(question, text), opened, profile, ratio, **settings)[-1]["content"])
     (store / "handle").write_text(opened.store(original=text, compressed=active, ttl=_A_WEEK_S))
     stored = "".join(retrieve("", None, 0, store))
     return {"text": active, "stored_sha256": hashlib.sha256(stored.encode()).hexdigest()}
