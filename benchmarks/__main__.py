@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, gsm8k, model_calls, real_studies, shared_work
+from benchmarks import commands, gsm8k, model_calls, real_studies, shared_work, traffic
 from recbench.engine.assembly import processor_name
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "server": commands.against_a_server,
     "scale": commands.scale,
     "log": commands.large_log,
+    "traffic": traffic.growth,
     "sweep": commands.sweep,
     "startup": commands.startup,
     "bfloat16": model_calls.bfloat16,

@@ -79,7 +79,7 @@ def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object
     served = f"model=instant,base_url={host}/chat/completions,num_concurrent=8"
     records = ["family=records", "family.path=items.jsonl", prompt]
     return {
-        "recbench": [*_recbench(host), *records],
+        "recbench": [*through_openai(host), *records],
         "recbench through Ollama": [*through_ollama(host), "run.cache=false", *records],
         "lm-eval": [
             *(peer("lm_eval"), "run", "--model", "local-chat-completions", "--model_args", served),
@@ -118,7 +118,7 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
     """Without MLflow, whose fixed cost would flatter both ratios."""
     met = []
     with instant_server() as host:
-        base = [*_recbench(host), "tracking.enabled=false"]
+        base = [*through_openai(host), "tracking.enabled=false"]
         series = {
             "items": {n: ["family=arithmetic", f"family.n={n}"] for n in (1000, 10_000, 100_000)},
             "records in a log": {
@@ -177,7 +177,9 @@ def sweep(folder: Path, options: argparse.Namespace) -> bool:
         for run in range(options.runs):
             for count, timing in timings.items():
                 budgets = f"budget=range(100,{100 + count})"
-                timing.run([*_recbench(host), "system=truncate", budgets, "family.n=3", f"paths.root=run{run}"], folder)
+                timing.run(
+                    [*through_openai(host), "system=truncate", budgets, "family.n=3", f"paths.root=run{run}"], folder
+                )
     print_timings("Budgets of one system on three items", {f"{n} budgets": each for n, each in timings.items()})
     return verdict(f"374 budgets against {_SWEEP_LIMIT_S} s", timings[374].median / _SWEEP_LIMIT_S, 1, at_most=True)
 
@@ -198,7 +200,7 @@ def startup(folder: Path, options: argparse.Namespace) -> bool:
     return all(met)
 
 
-def _recbench(host: str) -> list[object]:
+def through_openai(host: str) -> list[object]:
     return [RECBENCH, "model=openai", "model.name=instant", f"model.host={host}", "run.cache=false"]
 
 

@@ -66,6 +66,8 @@ class ScriptedServer:
     def __init__(self):
         self.reply = careful_reader
         """Is given the last message's text."""
+        self.agent = None
+        """If set, it replies instead, and is given all the messages."""
         self.by_model = {}
         self.name = f"scripted-{uuid.uuid4().hex[:8]}"
         self.digest = "a" * 64
@@ -136,7 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             script.requests.append((body, headers))
             time.sleep(script.delay_s)
-            reply = script.by_model.get(body["model"], script.reply)(prompt)
+            by_text = script.by_model.get(body["model"], script.reply)
+            reply = script.agent(body["messages"]) if script.agent else by_text(prompt)
         if not isinstance(reply, Raw):
             message, (used, written) = {"role": "assistant", "content": reply}, script.usage(body)
             if isinstance(reply, Calls):

@@ -82,7 +82,6 @@ class StoredItems:
     def load(self, number: int) -> Item:
         if number in self._in_memory:
             return self._in_memory[number]
-        item: Item
         stored: tuple[Item, Any] = self._read(self._offsets[number])
         item, turn = stored
         if turn is None:
