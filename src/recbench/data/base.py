@@ -188,12 +188,12 @@ class Rule(Scorer):
             item.reference.tool_calls if isinstance(item.reference, Message) else (),
         )
         if (made or wanted) and not self._family.checker_file:
-            is_right = sorted(map(_meaning, made)) == sorted(map(_meaning, wanted))
+            is_right = sorted(map(meaning_of, made)) == sorted(map(meaning_of, wanted))
             return without_calls(Score(is_right, format_exact=is_right and not output.message.text.strip()))
         return without_calls(self._family.judge_reply(item, output.message.text_with_calls, self._prompt))
 
 
-def _meaning(call: ToolCall) -> tuple[str, str]:
+def meaning_of(call: ToolCall) -> tuple[str, str]:
     """Calls mean the same whatever the order of their keys, their white space, and whether they write 1 or 1.0."""
     try:
         arguments = json.loads(

@@ -173,7 +173,8 @@ def _model_pin(model: Model, weights: Weights) -> ModelPin:
 
 def _family(family: Family, models: dict[str, str], phase: Phase, folder: Path, *, needs_contexts: bool) -> FamilyPin:
     records = family.source(phase) if needs_contexts else family.source_with_optional_contexts(phase)
-    digest = None if records is None else write_source(records, folder, share_contexts=isinstance(family, Listed))
+    has_contexts = isinstance(family, Listed) and not family.HAS_CONVERSATIONS
+    digest = None if records is None else write_source(records, folder, share_contexts=has_contexts)
     source = StoredSource(source_file(folder, digest)) if digest else ()
     n = family.size(phase, source)
     if n > MAX_ITEMS:

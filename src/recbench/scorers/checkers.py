@@ -68,6 +68,7 @@ VERSIONS: dict[str, dict[str, Callable[..., Score]]] = {
     "one_of": {"1": version1.one_of, "2": free_form.one_of, "3": partial(as_statements, free_form.one_of)},
     "symbol": {"1": version1.symbol, "2": free_form.symbol, "3": partial(as_statements, free_form.symbol)},
     "sequence_of": {"1": version1.sequence_of, "2": free_form.sequence_of},
+    "action": {"1": literal.exact},  # `Rule` compares the calls themselves, so this only ever sees their text
     USERS_FILE: {"1": partial(_users_check, as_score=bool), "2": partial(_users_check, as_score=_as_score)},
 }
 """Each function takes a reply, an answer and its options. A changed verdict is a new version, and none is removed."""

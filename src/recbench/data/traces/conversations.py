@@ -1,0 +1,282 @@
+"""Reads an export once, keeps its calls on disk, and gives them back as conversations."""
+
+import math
+import pickle
+import sqlite3
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import dropwhile, takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from recbench.core.errors import UsageError
+from recbench.core.history import history_error
+from recbench.core.item import Conversation, RecordedTurn
+from recbench.core.messages import Message, Tool, Usage
+from recbench.data.traces.calls import RecordedCall
+from recbench.data.traces.envelopes import read_calls
+from recbench.data.traces.joining import Mark, Prefix, Stub, conversations_in, digest, prefixes_of
+from recbench.data.traces.schemas import CalledTools
+from recbench.formats.protocol import Volume
+from recbench.process import undo_later
+
+_MISSING_CALL = "a missing earlier call"
+_BROKEN_HISTORY = "a history that no provider would accept"
+
+
+@dataclass(slots=True)
+class Thread:
+    """One recorded conversation. Its turns are on disk."""
+
+    origin: str
+    group: str
+    lot: str
+    """The hash that decides the phase of its group."""
+    turns: int
+    actions: int
+    """The number of its turns that call a tool."""
+    lost: Volume
+    """The turns that cannot be replayed."""
+
+
+class _Kept(NamedTuple):
+    """A call whose messages and tools are on the shelf."""
+
+    call: RecordedCall
+    messages: tuple[tuple[bytes, Mark], ...]
+    tools: bytes | None
+
+    def prefixes(self) -> list[Prefix]:
+        return prefixes_of(mark for _, mark in self.messages)
+
+
+class _Turn(NamedTuple):
+    stub: Stub
+    length: int
+    """The number of the call's messages that it has, with its reply."""
+    opening: bytes
+    """For a turn that calls a tool, the exact hash of its messages up to the first that does."""
+
+
+class _Shelf:
+    """Keeps values in a temporary database. SQLite unlinks its file at once, so not even a killed run leaves it."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.execute("CREATE TABLE shelf (name PRIMARY KEY, value)")
+        weakref.finalize(self, self._database.close)
+
+    def __contains__(self, name: object) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM shelf WHERE name = ?", (name,)).fetchone())
+
+    def __setitem__(self, name: object, value: object) -> None:
+        try:
+            self._database.execute("REPLACE INTO shelf VALUES (?, ?)", (name, pickle.dumps(value)))
+        except sqlite3.OperationalError as error:
+            cause = f"The export's calls cannot be kept in a temporary file: {error}."
+            raise UsageError(cause, "Set TMPDIR to a folder with more room.") from None
+
+    def __getitem__(self, name: object) -> Any:
+        return pickle.loads(self._database.execute("SELECT value FROM shelf WHERE name = ?", (name,)).fetchone()[0])
+
+
+class Export:
+    def __init__(self, calls: Iterable[RecordedCall]) -> None:
+        self._shelf = _Shelf()
+        self.called = CalledTools()
+        self.calls = self.transcripts = self.repeated_turns = self.turns_without_schemas = self.ungrouped = 0
+        self.without_schemas: dict[str, str] = {}
+        """Each tool that a turn without schemas calls, and the first place where one does."""
+        self.lost: Counter[str] = Counter()
+        self.first_lost: dict[str, str] = {}
+        self.system_prompts: set[bytes] = set()
+        stubs = self._read(calls)
+        found = conversations_in(stubs, lambda stub: self._kept(stub.number).prefixes())
+        self.threads = self._threads(found)
+
+    def turns(self, thread: Thread, tools: tuple[Tool, ...]) -> Iterator[RecordedTurn]:
+        """Yields a conversation's turns in order. Those whose schemas were not recorded get `tools`."""
+        load, kept = cache(self._shelf.__getitem__), cache(self._kept)
+        for number, length in self._shelf[thread.origin]:
+            call, messages, own_tools = kept(number)
+            *sent, reply = (load(name) for name, _ in messages[:length])
+            request = Conversation(
+                tuple(sent), load(own_tools) if own_tools else tools, call.constraints, thread.origin
+            )
+            yield RecordedTurn(request, reply, None if call.is_transcript else call.usage, call.time)
+
+    def _kept(self, number: int) -> _Kept:
+        kept: _Kept = self._shelf[number]
+        return kept
+
+    def _read(self, calls: Iterable[RecordedCall]) -> list[Stub]:
+        stubs, previous = [], {}
+        replies: dict[str, set[bytes]] = {}
+        for number, call in enumerate(calls):
+            tools = None if call.tools is None else digest([each.model_dump_json() for each in call.tools])
+            if tools and tools not in self._shelf:
+                self._shelf[tools] = call.tools
+            kept = _Kept(replace(call, messages=(), tools=None), tuple(map(self._keep, call.messages)), tools)
+            self._shelf[number] = kept
+            stubs.append(_stub(number, kept))
+            if call.response_id and kept.messages:
+                replies.setdefault(call.response_id, set()).add(kept.messages[-1][1].meaning)
+            if call.previous_response_id:
+                previous[number] = call.previous_response_id
+            self.calls += not call.is_transcript
+            self.transcripts += call.is_transcript
+        for stub in stubs:
+            stub.is_response_shared = len(replies.get(stub.response or "", ())) > 1
+        self._complete(stubs, previous)
+        return stubs
+
+    def _keep(self, message: Message) -> tuple[bytes, Mark]:
+        name = digest(message.model_dump_json())
+        if name not in self._shelf:
+            self._shelf[name] = message
+            for call in message.tool_calls:
+                self.called.add(call)
+        return name, Mark.of(message)
+
+    def _complete(self, stubs: list[Stub], previous: dict[int, str]) -> None:
+        """Puts the history into each call that only names an earlier response, the earliest call first."""
+        best_last = sorted(stubs, key=lambda stub: stub.worth)
+        named = {stub.response: stub.number for stub in best_last if not stub.is_response_shared}
+        for start in list(previous):
+            line: dict[int, int | None] = {}
+            step: int | None = start
+            while step in previous:
+                line[step] = named.get(previous.pop(step))
+                step = line[step]
+            for number, earlier in reversed(list(line.items())):
+                is_known = earlier is not None and earlier not in line  # those of a circle never are
+                self._shelf[number] = kept = self._with_history(self._kept(number), earlier if is_known else None)
+                stubs[number].take(kept.prefixes(), _worth(kept))
+                stubs[number].earlier = None if earlier is None else stubs[earlier]
+                del line[number]
+
+    def _with_history(self, kept: _Kept, earlier: int | None) -> _Kept:
+        if not kept.messages:
+            return kept
+        before = None if earlier is None else self._kept(earlier)
+        problem = before.call.problem if before else _MISSING_CALL
+        if before and not problem:
+            own = tuple(takewhile(lambda each: not each[1].role, kept.messages))
+            messages = (*own, *dropwhile(lambda each: not each[1].role, before.messages), *kept.messages[len(own) :])
+            if not history_error([self._shelf[name] for name, _ in messages[:-1]]):
+                return kept._replace(messages=messages)
+        return _Kept(replace(kept.call, problem=problem or _BROKEN_HISTORY, lost_turns=1), (), None)
+
+    def _threads(self, found: Sequence[Sequence[Stub]]) -> list[Thread]:
+        """Names the conversations and their groups, by what stays the same when the export grows."""
+        threads, starts = [], []
+        for place, stubs in enumerate(found):
+            turns, lost = self._turns_of(stubs)
+            actions = [turn for turn in turns if turn.opening]
+            start = actions[0].stub if actions else stubs[0]
+            if name := start.root.conversation:
+                lot = digest("conversation", name).hex()
+            else:  # one that calls no tool has no items, so it is only spread evenly over the phases
+                lot = (actions[0].opening if actions else digest(start.exact, place)).hex()
+            threads.append(Thread("", "", lot, len(turns), len(actions), lost))
+            starts.append(start)
+            self._shelf[f"turns {place}"] = [(turn.stub.number, turn.length) for turn in turns]
+        times: Counter[str] = Counter()
+        for place in sorted(range(len(found)), key=lambda place: starts[place].order):
+            thread = threads[place]
+            times[thread.lot] += 1
+            thread.origin = thread.group = thread.lot[:16] + (f"-{times[thread.lot]}" if times[thread.lot] > 1 else "")
+            self._shelf[thread.origin] = self._shelf[f"turns {place}"]
+        groups = _widest_groups([stub for stubs in found for stub in stubs if stub.group])
+        for thread, start in zip(threads, starts, strict=True):
+            if group := groups.get(start.root):
+                thread.lot = digest("group", group).hex()
+                thread.group = thread.lot[:16]
+            else:
+                self.ungrouped += 1
+        return threads
+
+    def _turns_of(self, stubs: Iterable[Stub]) -> tuple[list[_Turn], Volume]:
+        """Returns a conversation's distinct turns, and those that are lost. It adds both to the export's counts."""
+        turns: dict[tuple[bytes, bytes], _Turn] = {}
+        first_instructions: dict[bytes, bytes] = {}
+        has_schemas: dict[Stub, bool] = {}
+        lost = Volume()
+        for stub in stubs:
+            kept = self._kept(stub.number)
+            call, has_schemas[stub], opening = kept.call, bool(kept.tools), b""
+            prefixes = kept.prefixes()
+            for prefix in prefixes:
+                opening = opening or (prefix.exact if prefix.last.call_ids else b"")
+                is_turn = prefix.last.role == "assistant" and (call.is_transcript or prefix is prefixes[-1])
+                if not is_turn or prefix.length == 1:
+                    continue
+                self.repeated_turns += 1
+                if stub.is_copy:
+                    continue
+                # A later snapshot of a transcript has the same turns, perhaps under another system prompt.
+                first = first_instructions.setdefault(prefix.history, prefix.instructions)
+                key = prefix.history, first if call.is_transcript else prefix.instructions
+                if key not in turns or stub.worth[:3] > turns[key].stub.worth[:3]:
+                    turns[key] = _Turn(stub, prefix.length, opening if prefix.last.call_ids else b"")
+                    self._note_what_it_needs(kept, prefix)
+            if stub.is_copy:
+                self.repeated_turns += call.lost_turns
+            elif call.problem and call.lost_turns:
+                usage = Usage() if call.is_transcript else call.usage or Usage()
+                lost += Volume(
+                    turns=call.lost_turns, prompt_tokens=usage.prompt_tokens, output_tokens=usage.output_tokens
+                )
+                self.lost[call.problem] += call.lost_turns
+                self.first_lost.setdefault(call.problem, call.place)
+        self.repeated_turns -= len(turns)
+        self.turns_without_schemas += sum(not has_schemas[turn.stub] for turn in turns.values())
+        return list(turns.values()), lost
+
+    def _note_what_it_needs(self, kept: _Kept, turn: Prefix) -> None:
+        if not (first := kept.messages[0][1]).role:
+            self.system_prompts.add(first.meaning)
+        if turn.last.call_ids and not kept.tools:
+            for call in self._shelf[kept.messages[turn.length - 1][0]].tool_calls:
+                self.without_schemas.setdefault(call.name, kept.call.place)
+
+
+def _stub(number: int, kept: _Kept) -> Stub:
+    call = kept.call
+    stub = Stub(
+        number,
+        call.time.timestamp() if call.time else math.inf,
+        hash(call.place.partition(", ")[0]),
+        call.is_transcript,
+        call.response_id,
+        call.span_id,
+        call.parent_span_id,
+        call.trace_id,
+        call.conversation_id,
+        call.group,
+    )
+    stub.take(kept.prefixes(), _worth(kept))
+    return stub
+
+
+def _worth(kept: _Kept) -> tuple[int, ...]:
+    return bool(kept.messages), bool(kept.tools), bool(kept.call.usage), kept.call.lost_turns
+
+
+def _widest_groups(stubs: list[Stub]) -> dict[Stub, str | None]:
+    """Joins the groups that a conversation spans. Returns the earliest group value under each root."""
+    stubs.sort(key=lambda stub: stub.order)
+    first: dict[str | None, Stub] = {}
+    for stub in stubs:
+        stub.merge(first.setdefault(stub.group, stub))
+    return {stub.root: stub.group for stub in reversed(stubs)}
+
+
+@cache
+def read_export(path: Path, group: str | None, encoding: str | None) -> Export:
+    """A command reads its export once, so it sees the same calls throughout, even if the file still grows."""
+    undo_later(read_export.cache_clear)
+    return Export(read_calls(path, group, encoding))

@@ -1,0 +1,278 @@
+"""Decides from hashes alone which recorded calls are copies, and which are one conversation.
+
+Splitting a conversation would count its evidence twice. So where there is real doubt, calls are joined.
+"""
+
+import hashlib
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from recbench.core.messages import Message
+from recbench.data.base import meaning_of
+
+_SHORTEST_RANDOM_ID = 16
+_SHORTEST_TELLING_TEXT = 100
+
+
+def digest(*values: object) -> bytes:
+    return hashlib.sha256(ascii(values).encode()).digest()[:16]
+
+
+def looks_random(name: str) -> bool:
+    """Mocks and some servers number their replies and tool calls, so a short id may recur by chance."""
+    return len(name) >= _SHORTEST_RANDOM_ID and len(set(name)) >= _SHORTEST_RANDOM_ID // 2
+
+
+class Mark(NamedTuple):
+    """All that joining needs to know of a message."""
+
+    role: str
+    """It is empty for an instruction."""
+    meaning: bytes
+    """The hash of its role, its text and its tool calls by value."""
+    call_ids: tuple[str, ...]
+    sign: bytes
+    """A hash by which a reply can be known in any history. It is empty if the reply could well be written twice."""
+
+    @classmethod
+    def of(cls, message: Message) -> "Mark":
+        role, text = "" if message.is_instruction else message.role, message.text.strip()
+        calls, ids = sorted(map(meaning_of, message.tool_calls)), tuple(sorted(each.id for each in message.tool_calls))
+        meaning = digest(role, text, calls)
+        if any(map(looks_random, ids)):
+            return cls(role, meaning, ids, digest(ids, calls))
+        return cls(role, meaning, ids, meaning if role == "assistant" and len(text) >= _SHORTEST_TELLING_TEXT else b"")
+
+
+class Prefix(NamedTuple):
+    """The first messages of a call."""
+
+    length: int
+    last: Mark
+    history: bytes
+    """The hash of their meaning, without the instructions."""
+    exact: bytes
+    """The same with the ids of their tool calls."""
+    instructions: bytes
+
+
+_NOTHING = Prefix(0, Mark("", b"", (), b""), b"", b"", b"")
+
+
+def prefixes_of(marks: Iterable[Mark]) -> list[Prefix]:
+    """Returns one for each message that is no instruction."""
+    found, history, exact, instructions = [], b"", b"", b""
+    for length, mark in enumerate(marks, 1):
+        if mark.role:
+            history = hashlib.sha256(history + mark.meaning).digest()[:16]
+            exact = hashlib.sha256(exact + mark.meaning + ascii(mark.call_ids).encode()).digest()[:16]
+            found.append(Prefix(length, mark, history, exact, instructions))
+        else:
+            instructions = digest(instructions, mark.meaning)
+    return found
+
+
+@dataclass(slots=True, eq=False)
+class Stub:
+    """Stands for a call in memory. One that cannot be replayed has empty hashes."""
+
+    number: int
+    """Its position in the export."""
+    time: float
+    """It is infinite if none was recorded."""
+    file: int
+    is_transcript: bool
+    response: str | None
+    span: str | None
+    parent_span: str | None
+    trace: str | None
+    conversation: str | None
+    group: str | None
+    is_response_shared: bool = False
+    """True if other replies have the same id, which then proves nothing."""
+    worth: tuple[int, ...] = ()
+    """Of several copies, the one with the most is kept."""
+    history: bytes = b""
+    exact: bytes = b""
+    instructions: bytes = b""
+    sign: bytes = b""
+    """That of its reply, unless the reply repeats an earlier message."""
+    has_random_id: bool = False
+
+    earlier: "Stub | None" = None
+    """The call that it continues."""
+    is_copy: bool = False
+    _joined_to: "Stub | None" = field(default=None, repr=False)
+
+    def take(self, prefixes: Sequence[Prefix], worth: tuple[int, ...]) -> None:
+        *before, end = prefixes or [_NOTHING]
+        self.worth = worth
+        self.history, self.exact, self.instructions = end.history, end.exact, end.instructions
+        self.sign = b"" if any(each.last.sign == end.last.sign for each in before) else end.last.sign
+        self.has_random_id = any(looks_random(name) for each in prefixes for name in each.last.call_ids)
+
+    @property
+    def order(self) -> tuple[float, int]:
+        return self.time, self.number
+
+    @property
+    def root(self) -> "Stub":
+        """The call that stands for all those which this one is joined to. It has their conversation id."""
+        stub = self
+        while parent := stub._joined_to:
+            stub._joined_to, stub = parent._joined_to or parent, parent
+        return stub
+
+    def join(self, other: "Stub") -> bool:
+        """Returns False, and does nothing, if the two are in conversations with different ids."""
+        ours, theirs = self.root, other.root
+        if ours.conversation and theirs.conversation and ours.conversation != theirs.conversation:
+            return False
+        if ours.conversation:
+            ours, theirs = theirs, ours
+        ours.merge(theirs)
+        return True
+
+    def merge(self, other: "Stub") -> None:
+        """Joins the two whatever their ids, under the root of `other`."""
+        if (root := self.root) is not other.root:
+            root._joined_to = other.root
+
+
+def conversations_in(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> list[list[Stub]]:
+    """Returns the calls of each conversation, copies too, in the order in which they were made."""
+    in_order = sorted(stubs, key=lambda stub: stub.order)
+    for name in ("conversation", "trace"):
+        first: dict[str, Stub] = {}
+        for stub in in_order:
+            if value := getattr(stub, name):
+                stub.join(first.setdefault(value, stub))
+    for stub in in_order:
+        if stub.earlier:
+            stub.join(stub.earlier)
+    _mark_copies(in_order)
+    replayable = [stub for stub in in_order if stub.history and not stub.is_copy]
+    _chain(replayable, prefixes)
+    _join_loose_ends(replayable)
+    found: dict[Stub, dict[Stub, None]] = {stub.root: {} for stub in stubs}
+    for stub in in_order:
+        calls = found[stub.root]
+        line: dict[Stub, None] = {}
+        step: Stub | None = stub
+        while step and step.root is stub.root and step not in calls and step not in line:
+            line[step], step = None, step.earlier
+        calls.update(dict.fromkeys(reversed(line)))
+    return [list(calls) for calls in found.values()]
+
+
+def _mark_copies(stubs: Iterable[Stub]) -> None:
+    """A copy has the same messages, or none, and an id or a span shows it to be the same call."""
+    seen: dict[int, Stub] = {}
+    for stub in sorted(stubs, key=lambda stub: stub.worth, reverse=True):
+        own: list[Hashable] = []
+        nested: list[Hashable] = []
+        if stub.response and not stub.is_response_shared:
+            own.append(("response", stub.response, looks_random(stub.response) or stub.time))
+        if stub.history:
+            own.append(("conversation", stub.root.number, stub.instructions))
+        if stub.span:
+            own.append(("span", stub.trace, stub.span))
+            nested.append(("inside", stub.trace, stub.span))
+        if stub.parent_span:
+            nested.append(("span", stub.trace, stub.parent_span))
+        originals = (seen.get(hash((key, stub.history))) for key in (*own, *nested))
+        stub.is_copy = any(original and stub.join(original) for original in originals)
+        for key in (*own, *([("inside", stub.trace, stub.parent_span)] if stub.parent_span else ())):
+            for history in (stub.history, b""):
+                seen.setdefault(hash((key, history)), stub)
+
+
+class _Sequel(NamedTuple):
+    """A call, and how it continues some earlier ones."""
+
+    stub: Stub
+    exact: bytes
+    """The exact hash of the part that it shares with them."""
+    request: bytes
+
+
+def _chain(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> None:
+    """Finds the latest message in each call's history that another call ended with."""
+    ending: dict[bytes, list[Stub]] = defaultdict(list)
+    signed: dict[bytes, bytes | None] = {}
+    for stub in stubs:
+        ending[stub.history].append(stub)
+        if stub.sign and signed.setdefault(stub.sign, stub.history) != stub.history:
+            signed[stub.sign] = None
+    sequels: dict[bytes, list[_Sequel]] = defaultdict(list)
+    for stub in stubs:
+        before = prefixes(stub)[:-1]
+        for prefix in reversed(before):
+            # A sign finds the earlier call where a sliding window or a summary has changed what came before it.
+            by_sign = None if stub.is_transcript else signed.get(prefix.last.sign)
+            if history := prefix.history if prefix.history in ending else by_sign:
+                sequels[history].append(_Sequel(stub, prefix.exact, before[-1].exact))
+                break
+    for history, later in sequels.items():
+        _pair(ending[history], later)
+
+
+def _pair(equals: Sequence[Stub], sequels: Iterable[_Sequel]) -> None:
+    """Gives each sequel one of the equal calls: of those most like it, a free one, or else one that it branches from.
+
+    So a greeting that opened a hundred conversations does not make them one.
+    """
+    alike: dict[Hashable, list[Stub]] = defaultdict(list)
+    for stub in equals:
+        for is_for_named in (False,) if stub.root.conversation else (False, True):
+            for likeness in _likenesses(stub, stub.exact, is_for_named):
+                alike[likeness].append(stub)
+    waiting = []
+    asked: Counter[Hashable] = Counter()
+    for stub, exact, request in sequels:
+        likenesses = _likenesses(stub, exact, bool(stub.root.conversation))[: 2 if stub.is_transcript else None]
+        if key := next((each for each in likenesses if each in alike), None):
+            waiting.append((likenesses.index(key), asked[key, request], stub, key, request))
+            asked[key, request] += 1
+    free = {key: deque(stubs) for key, stubs in alike.items()}
+    taken: set[Stub] = set()
+    given: dict[Hashable, Stub] = {}
+    for turn, (*_, stub, key, request) in enumerate(sorted(waiting, key=lambda each: each[:2])):
+        while free[key] and free[key][0] in taken:
+            free[key].popleft()
+        earlier = free[key][0] if free[key] else given.get((key, request), alike[key][turn % len(alike[key])])
+        # A transcript holds its own opening. It continues a snapshot of itself, and not another's short exchange.
+        if (free[key] or earlier.has_random_id or not stub.is_transcript) and stub.join(earlier):
+            stub.earlier = given[key, request] = earlier
+            taken.add(earlier)
+
+
+def _likenesses(stub: Stub, exact: bytes, is_named: bool) -> list[Hashable]:
+    """Returns what a call may have in common with the one that it continues, the most telling first."""
+    shared = [(exact, stub.group), (exact,), (stub.group,), ()]
+    return [(stub.root,), *((is_named, *each) for each in shared)]
+
+
+def _join_loose_ends(stubs: Sequence[Stub]) -> None:
+    """Joins a call that nothing continues to its twin, if they share an id or are in files that overlap.
+
+    That is too little to drop either one beforehand, since both may go on in different ways.
+    """
+    continued = {stub.earlier for stub in stubs}
+    first: dict[int, Stub] = {}
+    for stub, key in sorted(_twin_keys(stubs), key=lambda each: each[0] not in continued):
+        twin = first.setdefault(key, stub)
+        if stub not in continued:
+            stub.join(twin)
+
+
+def _twin_keys(stubs: Iterable[Stub]) -> Iterator[tuple[Stub, int]]:
+    times: Counter[int] = Counter()
+    for stub in stubs:
+        key = hash((stub.exact, stub.instructions, stub.response, stub.trace, stub.time, stub.group))
+        if stub.is_transcript or not (stub.response or stub.has_random_id):  # equal ones in one file all count
+            times[in_file := hash((key, stub.file))] += 1
+            key = hash((key, times[in_file]))
+        yield stub, key

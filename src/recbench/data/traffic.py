@@ -1,0 +1,297 @@
+"""The family `traffic`, which replays recorded turns and expects the recorded tool calls."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import takewhile
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from recbench.core.errors import UsageError
+from recbench.core.item import Conversation, Item, Phase, RecordedTurn
+from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Tool, ToolCall
+from recbench.core.record import Record, added_later
+from recbench.core.settings import Local, Text, UserPath
+from recbench.core.values import sha256_json
+from recbench.data.base import Family, Source, meaning_of
+from recbench.data.listed import Listed, phase_by_hash
+from recbench.data.readers.text import Encoding
+from recbench.data.traces.conversations import Export, Thread, read_export
+from recbench.data.traces.schemas import tools_in_file
+from recbench.formats.protocol import Coverage, Volume
+from recbench.formats.sides import counted
+from recbench.tokens import count_all
+
+T = TypeVar("T")
+Schemas = Literal["recorded", "file", "inferred"]
+
+_UNUSED_KEYS = {
+    "independent_questions": "The turns of a conversation are never separate evidence",
+    "prompt": "Recorded calls bring their own prompt, whose system message prompt.system can replace",
+    "calibration": "Recorded traffic has no items on which a router could measure",
+}
+_LIMITATIONS = (
+    "The items are turns of the user's own recorded traffic. The results hold for traffic like it.",
+    "A reply is compared with the recorded action, which is not known to be right.",
+    "The same action is not the same outcome. Each turn is replayed from its recorded history, so the study cannot "
+    "see the extra turns that a system may cause.",
+    "Turns whose recorded reply is prose are not scored.",
+)
+_INFERRED = (
+    "Tool schemas that the export did not record were inferred from its calls. They have no descriptions and lack the "
+    "tools that were never called, so those requests differ from the recorded ones, and are mostly shorter."
+)
+
+
+class _StoredTurn(Record):
+    number: PositiveInt
+    """Its position among the turns of its conversation that can be replayed."""
+    instructions: tuple[NonNegativeInt, ...]
+    """The messages that it opens with. They are apart from the steps, since they may change in every call."""
+    reply: NonNegativeInt
+    """The step that its other messages end with."""
+    tools: NonNegativeInt
+    constraints: Constraints = added_later(UNCONSTRAINED)
+
+
+class _StoredConversation(Record):
+    """A record of the source. It has the turns that call a tool, and each of their messages once."""
+
+    origin: str
+    group: str
+    messages: tuple[Message, ...]
+    steps: tuple[tuple[NonNegativeInt | None, NonNegativeInt], ...]
+    """Each is an earlier step, or None at the start, and the message that follows it."""
+    tools: tuple[tuple[Tool, ...], ...]
+    turns: tuple[_StoredTurn, ...]
+    unscored: Volume
+
+    @model_validator(mode="after")
+    def _has_no_circle(self) -> Self:
+        if any(earlier is not None and earlier >= step for step, (earlier, _) in enumerate(self.steps)):
+            raise ValueError("a step follows a later one")
+        return self
+
+    @classmethod
+    def of(cls, thread: Thread, recorded: Sequence[RecordedTurn]) -> "_StoredConversation":
+        messages: dict[Message, int] = {}
+        steps: dict[tuple[int | None, int], int] = {}
+        tools: dict[tuple[Tool, ...], int] = {}
+        turns = []
+        for number, (sent, reply, *_) in enumerate(recorded, 1):
+            if reply.tool_calls:
+                instructions = [_index(messages, m) for m in takewhile(lambda each: each.is_instruction, sent.messages)]
+                step = None
+                for message in (*sent.messages[len(instructions) :], reply):
+                    step = _index(steps, (step, _index(messages, message)))
+                own = {
+                    "instructions": instructions,
+                    "tools": _index(tools, sent.tools),
+                    "constraints": sent.constraints,
+                }
+                turns.append(_StoredTurn.model_validate({"number": number, "reply": step, **own}))
+        prose = _volume(turn for turn in recorded if not turn.reply.tool_calls)
+        return cls(
+            origin=thread.origin,
+            group=thread.group,
+            messages=tuple(messages),
+            steps=tuple(steps),
+            tools=tuple(tools),
+            turns=tuple(turns),
+            unscored=prose + thread.lost,
+        )
+
+    def recorded(self, turn: _StoredTurn) -> RecordedTurn:
+        backwards: list[int] = []
+        step: int | None = turn.reply
+        while step is not None:
+            step, message = self.steps[step]
+            backwards.append(message)
+        *sent, reply = (self.messages[each] for each in (*turn.instructions, *reversed(backwards)))
+        return RecordedTurn(Conversation(tuple(sent), self.tools[turn.tools], turn.constraints, self.origin), reply)
+
+
+class Traffic(Listed):
+    KIND: ClassVar[str] = "traffic"
+    CHECKER: ClassVar[str] = "action"
+    HAS_CONVERSATIONS: ClassVar[bool] = True
+
+    checker: Literal["action"] = "action"
+    """`action` wants the recorded tool calls, with arguments of equal value and in any order. Or give `FILE.py`."""
+    columns: Annotated[dict[Literal["group"], str], Text.PHRASE] = Field(default_factory=dict)
+    """`family.columns.group` names a field whose value joins conversations into a wider group, such as a task."""
+    encoding: Local[Encoding | None] = None
+    """The export's encoding, such as `cp1251`. Unset, it is recognised."""
+    holdout_share: float = Field(default=0.75, gt=0, lt=1)
+    """The share of groups (conversations) that a stable hash sets aside as the holdout."""
+    tools: Local[UserPath | None] = None
+    """A JSON file of tool schemas, for calls that have none. Unset, they are inferred from the export's tool calls."""
+    schemas: Schemas | None = None
+    """Where the schemas must come from: `recorded`, or for calls with none `file` or `inferred`. A protocol sets it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_files_out_of_the_checker(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if str(values.get("checker")).endswith(".py"):
+            return {**values, "checker": "action", "checker_file": values["checker"]}
+        return values
+
+    @model_validator(mode="after")
+    def _has_no_unused_keys(self) -> Self:
+        for key, reason in _UNUSED_KEYS.items():
+            if getattr(self, key) != Family.model_fields[key].default:
+                raise ValueError(f"{reason}, so leave family.{key} out")
+        return self
+
+    def source(self, phase: Phase) -> Source:
+        export, tools = self._export, self._missing_tools
+        threads = self._threads_of(phase)
+        if not any(thread.actions for thread in threads):
+            raise self._nothing_to_score(phase)
+        items = 0
+        for thread in threads:
+            if self.n and items >= self.n and thread.actions:
+                return
+            items += thread.actions
+            yield _StoredConversation.of(thread, list(export.turns(thread, tools))).plain()
+
+    def size(self, phase: Phase, source: Source) -> int:
+        return self._size(phase, (turn for record in source for turn in record["turns"]), "n", self.n)
+
+    def pinned_settings(self, source: Source) -> dict[str, Any]:
+        return super().pinned_settings(source) | {"schemas": self._found_schemas}
+
+    def items_in(self, record: dict[str, Any]) -> Iterator[Item]:
+        stored = _stored(record)
+        for turn in stored.turns:
+            sent, reply, *_ = stored.recorded(turn)
+            calls = tuple(
+                ToolCall(name=name, arguments=text) for name, text in sorted(map(meaning_of, reply.tool_calls))
+            )
+            labels = {"tool": ", ".join(dict.fromkeys(call.name for call in calls))}
+            action = Message(role="assistant", tool_calls=calls)
+            yield Item(f"{stored.origin}/{turn.number}", sent, action, group=stored.group, labels=labels)
+
+    def hashes_if_misread(self, source: Source) -> Iterator[str]:
+        yield from ()
+
+    def records_shown(self, source: Source) -> Iterator[str]:
+        """The ledger knows a conversation by its first item, even once it has other schemas and so another hash."""
+        for stored in map(_stored, source):
+            for turn in stored.turns[:1]:
+                yield sha256_json([stored.origin, Request(stored.recorded(turn).input.messages).sha256])
+
+    def coverage(self, source: Source) -> Coverage:
+        scored = unscored = Volume()
+        for stored in map(_stored, source):
+            scored += _volume(map(stored.recorded, stored.turns))
+            unscored += stored.unscored
+        return Coverage(scored=scored, unscored=unscored)
+
+    def recorded_turns(self) -> Iterator[RecordedTurn]:
+        export, tools = self._export, self._missing_tools
+        for thread in export.threads:
+            yield from export.turns(thread, tools)
+
+    def limitations(self) -> list[str]:
+        schemas = self._found_schemas if self.path else self.schemas
+        return [*_LIMITATIONS, _INFERRED] if schemas == "inferred" else [*_LIMITATIONS]
+
+    def describe_items(self) -> list[str]:
+        export, threads = self._export, self._export.threads
+        kinds = {"call": export.calls, "whole conversation": export.transcripts}
+        read = " and ".join(counted(number, noun) for noun, number in kinds.items() if number)
+        turns = sum(thread.turns for thread in threads)
+        lines = [
+            f"{self.required_path().name} has {read}. They make {counted(len(threads), 'conversation')} with "
+            f"{counted(turns, 'turn')} to replay, and those that call a tool are {_extent(threads)}.",
+            f"Development has {_extent(self._threads_of(Phase.DEVELOPMENT))}, "
+            f"and the holdout has {_extent(self._threads_of(Phase.HOLDOUT))}.",
+        ]
+        if self.columns and export.ungrouped:
+            lines.append(
+                f"Conversations with no {self.columns['group']}, which each count as a group: {export.ungrouped}."
+            )
+        if export.repeated_turns:
+            lines.append(f"Dropped: {counted(export.repeated_turns, 'duplicate')} of turns that were logged again.")
+        lines += [f"Cannot be replayed: {each}." for each in _losses(export)]
+        lacking = f"The schemas for {counted(export.turns_without_schemas, 'turn')} were not recorded"
+        sources = {
+            "recorded": "The tool schemas are the recorded ones.",
+            "file": f"{lacking}, and come from {self.tools}.",
+            "inferred": f"{lacking}, so they were inferred from the calls. For the real ones, pass family.tools=FILE.",
+        }
+        lines.append(sources[self._found_schemas])
+        if len(export.system_prompts) > 1:
+            lines.append(f"The turns have {len(export.system_prompts)} different system prompts.")
+        return lines
+
+    @property
+    def _export(self) -> Export:
+        return read_export(self.required_path(), self.columns.get("group"), self.encoding)
+
+    @property
+    def _found_schemas(self) -> Schemas:
+        found: Schemas = "recorded" if not self._export.turns_without_schemas else "file" if self.tools else "inferred"
+        if self.tools and found == "recorded":
+            cause = f"family.tools would do nothing, since each call in {self.required_path()} says which tools it had."
+            raise UsageError(cause, "Leave it out.")
+        if self.schemas not in (None, found):
+            cause = f"family.schemas is {self.schemas}, but with this export and family.tools it would be {found}."
+            raise UsageError(cause, "Pass the family.path and family.tools that it was set for, or leave it out.")
+        return found
+
+    @cached_property
+    def _missing_tools(self) -> tuple[Tool, ...]:
+        """The tools of each turn whose own were not recorded."""
+        if self._found_schemas == "file" and self.tools:
+            return tools_in_file(self.tools, self._export.without_schemas)
+        return self._export.called.inferred()
+
+    def _threads_of(self, phase: Phase) -> list[Thread]:
+        return [thread for thread in self._export.threads if phase_by_hash(thread.lot, self.holdout_share) is phase]
+
+    def _nothing_to_score(self, phase: Phase) -> UsageError:
+        export, path = self._export, self.required_path()
+        if any(thread.actions for thread in export.threads):
+            cause = f"{path} has {_extent(export.threads)} to score, and none of them fell to the {phase} phase."
+            change = "lower" if phase is Phase.DEVELOPMENT else "raise"
+            return UsageError(cause, f"Export more conversations, or {change} family.holdout_share.")
+        turns = counted(sum(thread.turns for thread in export.threads), "turn")
+        losses = "".join(f" Cannot be replayed: {each}." for each in _losses(export))
+        return UsageError(
+            f"{path} has {turns} to replay, and none calls a tool, so there is no action to score.{losses}",
+            "Replies in prose are not scored. Use an export in which the model calls tools.",
+        )
+
+
+def _stored(record: dict[str, Any]) -> _StoredConversation:
+    return _StoredConversation.load(record, "A conversation in the study's source")
+
+
+def _index(known: dict[T, int], value: T) -> int:
+    return known.setdefault(value, len(known))
+
+
+def _volume(turns: Iterable[RecordedTurn]) -> Volume:
+    """Counts the turns of one conversation. Each distinct message is tokenized once."""
+    of_message = cache(lambda message: count_all(message.parts))
+    of_the_rest = cache(lambda tools, constraints: count_all(Request((), tools, constraints=constraints).parts))
+    total: Counter[str] = Counter()
+    for sent, reply, *_ in turns:
+        prompt = sum(map(of_message, sent.messages)) + of_the_rest(sent.tools, sent.constraints)
+        total.update(turns=1, prompt_tokens=prompt, output_tokens=of_message(reply))
+    return Volume(**total)
+
+
+def _extent(threads: Sequence[Thread]) -> str:
+    groups = {thread.group for thread in threads if thread.actions}
+    return f"{counted(sum(thread.actions for thread in threads), 'item')} in {counted(len(groups), 'group')}"
+
+
+def _losses(export: Export) -> list[str]:
+    return [
+        f"{counted(turns, 'turn')} with {problem}, first in {export.first_lost[problem]}"
+        for problem, turns in export.lost.most_common()
+    ]
