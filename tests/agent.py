@@ -15,10 +15,10 @@ TOOLS = [
 
 def agent(messages):
     """Finds the parcel, looks at the weather, and ships with the code that the first result gave."""
-    asked = re.search(r"parcel (\d+)", " ".join(each["content"] for each in messages if each["role"] == "user"))
+    if len(messages) == 1:  # it is asked for a summary
+        return "Short: " + "".join(re.findall(r"K\d+", messages[0]["content"]))
+    asked = re.search(r"parcel (\d+)", messages[1]["content"])
     results = [each["content"] for each in messages if each["role"] == "tool"]
-    if asked is None:  # a summary
-        return "Short: " + "".join(re.findall(r"K\d+", messages[-1]["content"]))
     if len(results) < 2:
         return Calls(("find", "weather")[len(results)], {"parcel": int(asked[1])})
     code = re.search(r"K\d+", results[0])

@@ -51,7 +51,7 @@ def results(messages):
 def test_a_harmless_rewrite_is_picked_and_earns_a_claim(model):
     systems = f"system=raw,{own_system('tidy', TIDY)},{own_system('forgetful', FORGETFUL)}"
     explored = run_with_next_step(*record(140), *model, *PRICES, systems, "policy.margin=0.1")
-    assert explored.study["next_step"]["pick"] == "tidy"
+    assert "system=raw,tidy" in explored.study["next_step"]["arguments"]
     confirmed = command(*explored.study["next_step"]["arguments"]).expect(0)
     [claim] = confirmed.study["claims"]
     assert claim.startswith("tidy takes the recorded action as often as raw, in turns that call a tool")
@@ -174,7 +174,7 @@ def test_a_shorter_system_prompt_is_a_side(model):
 def test_the_recorded_constraints_are_sent_again(model, server):
     demands = {"tool_choice": "required", "response_format": {"type": "json_object"}, "parallel_tool_calls": False}
     run(*record(12, **demands), *model, "system=truncate", "family.n=2")
-    assert server.requests[-1][0].items() >= demands.items()
+    assert {key: server.requests[-1][0].get(key) for key in demands} == demands
 
 
 @pytest.mark.parametrize(

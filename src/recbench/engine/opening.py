@@ -78,8 +78,6 @@ class Survey:
 
     def _add(self, cell: Cell, read: _Read) -> None:
         protocol, prompt = self._protocol, self._protocol.prompt(cell)
-        for kind in read.inputs:
-            require_to_fit(kind, Setup.of(protocol, cell), self._design)
         if prompt.system is not None and len(read.instructions) > 1:
             note(
                 f"Notice: the conversations of {cell.family} have {len(read.instructions)} different system prompts, "
@@ -112,12 +110,15 @@ class Survey:
             require_small_item(item)
             if not calibration:
                 self.planned.add(cell, item)
+            if (kind := Conversation if isinstance(item.input, Conversation) else Task) not in read.inputs:
+                read.inputs.add(kind)
+                for setup in alike:
+                    require_to_fit(kind, setup, self._design)
             for setup in alike if self._counts_prompts else ():
                 self._count(setup, item)
             read.hashes.add(item_hash(item.input))
             if self._with_older_hashes:
                 read.older_hashes |= older_hashes(item.input)
-            read.inputs.add(Conversation if isinstance(item.input, Conversation) else Task)
             read.has_contexts = read.has_contexts or bool(item.input.context.strip())
             if isinstance(turn := item.input, Conversation):
                 read.instructions.add(hash(tuple(takewhile(lambda each: each.is_instruction, turn.messages))))
