@@ -1,13 +1,23 @@
 """Calls a backend directly, without a study around it."""
 
 from contextlib import closing
+from dataclasses import replace
 
 from recbench.components import component_class
-from recbench.core.messages import Request
+from recbench.core.messages import Constraints, Request, Tool
 from recbench.models.base import Model
 
 QUESTION = Request.of("The sign says K4. Which pier?")
 TRIAL = Request.of("What is in room 7?")
+_CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+TOOLS = (Tool(name="weather", parameters=_CITY), Tool(name="book", parameters=_CITY))
+NAMED = {"type": "function", "function": {"name": "book"}}
+SKY = {"type": "object", "properties": {"sky": {"enum": ["clear"]}}, "required": ["sky"], "additionalProperties": False}
+SCHEMA = {"type": "json_schema", "json_schema": {"name": "sky", "schema": SKY}}
+
+
+def constrained(text="Weather in Oslo?", tools=TOOLS, **fields):
+    return replace(Request.of(text), tools=tools, constraints=Constraints.from_openai(fields))
 
 
 def client(server, kind="openai", **settings):

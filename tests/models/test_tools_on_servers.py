@@ -1,11 +1,17 @@
 """Granite's tool calls through the real servers."""
 
+import contextlib
+import json
 import os
 import subprocess
 
 import pytest
 
-from tests.models.granite_as_llama import OLLAMA_TEMPLATE, granite_folder, write_granite_as_llama
+from recbench.models.ollama import Ollama
+from recbench.models.openai import OpenAI
+from recbench.models.transformers import Transformers
+from tests.models.clients import NAMED, SCHEMA, constrained, replies_of
+from tests.models.granite_as_llama import granite_folder, granite_on_ollama
 from tests.support import (
     REPOSITORY,
     Outcome,
@@ -30,18 +36,17 @@ def loop():
 
 @pytest.fixture(scope="module")
 def ollama(tmp_path_factory):
-    """Its address, and the GGUF file that it made. It has `granite`, and `toolless` with a bare template."""
-    home, port = tmp_path_factory.mktemp("ollama"), free_port()
-    environment = {**os.environ, "HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-    write_granite_as_llama(home / "weights")
-    models = {"granite": ("./weights", OLLAMA_TEMPLATE), "toolless": ("granite", "{{ .Prompt }}")}
-    with serving([program("ollama"), "serve"], port, env=environment) as host:
-        for name, (base, template) in models.items():
-            (home / "Modelfile").write_text(f'FROM {base}\nPARAMETER num_thread 1\nTEMPLATE """{template}"""\n')
-            subprocess.run(
-                [program("ollama"), "create", name], cwd=home, env=environment, capture_output=True, check=True
-            )
-        yield host, max(home.glob(".ollama/models/blobs/*"), key=lambda path: path.stat().st_size)
+    with granite_on_ollama(tmp_path_factory.mktemp("ollama")) as started:
+        yield started
+
+
+@contextlib.contextmanager
+def llama_cpp(weights, *template):
+    port, template = free_port(), template or ["--chat-template-file", granite_folder() / "chat_template.jinja"]
+    options = ["--model", weights, "--alias", "granite", "--jinja", *template, "--threads", 1, "--ctx-size", 4096]
+    with serving([program("llama-server"), *options, "--host", "127.0.0.1", "--port", port], port) as host:
+        wait_until(lambda: "has granite" in recbench("doctor", f"model.host={host}").out)
+        yield host
 
 
 def test_real_ollama(ollama, loop):
@@ -53,20 +58,48 @@ def test_real_ollama(ollama, loop):
 
 @pytest.mark.parametrize("has_tools", [True, False])
 def test_real_llama_cpp(ollama, loop, has_tools):
-    port = free_port()
-    template = (
-        ["--chat-template-file", granite_folder() / "chat_template.jinja"]
-        if has_tools
-        else ["--chat-template", "chatml"]
-    )
-    options = ["--model", ollama[1], "--alias", "granite", "--jinja", *template, "--threads", 1, "--ctx-size", 4096]
-    with serving([program("llama-server"), *options, "--host", "127.0.0.1", "--port", port], port) as host:
+    with llama_cpp(ollama[1], *([] if has_tools else ["--chat-template", "chatml"])) as host:
         model = ["model=openai", "model.name=granite", f"model.host={host}"]
-        wait_until(lambda: "has granite" in recbench("doctor", model[2]).out)
         if has_tools:
             assert_round_trip(run(*model, *loop).rows)
         else:
             assert "cannot take the tools" in run(*model, *loop, "model.max_new_tokens=4", code=2).err
+
+
+@pytest.fixture(params=["ollama", "ollama's /v1", "llama.cpp", "transformers"])
+def granite(request, ollama):
+    settings = {"name": "granite", "max_new_tokens": 48, "context_tokens": 1024}
+    if request.param == "llama.cpp":
+        with llama_cpp(ollama[1]) as host:
+            yield request.param, OpenAI(kind="openai", host=host, **settings)
+    elif request.param == "transformers":
+        yield request.param, Transformers(kind="transformers", path=granite_folder(), threads=1, **settings)
+    else:
+        backend = Ollama if request.param == "ollama" else OpenAI
+        yield request.param, backend(kind=backend.KIND, host=ollama[0], **settings)
+
+
+def test_a_real_backend_honours_each_constraint_or_refuses_it(granite):
+    name, model = granite
+    requests = {
+        "free": constrained("Weather in Oslo and in Rome?"),
+        "single": constrained("Weather in Oslo and in Rome?", parallel_tool_calls=False),
+        "none": constrained(tool_choice="none"),
+        "required": constrained(tool_choice="required"),
+        "named": constrained(tool_choice=NAMED),
+        "both": constrained(response_format=SCHEMA),
+        "schema": constrained("Say hello.", tools=(), response_format=SCHEMA),
+        "object": constrained("Say hello.", tools=(), response_format={"type": "json_object"}),
+    }
+    replies = dict(zip(requests, replies_of(model, requests.values(), in_flight=1), strict=True))
+    refused = {key for key, reply in replies.items() if reply.error}
+    also = {"llama.cpp": [], "transformers": ["required", "schema", "object"]}.get(name, ["required"])
+    assert refused == {key for key, each in requests.items() if model.cannot_honour(each)} == {"named", "both", *also}
+    assert [len(replies[key].tool_calls) for key in ("free", "single", "none")] == [2, 1, 0]
+    assert replies["none"].tool_error is None
+    if "schema" not in refused:
+        assert json.loads(replies["schema"].text) == {"sky": "clear"}
+        assert isinstance(json.loads(replies["object"].text), dict)
 
 
 def test_real_vllm_in_process(vllm_python, loop):

@@ -195,6 +195,10 @@ class Request:
         return not has_more and first == Message(role="user", content=first.text)
 
     @property
+    def callable_tools(self) -> tuple[Tool, ...]:
+        return () if self.constraints.tool_choice == '"none"' else self.tools
+
+    @property
     def parts(self) -> list[str]:
         """Each text that the model has to read."""
         found = [text for tool in self.tools for text in (tool.name, tool.description, tool.parameters)]
@@ -357,8 +361,9 @@ def checked_like(recorded: Reply, request: Request, reply: Reply) -> Reply:
 
 def with_calls_read(request: Request, reply: Reply) -> Reply:
     """Reads calls that a model wrote as JSON in its text, and arguments that are encoded twice."""
-    if request.tools and not reply.tool_calls and reply.tool_error is None and reply.stop in (Stop.END, Stop.LENGTH):
-        reply = reply.model_copy(update=_calls_in(reply.text, [tool.name for tool in request.tools]))
+    offered = [tool.name for tool in request.callable_tools]
+    if offered and not reply.tool_calls and reply.tool_error is None and reply.stop in (Stop.END, Stop.LENGTH):
+        reply = reply.model_copy(update=_calls_in(reply.text, offered))
     return reply.model_copy(update={"tool_calls": tuple(map(_decoded, reply.tool_calls))})
 
 

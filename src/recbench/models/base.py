@@ -68,6 +68,8 @@ class Wakeable(Protocol):
 
 class Model(Component):
     GROUP: ClassVar[str] = "model"
+    CONSTRAINTS: ClassVar[tuple[str, ...]] = ()
+    """The fields of a request's `constraints` that a plugin honours. A request with any other is refused."""
 
     name: str = Field(min_length=1)
     """The model's name on its hub or server."""
@@ -110,8 +112,13 @@ class Model(Component):
         """Loads the model. The engine calls it at the first unrecorded call."""
 
     def cannot_take(self, trial: Request) -> str | None:
-        """Says why the model cannot take the roles or tools of `trial`. It is asked before a study opens."""
-        return None
+        """Says why the model cannot take the roles, tools or constraints of `trial`, before a study opens."""
+        return self.cannot_honour(trial)
+
+    def cannot_honour(self, request: Request) -> str | None:
+        """Says why a reply would not be held to the request's constraints. Such a request is never sent."""
+        others = [name for name in request.constraints.as_openai() if name not in self.CONSTRAINTS]
+        return f"its plugin does not list {' or '.join(others)} in CONSTRAINTS" if others else None
 
     def require_working(self, trial: Request) -> None:
         """Raises `UsageError` if the model would not answer with these settings. It is asked before a study opens."""

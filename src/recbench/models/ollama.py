@@ -17,7 +17,9 @@ from recbench.core.messages import Reply, Request, Stop, ToolCall, Usage
 from recbench.core.settings import Local
 from recbench.core.values import sha256_text, well_formed
 from recbench.models.base import Backend, Weights, template_messages, without_unset
+from recbench.models.constraints import Ability, lacking, reply_schema
 from recbench.models.servers.calls import within
+from recbench.models.servers.dialect import with_results_named
 from recbench.models.servers.failures import Transient, failure_inside, not_a_reply
 from recbench.models.servers.hosted import (
     HARMLESS_REQUEST,
@@ -121,6 +123,11 @@ class Ollama(Hosted):
                 within(self.timeout_s, lambda: self.serve_request(HARMLESS_REQUEST))
         return backend
 
+    def cannot_honour(self, request: Request) -> str | None:
+        return lacking("Ollama", request, [Ability.JSON]) or self.clash_with_extra_body(
+            request, response_format="format"
+        )
+
     def payload(self, request: Request) -> dict[str, Any]:
         options = {
             "temperature": self.temperature,
@@ -135,8 +142,9 @@ class Ollama(Hosted):
         }
         fields = {
             "model": self.name,
-            "messages": _messages(request),
-            "tools": [tool.as_openai() for tool in request.tools],
+            "messages": with_results_named(template_messages(request), "tool_name"),
+            "tools": [tool.as_openai() for tool in request.callable_tools],  # it has no tool_choice
+            "format": reply_schema(request),
             "think": self.thinking,
             "stream": False,
             # Without these two, Ollama cuts a long prompt and still answers 200.
@@ -215,13 +223,3 @@ def runs_in_the_cloud(model: Hosted, root: str) -> bool:
     if urlsplit(model.address.origin).hostname == "ollama.com" or model.name.endswith((":cloud", "-cloud")):
         return True
     return bool(entry_of(model.name, model.probe_json(f"{root}/api/tags").get("models")).get("remote_host"))
-
-
-def _messages(request: Request) -> list[dict[str, Any]]:
-    """Ollama's templates know a tool's result by the tool's name."""
-    names = {call.id: call.name for message in request.messages for call in message.tool_calls}
-    messages = template_messages(request)
-    for message in messages:
-        if message.get("tool_call_id") in names:
-            message["tool_name"] = names[message["tool_call_id"]]
-    return messages

@@ -13,8 +13,9 @@ from recbench.core.secrets import redact_foreign
 from recbench.core.settings import Local
 from recbench.core.values import well_formed
 from recbench.models.base import with_reasoning_apart, without_unset
+from recbench.models.constraints import Ability, lacking, reply_schema
 from recbench.models.ollama import entry_of, runs_in_the_cloud, trained_window
-from recbench.models.servers.dialect import Demands, renamed, wire_names, with_names
+from recbench.models.servers.dialect import Demands, renamed, wire_names, with_names, with_results_named
 from recbench.models.servers.failures import (
     Refused,
     TimedOut,
@@ -43,6 +44,12 @@ OPENAI_KEY = "OPENAI_API_KEY"
 VLLM, LLAMA_CPP, OLLAMA = "vllm", "llamacpp", "library"
 _NO_PENALTY = {VLLM: {"repetition_penalty": 1.0}, LLAMA_CPP: {"repeat_penalty": 1.0}}
 _VERSION_AT = {VLLM: ("/version", "version"), LLAMA_CPP: ("/props", "build_info"), OLLAMA: ("/api/version", "version")}
+# They accept the other constraints too, and ignore them. Any other server is trusted as far as its replies bear out.
+_ABILITIES = {
+    VLLM: ("vLLM", [Ability.JSON, Ability.OTHER_FORMAT, Ability.ANY_CALL, Ability.NAMED_CALL]),
+    LLAMA_CPP: ("llama.cpp", [Ability.JSON, Ability.ANY_CALL]),
+    OLLAMA: ("Ollama", [Ability.JSON]),
+}
 # Any other reason, such as a content filter's, means that the text is not the model's whole reply.
 _STOPS = {
     **dict.fromkeys(("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete"), Stop.END),
@@ -148,16 +155,25 @@ class OpenAI(Hosted):
         abilities = self._beside_v1("/props").get("chat_template_caps")
         return isinstance(abilities, dict) and abilities.get("supports_tools") is False
 
+    def cannot_honour(self, request: Request) -> str | None:
+        who, abilities = _ABILITIES.get(self.software or "", ("the server", list(Ability)))
+        return lacking(who, request, abilities) or self.clash_with_extra_body(request)
+
     def payload(self, request: Request) -> dict[str, Any]:
+        messages = [each.as_plain_openai() if self.software else each.as_openai() for each in request.messages]
+        tools = request.callable_tools if self.software == OLLAMA else request.tools  # it ignores tool_choice
         fields = {
             "model": self.name,
-            "messages": [each.as_plain_openai() if self.software else each.as_openai() for each in request.messages],
-            "tools": [tool.as_openai() for tool in request.tools],
+            "messages": with_results_named(messages, "name") if self.software == OLLAMA else messages,
+            "tools": [tool.as_openai() for tool in tools],
+            **request.constraints.as_openai(),
             "temperature": self.temperature,
             "seed": self.seed_for(request),
             "max_tokens" if self.software == OLLAMA else self.limit_field: self.max_new_tokens,  # it knows no other
             "stop": list(self.stop),
         }
+        if self.software == LLAMA_CPP and (schema := reply_schema(request)):  # it ignores a format without a schema
+            fields["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
         return (
             without_unset(fields) | self._thinking_field() | self._routing() | _NO_PENALTY.get(self.software or "", {})
         )

@@ -91,6 +91,9 @@ class Vllm(OpenAI, HubModel):
     def cannot_take(self, trial: Request) -> str | None:
         return OpenAI.cannot_take(self, trial) if self.host else HubModel.cannot_take(self, trial)
 
+    def cannot_honour(self, request: Request) -> str | None:
+        return OpenAI.cannot_honour(self, request) if self.host else HubModel.cannot_honour(self, request)
+
     def open(self, weights: Weights) -> Backend:
         return super().open(weights) if self.host else _InProcess(self)
 

@@ -20,6 +20,7 @@ from recbench.models.base import (
     template_messages,
     transcript,
 )
+from recbench.models.constraints import with_allowed_calls
 
 _TAGGED = re.compile(f"{CALL_OPENING}(.*?){CALL_CLOSING}", re.DOTALL)
 _FIXED_DAY = datetime(2024, 7, 26)
@@ -93,7 +94,7 @@ class ChatTemplate:
 
     def read(self, request: Request, tokens: Sequence[int]) -> Reply:
         """Reads the reasoning, text and tool calls in `tokens`, which must not hold the end token."""
-        read_calls = self._read_calls if request.tools else None
+        read_calls = self._read_calls if request.callable_tools else None
         kept = {THINK_OPENING, THINK_CLOSING, *((CALL_OPENING, CALL_CLOSING) if read_calls else ())}
         hidden = {number: text for number, text in self._special_tokens.items() if text not in kept}
         if self._response_template:
@@ -105,7 +106,7 @@ class ChatTemplate:
             text = self._before_stop(self.tokenizer.decode([token for token in tokens if token not in hidden]))
             thoughts, answer = split_reasoning(text, is_open=self._opens_reasoning)
         reply = read_calls(answer) if read_calls else Reply(text=answer)
-        return reply.model_copy(update={"reasoning": thoughts})
+        return with_allowed_calls(request, reply).model_copy(update={"reasoning": thoughts})
 
     def usage(self, prompt_tokens: int, output_tokens: int, reply: Reply) -> Usage:
         thought = min(len(self.tokenizer.encode(reply.reasoning, add_special_tokens=False)), output_tokens)

@@ -15,6 +15,7 @@ from recbench.core.settings import Local, UserPath
 from recbench.core.values import sha256_json
 from recbench.files import cache_folder, sha256_file, write_atomically
 from recbench.models.base import ShippedModel, Weights, failed, over_context
+from recbench.models.constraints import lacking
 from recbench.models.local.chat_template import ChatTemplate, quiet_transformers
 from recbench.process import environment
 
@@ -53,10 +54,15 @@ class HubModel(ShippedModel):
             )
 
     def cannot_take(self, trial: Request) -> str | None:
-        return self.template.cannot_take(trial)
+        return self.cannot_honour(trial) or self.template.cannot_take(trial)
+
+    def cannot_honour(self, request: Request) -> str | None:
+        return lacking("a model that runs in this process", request)
 
     def prompt_tokens(self, request: Request) -> list[int] | Reply:
         """Returns the tokens of `request`, or a failed reply if the model cannot take it."""
+        if reason := self.cannot_honour(request):
+            return failed(reason)
         try:
             tokens = self.template.encode(request)
         except ItemError as error:

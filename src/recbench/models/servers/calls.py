@@ -32,6 +32,7 @@ from recbench.models.base import (
     transcript,
     with_reasoning_apart,
 )
+from recbench.models.constraints import ignored_constraint, with_allowed_calls
 from recbench.models.servers.cuts import CutDetector
 from recbench.models.servers.failures import RateLimited, TimedOut, TooLarge, Transient, Withheld
 
@@ -104,7 +105,7 @@ class Served(ServerModel):
         if trial.tools:
             return "its plugin defines complete(prompt), and tools need a ChatModel with chat(request)"
         note(f"Notice: {self.name} takes one text, so it gets several messages as a transcript.")
-        return None
+        return super().cannot_take(trial)
 
 
 def answered(reply: str, *, ended: bool = True, prompt_tokens: int = 0, output_tokens: int = 0) -> Reply:
@@ -166,6 +167,8 @@ class Caller:
 
     def _try(self, request: Request) -> tuple[Reply, ItemError | None]:
         try:
+            if reason := self._model.cannot_honour(request):
+                raise ItemError(reason)
             reply = within(self._model.timeout_s, partial(self._model.serve_request, request))
             if not isinstance(reply, Reply):
                 raise UsageError(
@@ -175,10 +178,13 @@ class Caller:
                 raise Withheld(reply.error, reply.usage)
             if len(reply.model_dump_json().encode()) > MAX_REPLY_MB * 2**20:
                 raise TooLarge
+            reply = with_allowed_calls(request, with_reasoning_apart(reply))
+            if ignored := ignored_constraint(request, reply):
+                raise Withheld(f"the server's reply does not keep to the request's {ignored}", reply.usage)
         except ItemError as failure:
             usage = failure.usage if isinstance(failure, Withheld) else Usage()
             return Reply(stop=Stop.ERROR, error=redact_foreign(str(failure))[:MAX_ERROR_LENGTH], usage=usage), failure
-        return with_reasoning_apart(reply), None
+        return reply, None
 
     def _pause_all(self, error: RateLimited) -> None:
         """Raises `Stopped` when waiting has not helped, or the server asks for too long a wait."""

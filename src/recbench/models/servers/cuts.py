@@ -45,8 +45,10 @@ class CutDetector:
         self._lock = threading.Lock()
 
     def is_cut(self, request: Request, counted: int) -> bool:
+        has_preamble = request.tools or request.constraints.response_format  # it would pass for the tokenizer's doing
+        request = Request(request.messages, request.callable_tools)  # a server need not show the model the rest
         size = _Size(count_all(request.parts), counted)
-        if size.ours >= _SHORTEST_MEASURE and not request.tools:  # their preamble would pass for the tokenizer's doing
+        if size.ours >= _SHORTEST_MEASURE and not has_preamble:
             self._highest_ratio = max(self._highest_ratio, (counted - _USUAL_TEMPLATE) / size.ours)
         if not counted or size.ours < _SHORTEST_SUSPECT or not self._is_suspect(size):
             return False

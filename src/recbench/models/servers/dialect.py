@@ -1,8 +1,10 @@
 """How a request changes on the wire so that a provider takes it. What a study stores stays as it was asked."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from recbench.core.messages import Message, Request, Tool, ToolCall
@@ -45,7 +47,27 @@ def with_names(request: Request, names: Mapping[str, str]) -> Request:
         message.model_copy(update={"tool_calls": renamed(message.tool_calls, names)})
         for message in renamed(request.messages, names)
     )
-    return replace(request, messages=messages, tools=renamed(request.tools, names))
+    constraints = request.constraints
+    if constraints.tool_choice:
+        choice = json.loads(constraints.tool_choice, object_hook=partial(_with_name, names))
+        constraints = constraints.model_copy(update={"tool_choice": json.dumps(choice)})
+    return replace(request, messages=messages, tools=renamed(request.tools, names), constraints=constraints)
+
+
+def _with_name(names: Mapping[str, str], fields: dict[str, Any]) -> dict[str, Any]:
+    name = str(fields.get("name"))
+    return fields | {"name": names[name]} if name in names else fields
+
+
+def with_results_named(messages: list[dict[str, Any]], key: str) -> list[dict[str, Any]]:
+    """Ollama's templates know a result by its tool's name. Call ids may repeat, so the latest open call counts."""
+    open_calls: list[dict[str, Any]] = []
+    for message in messages:
+        open_calls[:0] = message.get("tool_calls", ())
+        if call := next((each for each in open_calls if each["id"] == message.get("tool_call_id")), None):
+            open_calls.remove(call)
+            message[key] = call["function"]["name"]
+    return messages
 
 
 class Demands:

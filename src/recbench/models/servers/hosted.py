@@ -19,7 +19,7 @@ from recbench import __version__
 from recbench.console import note
 from recbench.core.concealing import Concealer
 from recbench.core.errors import ItemError, Stopped, UsageError
-from recbench.core.messages import Reply, Request, Stop, Usage, json_object
+from recbench.core.messages import UNCONSTRAINED, Reply, Request, Stop, Usage, json_object
 from recbench.core.record import added_later
 from recbench.core.secrets import is_variable_name, mark_as_used
 from recbench.core.settings import Local, reveal
@@ -146,6 +146,12 @@ class Hosted(ServerModel, ShippedModel):
     @abstractmethod
     def send(self, payload: dict[str, Any]) -> Reply: ...
 
+    def clash_with_extra_body(self, request: Request, **own_names: str) -> str | None:
+        """`extra_body` would be merged over a constraint. `own_names` has the server's other name for one."""
+        fields = [own_names.get(name, name) for name in request.constraints.as_openai()]
+        clashes = [each for each in fields if each in self.extra_body]
+        return f"model.extra_body.{clashes[0]} would replace the request's own setting" if clashes else None
+
     def drops_tools(self) -> bool:
         """True if the server is known to accept tools and not show them to the model."""
         return False
@@ -251,7 +257,7 @@ class Hosted(ServerModel, ShippedModel):
         try:
             reply = self.send(merged(self.payload(request), self.extra_body))
         except ItemError as failure:
-            if not (request.tools and is_unreadable_call(failure)):
+            if not (request.callable_tools and is_unreadable_call(failure)):
                 raise
             usage = failure.usage if isinstance(failure, Withheld) else Usage()
             return Reply(tool_error=f"the server could not read a tool call ({failure})", usage=usage)
@@ -260,7 +266,7 @@ class Hosted(ServerModel, ShippedModel):
         if reply.stop is Stop.END and not reply.parts and not has_worked:
             raise Transient("the server sent an empty reply, and counted no token for it")
         # A server leaves a call that it cannot parse in the text, where it would pass for an answer.
-        if request.tools and not reply.tool_calls and CALL_OPENING in with_reasoning_apart(reply).text:
+        if request.callable_tools and not reply.tool_calls and CALL_OPENING in with_reasoning_apart(reply).text:
             return reply.model_copy(update={"tool_error": "the server could not read a tool call"})
         return reply
 
@@ -297,14 +303,17 @@ class Hosted(ServerModel, ShippedModel):
 
     def cannot_take(self, trial: Request) -> str | None:
         """Asks the server, since only it knows. Some count tokens loosely, so a low count alone is only a warning."""
-        if not trial.tools:
+        if reason := self.cannot_honour(trial):
+            return reason
+        if not trial.tools and trial.constraints == UNCONSTRAINED:
             return None
         reply, failure = self._ask_once(trial)
         if failure:
             # OpenAI's newer models take tools in a chat completion only while they do not reason.
             fix = "; try model.thinking=false" if "reasoning_effort" in str(failure) else ""
-            return f"a trial request with a tool failed ({failure}){fix}"
-        if not reply.tool_calls and 0 < reply.usage.prompt_tokens < sum(map(count_tokens, trial.parts)) / 2:
+            return f"a trial request failed ({failure}){fix}"
+        is_short = 0 < reply.usage.prompt_tokens < sum(map(count_tokens, trial.parts)) / 2
+        if trial.callable_tools and not reply.tool_calls and is_short:
             if self.drops_tools():
                 return "the server's chat template has no tools, and it would leave them out in silence"
             note(
