@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +31,8 @@ _BROKEN_HISTORY = "a history that no provider would accept"
 class Thread:
     """One recorded conversation. Its turns are on disk."""
 
+    place: int
+    """Its position among the export's conversations."""
     origin: str
     group: str
     lot: str
@@ -48,6 +50,11 @@ class _Kept(NamedTuple):
     call: RecordedCall
     messages: tuple[tuple[bytes, Mark], ...]
     tools: bytes | None
+
+    @property
+    def instructions(self) -> tuple[tuple[bytes, Mark], ...]:
+        """Those that it opens with."""
+        return tuple(takewhile(lambda each: not each[1].role, self.messages))
 
     def prefixes(self) -> list[Prefix]:
         return prefixes_of(mark for _, mark in self.messages)
@@ -100,7 +107,7 @@ class Export:
     def turns(self, thread: Thread, tools: tuple[Tool, ...]) -> Iterator[RecordedTurn]:
         """Yields a conversation's turns in order. Those whose schemas were not recorded get `tools`."""
         load, kept = cache(self._shelf.__getitem__), cache(self._kept)
-        for number, length in self._shelf[thread.origin]:
+        for number, length in self._shelf[f"turns {thread.place}"]:
             call, messages, own_tools = kept(number)
             *sent, reply = (load(name) for name, _ in messages[:length])
             request = Conversation(
@@ -164,8 +171,8 @@ class Export:
         before = None if earlier is None else self._kept(earlier)
         problem = before.call.problem if before else _MISSING_CALL
         if before and not problem:
-            own = tuple(takewhile(lambda each: not each[1].role, kept.messages))
-            messages = (*own, *dropwhile(lambda each: not each[1].role, before.messages), *kept.messages[len(own) :])
+            own = kept.instructions
+            messages = (*own, *before.messages[len(before.instructions) :], *kept.messages[len(own) :])
             if not history_error([self._shelf[name] for name, _ in messages[:-1]]):
                 return kept._replace(messages=messages)
         return _Kept(replace(kept.call, problem=problem or _BROKEN_HISTORY, lost_turns=1), (), None)
@@ -181,15 +188,13 @@ class Export:
                 lot = digest("conversation", name).hex()
             else:  # one that calls no tool has no items, so it is only spread evenly over the phases
                 lot = (actions[0].opening if actions else digest(start.exact, place)).hex()
-            threads.append(Thread("", "", lot, len(turns), len(actions), lost))
+            threads.append(Thread(place, "", "", lot, len(turns), len(actions), lost))
             starts.append(start)
             self._shelf[f"turns {place}"] = [(turn.stub.number, turn.length) for turn in turns]
         times: Counter[str] = Counter()
-        for place in sorted(range(len(found)), key=lambda place: starts[place].order):
-            thread = threads[place]
+        for thread in sorted(threads, key=lambda thread: starts[thread.place].order):
             times[thread.lot] += 1
             thread.origin = thread.group = thread.lot[:16] + (f"-{times[thread.lot]}" if times[thread.lot] > 1 else "")
-            self._shelf[thread.origin] = self._shelf[f"turns {place}"]
         groups = _widest_groups([stub for stubs in found for stub in stubs if stub.group])
         for thread, start in zip(threads, starts, strict=True):
             if group := groups.get(start.root):
@@ -237,8 +242,8 @@ class Export:
         return list(turns.values()), lost
 
     def _note_what_it_needs(self, kept: _Kept, turn: Prefix) -> None:
-        if not (first := kept.messages[0][1]).role:
-            self.system_prompts.add(first.meaning)
+        if opening := kept.instructions:
+            self.system_prompts.add(digest([mark.meaning for _, mark in opening]))
         if turn.last.call_ids and not kept.tools:
             for call in self._shelf[kept.messages[turn.length - 1][0]].tool_calls:
                 self.without_schemas.setdefault(call.name, kept.call.place)

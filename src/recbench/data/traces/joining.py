@@ -118,6 +118,11 @@ class Stub:
         return self.time, self.number
 
     @property
+    def may_be_a_copy(self) -> bool:
+        """True if an id suggests that an equal call is this one again. Without one, equal calls in a file all count."""
+        return not self.is_transcript and (bool(self.response) or self.has_random_id)
+
+    @property
     def root(self) -> "Stub":
         """The call that stands for all those which this one is joined to. It has their conversation id."""
         stub = self
@@ -230,23 +235,27 @@ def _pair(equals: Sequence[Stub], sequels: Iterable[_Sequel]) -> None:
             for likeness in _likenesses(stub, stub.exact, is_for_named):
                 alike[likeness].append(stub)
     waiting = []
-    asked: Counter[Hashable] = Counter()
+    times: Counter[Hashable] = Counter()
     for stub, exact, request in sequels:
         likenesses = _likenesses(stub, exact, bool(stub.root.conversation))[: 2 if stub.is_transcript else None]
         if key := next((each for each in likenesses if each in alike), None):
-            waiting.append((likenesses.index(key), asked[key, request], stub, key, request))
-            asked[key, request] += 1
+            # What may be a copy or a regenerated turn goes last. If nothing is free then, it goes with its sibling.
+            siblings = (key, stub.exact if stub.may_be_a_copy else stub, stub.response), (key, request)
+            waiting.append(((likenesses.index(key), *(times[each] for each in siblings)), stub, key, siblings))
+            times.update(siblings)
     free = {key: deque(stubs) for key, stubs in alike.items()}
     taken: set[Stub] = set()
     given: dict[Hashable, Stub] = {}
-    for turn, (*_, stub, key, request) in enumerate(sorted(waiting, key=lambda each: each[:2])):
+    for turn, (_, stub, key, siblings) in enumerate(sorted(waiting, key=lambda each: each[0])):
         while free[key] and free[key][0] in taken:
             free[key].popleft()
-        earlier = free[key][0] if free[key] else given.get((key, request), alike[key][turn % len(alike[key])])
+        of_a_sibling = next(filter(None, map(given.get, siblings)), None)
+        earlier = free[key][0] if free[key] else of_a_sibling or alike[key][turn % len(alike[key])]
         # A transcript holds its own opening. It continues a snapshot of itself, and not another's short exchange.
         if (free[key] or earlier.has_random_id or not stub.is_transcript) and stub.join(earlier):
-            stub.earlier = given[key, request] = earlier
+            stub.earlier = earlier
             taken.add(earlier)
+            given |= dict.fromkeys(siblings, earlier)
 
 
 def _likenesses(stub: Stub, exact: bytes, is_named: bool) -> list[Hashable]:
@@ -272,7 +281,7 @@ def _twin_keys(stubs: Iterable[Stub]) -> Iterator[tuple[Stub, int]]:
     times: Counter[int] = Counter()
     for stub in stubs:
         key = hash((stub.exact, stub.instructions, stub.response, stub.trace, stub.time, stub.group))
-        if stub.is_transcript or not (stub.response or stub.has_random_id):  # equal ones in one file all count
+        if not stub.may_be_a_copy:
             times[in_file := hash((key, stub.file))] += 1
             key = hash((key, times[in_file]))
         yield stub, key
