@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import glob
 import heapq
 import json
 import random
@@ -32,8 +31,7 @@ from recbench.data.readers.log_values import (
     object_fields,
 )
 from recbench.data.readers.table import TableFile, require_few_rows
-from recbench.data.readers.text import ENCODING_FIX, TextFile, format_suffix
-from recbench.files import require_file
+from recbench.data.readers.text import TextFile, files_of, format_suffix, without_copies
 
 MAX_LOG_MB = 2048
 MAX_WHOLE_MB = 64
@@ -45,7 +43,6 @@ _STRETCHES = 128
 _LEAST_RECORD_CHARACTERS = 64
 """A shorter record counts as this long in a sample, since it takes about as much memory."""
 _OF_A_WRAPPER = ("time", "timestamp", "log", "stream")
-_BINARY_STARTS = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")  # ZIP and XLSX, Parquet, XLS
 
 
 class LogEntry(NamedTuple):
@@ -97,7 +94,7 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
 
     `records` names the list in a JSON document. `line_pattern` reads any file line by line.
     """
-    files = _files_of(path, encoding, MAX_LOG_MB if room else MAX_WHOLE_MB)
+    files = without_copies(files_of(path, encoding, MAX_LOG_MB if room else MAX_WHOLE_MB, MAX_FILES))
     frames: dict[Frame, Path] = {}
 
     def all_records() -> _Records:
@@ -120,53 +117,6 @@ def read_log(path: Path, encoding: str | None, records: str | None, line_pattern
         )
     frame = next(iter(frames))._replace(format=" and ".join(dict.fromkeys(each.format for each in frames)))
     return Log(path.name if len(files) == 1 else f"{path.name} ({len(files)} files)", frame, entries, count)
-
-
-def _files_of(path: Path, encoding: str | None, limit_mb: int) -> list[TextFile]:
-    """Returns the files from the oldest rotated one on. A copy of another would count the same records twice."""
-    if path.is_dir() or (not path.exists() and re.search(r"[*?[]", str(path))):
-        pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
-        found = map(Path, glob.iglob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        paths = sorted(islice(filter(Path.is_file, found), MAX_FILES + 1), key=_oldest_first)
-        if not 0 < len(paths) <= MAX_FILES:
-            number = f"more than the limit of {MAX_FILES} files" if paths else "no files"
-            raise UsageError(f"{path} has {number}.", "Name the log's files with a glob, such as 'logs/**/app.log*'.")
-    else:
-        require_file(path)
-        paths = [path]
-    _require_small(path, sum(each.stat().st_size for each in paths), limit_mb)
-    files: dict[bytes, TextFile] = {}
-    for each in paths:
-        file = TextFile(each, limit_mb, encoding, ENCODING_FIX)
-        _require_text(file)
-        if file.size and (first := files.setdefault(file.digest, file)) is not file:
-            note(f"Notice: {each} is a copy of {first.path}, and is left out.")
-        _require_small(path, sum(other.size for other in files.values()), limit_mb)
-    if not files:
-        raise UsageError(f"{path} is empty.", "Give a log or a table with records.")
-    return list(files.values())
-
-
-def _oldest_first(path: Path) -> tuple[int, Path]:
-    rotation = re.search(r"\.(\d{1,3})(?:\.\w+)?$", path.name)
-    return -int(rotation[1]) if rotation else 0, path
-
-
-def _require_small(path: Path, size: int, limit_mb: int) -> None:
-    if size > limit_mb * 2**20:
-        raise UsageError(f"{path} holds more than the limit of {limit_mb} MB.", "Use a part of it.")
-
-
-def _require_text(file: TextFile) -> None:
-    """A binary file has NULs all over. A log has one run of them after a crash, or if it was emptied while open."""
-    with file.open() as text:
-        start = text.read(2**16)
-    has_many_nuls = len(re.findall("\0+", start)) > 2 + len(start) / 100
-    if file.start.startswith(_BINARY_STARTS) or start[257:262] == "ustar" or has_many_nuls:
-        raise UsageError(
-            f"{file.path} is an archive, a workbook or another file that is not text.",
-            "Unpack it, save it as CSV, or leave it out with a glob.",
-        )
 
 
 def _require_one_header(frames: dict[Frame, Path]) -> None:

@@ -1,10 +1,12 @@
-"""Turns a file's bytes into text, and unpacks them first if they are compressed."""
+"""Finds the files that a path names and turns their bytes into text, after unpacking any that are compressed."""
 
+import glob
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -19,6 +21,7 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _CODE_PAGES = ("cp1252", "cp1251")
 """With more code pages to choose from, no detector is right on a small file."""
 _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_BINARY_STARTS = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")  # ZIP and XLSX, Parquet, XLS
 _BLOCK_BYTES = 2**16
 _MOST_EVIDENCE_BYTES = 2**22
 ENCODING_FIX = "Name its encoding, as in family.encoding=cp1250."
@@ -61,7 +64,7 @@ class TextFile:
             digest.update(block)
             if self.size > limit_mb * 2**20:
                 raise UsageError(f"{path} unpacks to more than the limit of {limit_mb} MB.", "Use a part of it.")
-        self.digest, self.start = digest.digest(), bytes(evidence[:_BLOCK_BYTES])
+        self.digest, self.start = digest.digest(), bytes(evidence[:16])
         self._encoding = encoding or _detected(bytes(evidence))
         self._errors = "strict" if encoding else "surrogateescape"
         if not encoding and self._encoding.lower() not in _UNICODE:
@@ -94,6 +97,60 @@ class TextFile:
 
 def read_text(path: Path, limit_mb: int = 16) -> str:
     return TextFile(path, limit_mb).whole().read()
+
+
+def files_of(path: Path, encoding: str | None, limit_mb: int, most: int) -> list[TextFile]:
+    """`path` is a file, a folder or a glob. Returns its files that are not empty, from the oldest rotated one on."""
+    if path.is_dir() or (not path.exists() and re.search(r"[*?[]", str(path))):
+        pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
+        found = map(Path, glob.iglob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        paths = sorted(islice(filter(Path.is_file, found), most + 1), key=_oldest_first)
+        if not 0 < len(paths) <= most:
+            number = f"more than the limit of {most} files" if paths else "no files"
+            raise UsageError(f"{path} has {number}.", "Name the files with a glob, such as 'logs/**/app.log*'.")
+    else:
+        require_file(path)
+        paths = [path]
+    _require_small(path, sum(each.stat().st_size for each in paths), limit_mb)
+    files, size = [], 0
+    for each in paths:
+        files.append(file := TextFile(each, limit_mb, encoding, ENCODING_FIX))
+        _require_text(file)
+        _require_small(path, size := size + file.size, limit_mb)
+    if not size:
+        raise UsageError(f"{path} is empty.", "Give a file with records.")
+    return [file for file in files if file.size]
+
+
+def without_copies(files: Iterable[TextFile]) -> list[TextFile]:
+    """A copy of another file would count the same records twice."""
+    distinct: dict[bytes, TextFile] = {}
+    for file in files:
+        if (first := distinct.setdefault(file.digest, file)) is not file:
+            note(f"Notice: {file.path} is a copy of {first.path}, and is left out.")
+    return list(distinct.values())
+
+
+def _oldest_first(path: Path) -> tuple[int, Path]:
+    rotation = re.search(r"\.(\d{1,3})(?:\.\w+)?$", path.name)
+    return -int(rotation[1]) if rotation else 0, path
+
+
+def _require_small(path: Path, size: int, limit_mb: int) -> None:
+    if size > limit_mb * 2**20:
+        raise UsageError(f"{path} holds more than the limit of {limit_mb} MB.", "Use a part of it.")
+
+
+def _require_text(file: TextFile) -> None:
+    """A binary file has NULs all over. A log has one run of them after a crash, or if it was emptied while open."""
+    with file.open() as text:
+        start = text.read(2**16)
+    has_many_nuls = len(re.findall("\0+", start)) > 2 + len(start) / 100
+    if file.start.startswith(_BINARY_STARTS) or start[257:262] == "ustar" or has_many_nuls:
+        raise UsageError(
+            f"{file.path} is an archive, a workbook or another file that is not text.",
+            "Unpack it, save it as CSV, or leave it out with a glob.",
+        )
 
 
 def misreadings(*texts: str) -> Iterator[list[str]]:
