@@ -98,8 +98,7 @@ def _pin_parts(
         if frozen:
             models[label] = pin_model(model, frozen.models[label])
         else:
-            weights = model.weights() if with_weights else Weights()
-            models[label] = _model_pin(completed(model, asks_the_model=with_weights), weights)
+            models[label] = pin_new_model(model, with_weights=with_weights)
     if with_weights:
         _refuse_twins(design.models, models)
     tokens.vocabulary_folder()
@@ -158,6 +157,11 @@ def pin_system(system: System, name: str, models: dict[str, str]) -> SystemPin:
     )
 
 
+def pin_new_model(model: Model, *, with_weights: bool) -> ModelPin:
+    weights = model.weights() if with_weights else Weights()
+    return _model_pin(completed(model, asks_the_model=with_weights), weights)
+
+
 def pin_model(model: Model, frozen: ModelPin) -> ModelPin:
     return _model_pin(model, model.weights_for(frozen.digest))
 
@@ -173,7 +177,8 @@ def _model_pin(model: Model, weights: Weights) -> ModelPin:
 
 def _family(family: Family, models: dict[str, str], phase: Phase, folder: Path, *, needs_contexts: bool) -> FamilyPin:
     records = family.source(phase) if needs_contexts else family.source_with_optional_contexts(phase)
-    digest = None if records is None else write_source(records, folder, share_contexts=isinstance(family, Listed))
+    has_contexts = isinstance(family, Listed) and not family.HAS_CONVERSATIONS
+    digest = None if records is None else write_source(records, folder, share_contexts=has_contexts)
     source = StoredSource(source_file(folder, digest)) if digest else ()
     n = family.size(phase, source)
     if n > MAX_ITEMS:
