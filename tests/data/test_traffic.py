@@ -85,6 +85,40 @@ def test_tau_bench_has_its_turns_actions_and_groups():
     assert (len(origins), len(set(origins)), len(holdout[0].input.tools)) == (2454, 200, 14)
 
 
+@pytest.mark.parametrize(
+    ("name", "turns", "actions", "groups"),
+    [
+        ("anthropic-*", 1, 1, 1),
+        ("chat-completions-*", 1, 1, 1),
+        ("responses-*", 1, 1, 1),
+        ("langgraph-*", 2, 1, 1),
+        ("openai-agents-*", 2, 1, 1),
+        ("*_genai_*", 8, 5, 1),
+        ("*_openinference_*", 5, 3, 1),
+        ("", 20, 13, 7),
+    ],
+)
+def test_each_sample_has_its_turns_actions_and_conversations(name, turns, actions, groups):
+    family = traffic(shared("traffic/formats") / name, holdout_share=0.999999)
+    items = items_of(family, list(family.source(Phase.HOLDOUT)))
+    assert (len(list(family.recorded_turns())), len(items), len({item.group for item in items})) == (
+        turns,
+        actions,
+        groups,
+    )
+
+
+def test_a_turn_that_cannot_be_replayed_is_counted_with_its_recorded_usage():
+    records = pairs(chat("x"), conversation_id="c")
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    records[-1]["request"]["messages"] = [{"role": "user", "content": [image]}]
+    records[-1]["response"]["usage"] = {"prompt_tokens": 70_000, "completion_tokens": 5}
+    family, source = all_in_the_holdout(records)
+    unscored = family.coverage(source).unscored
+    assert (unscored.turns, unscored.prompt_tokens // 1000, len(list(family.recorded_turns()))) == (2, 70, 3)
+    assert any("image" in line and "line 4" in line for line in family.describe_items())
+
+
 def test_an_item_has_what_was_sent_and_expects_only_the_action():
     messages = [*chat("x", 1), {"role": "user", "content": "More."}]
     reply = calling(("send", {"to": "b", "n": 2.0}), ("find", {"z": 2}), ("find", {"z": 1}))
@@ -178,7 +212,7 @@ def test_schemas_come_from_a_file_only_where_it_is_needed_and_has_them_all():
         all_in_the_holdout([{"messages": [*chat("x")[:2], calling(("send", {}))]}], "send.jsonl", tools="tools.json")
     for text in ("{", "7", "[1]", '{"a": 1}'):
         Path("tools.json").write_text(text)
-        with pytest.raises(UsageError, match=r"tools\.json"):
+        with pytest.raises(UsageError, match="schema"):
             all_in_the_holdout([{"messages": chat("x", 1)}], tools="tools.json")
 
 

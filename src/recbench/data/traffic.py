@@ -203,9 +203,14 @@ class Traffic(Listed):
         kinds = {"call": export.calls, "whole conversation": export.transcripts}
         read = " and ".join(counted(number, noun) for noun, number in kinds.items() if number)
         turns = sum(thread.turns for thread in threads)
+        joined = (
+            ""
+            if read == counted(len(threads), "whole conversation")
+            else f" in {counted(len(threads), 'conversation')}"
+        )
         lines = [
-            f"{self.required_path().name} has {read}. They make {counted(len(threads), 'conversation')} with "
-            f"{counted(turns, 'turn')} to replay, and those that call a tool are {_extent(threads)}.",
+            f"{self.required_path().name} has {read}: {counted(turns, 'turn')} to replay{joined}.",
+            f"The turns that call a tool make {_extent(threads)}.",
             f"Development has {_extent(self._threads_of(Phase.DEVELOPMENT))}, "
             f"and the holdout has {_extent(self._threads_of(Phase.HOLDOUT))}.",
         ]
@@ -214,7 +219,9 @@ class Traffic(Listed):
                 f"Conversations with no {self.columns['group']}, which each count as a group: {export.ungrouped}."
             )
         if export.repeated_turns:
-            lines.append(f"Dropped: {counted(export.repeated_turns, 'duplicate')} of turns that were logged again.")
+            lines.append(
+                f"A turn that was logged again counts once, which drops {counted(export.repeated_turns, 'duplicate')}."
+            )
         lines += [f"Cannot be replayed: {each}." for each in _losses(export)]
         lacking = f"The schemas for {counted(export.turns_without_schemas, 'turn')} were not recorded"
         sources = {

@@ -7,7 +7,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -106,7 +106,7 @@ class Export:
 
     def turns(self, thread: Thread, tools: tuple[Tool, ...]) -> Iterator[RecordedTurn]:
         """Yields a conversation's turns in order. Those whose schemas were not recorded get `tools`."""
-        load, kept = cache(self._shelf.__getitem__), cache(self._kept)
+        load, kept = cache(self._shelf.__getitem__), lru_cache(maxsize=1)(self._kept)
         for number, length in self._shelf[f"turns {thread.place}"]:
             call, messages, own_tools = kept(number)
             *sent, reply = (load(name) for name, _ in messages[:length])

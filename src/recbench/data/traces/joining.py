@@ -204,21 +204,27 @@ class _Sequel(NamedTuple):
 
 
 def _chain(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> None:
-    """Finds the latest message in each call's history that another call ended with."""
+    """Finds the latest message in each call's history that another call ended with.
+
+    A reply's sign finds that call even where a sliding window or a summary has changed what came before the reply.
+    """
     ending: dict[bytes, list[Stub]] = defaultdict(list)
-    signed: dict[bytes, bytes | None] = {}
+    exactly = {stub.exact: stub for stub in stubs}
+    signed: dict[bytes, Stub | None] = {}
     for stub in stubs:
         ending[stub.history].append(stub)
-        if stub.sign and signed.setdefault(stub.sign, stub.history) != stub.history:
+        if stub.sign and (first := signed.setdefault(stub.sign, stub)) and first.exact != stub.exact:
             signed[stub.sign] = None
     sequels: dict[bytes, list[_Sequel]] = defaultdict(list)
     for stub in stubs:
-        before = prefixes(stub)[:-1]
+        before, signs = prefixes(stub)[:-1], {} if stub.is_transcript else signed
+        # Some frameworks rewrite the ids of tool calls. Where one was kept, it outweighs a history that only is alike.
+        keeps_ids = any(prefix.last.call_ids and signs.get(prefix.last.sign) for prefix in before)
         for prefix in reversed(before):
-            # A sign finds the earlier call where a sliding window or a summary has changed what came before it.
-            by_sign = None if stub.is_transcript else signed.get(prefix.last.sign)
-            if history := prefix.history if prefix.history in ending else by_sign:
-                sequels[history].append(_Sequel(stub, prefix.exact, before[-1].exact))
+            known = exactly.get(prefix.exact) or signs.get(prefix.last.sign)
+            if known or (prefix.history in ending and not keeps_ids):
+                shared = known or prefix
+                sequels[shared.history].append(_Sequel(stub, shared.exact, before[-1].exact))
                 break
     for history, later in sequels.items():
         _pair(ending[history], later)

@@ -34,18 +34,19 @@ class _Shape:
                 self._items = self._items or _Shape()
                 self._items.add(item, depth + 1)
 
-    def schema(self, *, is_nested: bool = True) -> dict[str, Any]:
+    def schema(self) -> dict[str, Any]:
         types = sorted(self._types.keys() - ({"integer"} if "number" in self._types else set()))
         found: dict[str, Any] = {"type": types[0] if len(types) == 1 else types}
         if "array" in types:
             found["items"] = self._items.schema() if self._items else {}
-        if "object" in types:
-            names = sorted(self._members)
-            required = [name for name in names if self._members[name]._types.total() == self._types["object"]]
-            # A nested object may be keyed by data, such as users' names, which no other request may show.
-            found["properties"] = {name: self._members[name].schema() for name in (required if is_nested else names)}
-            found["required"] = required
-        return found
+        # A nested object may be keyed by data, such as users' names, so only the keys that it always has are shown.
+        return found | self.members(all_of_them=False) if "object" in types else found
+
+    def members(self, *, all_of_them: bool) -> dict[str, Any]:
+        names = sorted(self._members)
+        required = [name for name in names if self._members[name]._types.total() == self._types["object"]]
+        shown = names if all_of_them else required
+        return {"properties": {name: self._members[name].schema() for name in shown}, "required": required}
 
 
 class CalledTools:
@@ -60,25 +61,15 @@ class CalledTools:
             shape.add(arguments)
 
     def inferred(self) -> tuple[Tool, ...]:
-        return tuple(
-            Tool(name=name, parameters=json.dumps(_of_arguments(shape), ensure_ascii=False))
-            for name, shape in sorted(self._shapes.items())
-        )
-
-
-def _of_arguments(shape: _Shape) -> dict[str, Any]:
-    """The model may never have written valid arguments for a tool."""
-    return {"type": "object", "properties": {}} | {
-        key: value for key, value in shape.schema(is_nested=False).items() if key != "type"
-    }
+        schemas = {name: {"type": "object", **shape.members(all_of_them=True)} for name, shape in self._shapes.items()}
+        return tuple(Tool.from_openai({"name": name, "parameters": schemas[name]}) for name in sorted(schemas))
 
 
 def tools_in_file(path: Path, needed: Mapping[str, str]) -> tuple[Tool, ...]:
     """`needed` has the name of each tool that the file must define, and a place where it is called."""
     fix = "Give a JSON list of tools, as in the tools of a request to OpenAI or Anthropic."
     try:
-        value = json.loads(read_text(path))
-        tools = read_tools(value.get("tools", value) if isinstance(value, dict) else value)
+        tools = read_tools(json.loads(read_text(path)))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} cannot be read as tool schemas: {str(error)[:200]}.", fix) from None
     if not tools:
