@@ -62,10 +62,16 @@ class _Kept(NamedTuple):
 
 class _Turn(NamedTuple):
     stub: Stub
-    length: int
-    """The number of the call's messages that it has, with its reply."""
+    end: Prefix
+    """The call's messages up to this turn's reply."""
     opening: bytes
     """For a turn that calls a tool, the exact hash of its messages up to the first that does."""
+    request: int
+    """A hash of all that was sent."""
+    reply: bytes
+    """Its name on the shelf."""
+    system_prompt: bytes
+    place_without_schemas: str | None
 
 
 class _Shelf:
@@ -91,10 +97,14 @@ class _Shelf:
 
 
 class Export:
+    """The conversations of an export, and counts of how it was read."""
+
     def __init__(self, calls: Iterable[RecordedCall]) -> None:
         self._shelf = _Shelf()
         self.called = CalledTools()
         self.calls = self.transcripts = self.repeated_turns = self.turns_without_schemas = self.ungrouped = 0
+        self.regenerated = 0
+        """The turns that call a tool and have the request of an earlier such turn in their conversation."""
         self.without_schemas: dict[str, str] = {}
         """Each tool that a turn without schemas calls, and the first place where one does."""
         self.lost: Counter[str] = Counter()
@@ -190,7 +200,7 @@ class Export:
                 lot = (actions[0].opening if actions else digest(start.exact, place)).hex()
             threads.append(Thread(place, "", "", lot, len(turns), len(actions), lost))
             starts.append(start)
-            self._shelf[f"turns {place}"] = [(turn.stub.number, turn.length) for turn in turns]
+            self._shelf[f"turns {place}"] = [(turn.stub.number, turn.end.length) for turn in turns]
         times: Counter[str] = Counter()
         for thread in sorted(threads, key=lambda thread: starts[thread.place].order):
             times[thread.lot] += 1
@@ -208,45 +218,55 @@ class Export:
         """Returns a conversation's distinct turns, and those that are lost. It adds both to the export's counts."""
         turns: dict[tuple[bytes, bytes], _Turn] = {}
         first_instructions: dict[bytes, bytes] = {}
-        has_schemas: dict[Stub, bool] = {}
         lost = Volume()
         for stub in stubs:
             kept = self._kept(stub.number)
-            call, has_schemas[stub], opening = kept.call, bool(kept.tools), b""
-            prefixes = kept.prefixes()
-            for prefix in prefixes:
-                opening = opening or (prefix.exact if prefix.last.call_ids else b"")
-                is_turn = prefix.last.role == "assistant" and (call.is_transcript or prefix is prefixes[-1])
-                if not is_turn or prefix.length == 1:
-                    continue
-                self.repeated_turns += 1
-                if stub.is_copy:
-                    continue
-                # A later snapshot of a transcript has the same turns, perhaps under another system prompt.
-                first = first_instructions.setdefault(prefix.history, prefix.instructions)
-                key = prefix.history, first if call.is_transcript else prefix.instructions
-                if key not in turns or stub.worth[:3] > turns[key].stub.worth[:3]:
-                    turns[key] = _Turn(stub, prefix.length, opening if prefix.last.call_ids else b"")
-                    self._note_what_it_needs(kept, prefix)
+            own = list(_turns_in(stub, kept))
+            self.repeated_turns += len(own)
             if stub.is_copy:
-                self.repeated_turns += call.lost_turns
-            elif call.problem and call.lost_turns:
-                usage = Usage() if call.is_transcript else call.usage or Usage()
-                lost += Volume(
-                    turns=call.lost_turns, prompt_tokens=usage.prompt_tokens, output_tokens=usage.output_tokens
-                )
-                self.lost[call.problem] += call.lost_turns
-                self.first_lost.setdefault(call.problem, call.place)
+                self.repeated_turns += kept.call.lost_turns
+                continue
+            lost += self._note_loss(kept.call)
+            for turn in own:
+                # A later snapshot of a transcript has the same turns, perhaps under another system prompt.
+                first = first_instructions.setdefault(turn.end.history, turn.end.instructions)
+                key = turn.end.history, first if stub.is_transcript else turn.end.instructions
+                if key not in turns or stub.worth > turns[key].stub.worth:
+                    turns[key] = turn
         self.repeated_turns -= len(turns)
-        self.turns_without_schemas += sum(not has_schemas[turn.stub] for turn in turns.values())
+        self._note_turns(list(turns.values()))
         return list(turns.values()), lost
 
-    def _note_what_it_needs(self, kept: _Kept, turn: Prefix) -> None:
-        if opening := kept.instructions:
-            self.system_prompts.add(digest([mark.meaning for _, mark in opening]))
-        if turn.last.call_ids and not kept.tools:
-            for call in self._shelf[kept.messages[turn.length - 1][0]].tool_calls:
-                self.without_schemas.setdefault(call.name, kept.call.place)
+    def _note_loss(self, call: RecordedCall) -> Volume:
+        if not (call.problem and call.lost_turns):
+            return Volume()
+        self.lost[call.problem] += call.lost_turns
+        self.first_lost.setdefault(call.problem, call.place)
+        usage = Usage() if call.is_transcript else call.usage or Usage()
+        return Volume(turns=call.lost_turns, prompt_tokens=usage.prompt_tokens, output_tokens=usage.output_tokens)
+
+    def _note_turns(self, turns: Sequence[_Turn]) -> None:
+        requests = [turn.request for turn in turns if turn.opening]
+        self.regenerated += len(requests) - len(set(requests))
+        self.system_prompts.update(turn.system_prompt for turn in turns if turn.system_prompt)
+        for turn in turns:
+            if place := turn.place_without_schemas:
+                self.turns_without_schemas += 1
+                for call in self._shelf[turn.reply].tool_calls if turn.opening else ():
+                    self.without_schemas.setdefault(call.name, place)
+
+
+def _turns_in(stub: Stub, kept: _Kept) -> Iterator[_Turn]:
+    opening, before = b"", b""
+    system_prompt = digest([mark.meaning for _, mark in kept.instructions]) if kept.instructions else b""
+    for end in kept.prefixes():
+        opening = opening or (end.exact if end.last.call_ids else b"")
+        is_a_reply = end.last.role == "assistant" and (stub.is_transcript or end.length == len(kept.messages))
+        if is_a_reply and end.length > 1:
+            request = hash((before, end.instructions, kept.tools, kept.call.constraints))
+            reply, place = kept.messages[end.length - 1][0], None if kept.tools else kept.call.place
+            yield _Turn(stub, end, opening if end.last.call_ids else b"", request, reply, system_prompt, place)
+        before = end.exact
 
 
 def _stub(number: int, kept: _Kept) -> Stub:
