@@ -36,6 +36,8 @@ def plan_command(arguments: argparse.Namespace) -> int:
     for label, family in plan.design.families.items():
         if label not in traffic:
             _describe(family)
+    if traffic:
+        say("A study replays one phase's turns that call a tool. It would itself spend this:")
     print_table(_table_of_cells(found, total))
     say("\n".join([*_remarks(found, total, plan.config.run), ""]))
     if found.prospects:

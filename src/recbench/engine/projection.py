@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from recbench.analysis.bill import PrefixCache, cost_of
+from recbench.console import collected_notices, note
 from recbench.core.errors import ItemError
 from recbench.core.item import Conversation, RecordedTurn
 from recbench.core.messages import Reply, Request, Stop, Usage, run_to_the_end
@@ -81,12 +82,14 @@ def recorded_usage(turns: Iterable[RecordedTurn]) -> Recorded:
 
 def project(design: Design, family: str) -> list[Projection]:
     """Returns a projection for each cell of that family. Cells that differ only in their seed have one."""
-    models = {label: pin_new_model(model, with_weights=False) for label, model in design.models.items()}
+    with collected_notices():  # the study's own preview names the prices
+        models = {label: pin_new_model(model, with_weights=False) for label, model in design.models.items()}
     own = [cell for cell in design.cells if cell.family == family]
     cells = {(cell.system, cell.model, cell.prompt, cell.budget): cell for cell in own}
     setups = [_setup(design, cell, models) for cell in cells.values()]
     found = []
     for setup in setups:
+        note(f"Running {setup.cell.name} on the recorded requests.")
         system, bounds = design.systems[setup.cell.system], list[Spent]()
         for has_full_replies in (False, True):
             if not bounds or bounds[0].own_calls:

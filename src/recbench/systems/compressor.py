@@ -172,7 +172,7 @@ class Compressor(System):
     def forecast(self, input: Input, setup: Setup, reply_tokens: int) -> Forecast:
         behaviour, prompt = setup.pin.behaviour, setup.prompt
         if isinstance(input, Conversation):
-            return Forecast([count_all(Request((), input.tools).parts)], [count_all(input.request(prompt).parts)])
+            return Forecast([0], [count_all(input.request(prompt).parts)])
         if behaviour.tools:
             frame = count_all(first_request(prompt, "", input.question, behaviour).parts)
         else:
