@@ -20,6 +20,7 @@ from recbench.files import parse_json, require_shallow
 Json = dict[str, Any]
 
 NO_MESSAGES = "no recorded messages"
+NO_REQUEST = "no recorded request"
 NO_REPLY = "no recorded reply"
 REDACTED = "a redacted message"
 CUT = "a cut message"
@@ -38,7 +39,7 @@ _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 _MEDIA = {"image": "an image", "audio": "audio", "video|file|document|blob|uri|binary": "a file"}
 _KINDS = _MEDIA | {"_call|tool_use|tool_result|^mcp_": _HOSTED, "item_reference|compaction": ELSEWHERE}
 _MASKS = ("__REDACTED__", "redacted-by-litellm", "REDACTED_BY_LITELM", "<fully masked due to failed mask function>")
-_MARKS = {"...truncated by litellm": CUT, "litellm_truncated": CUT, "@@@langfuseMedia:": "a file"}
+_MARKS = {"...truncated by litellm": CUT, "litellm_truncated skipped": CUT, "@@@langfuseMedia:": "a file"}
 _MARKS |= {"<truncated due to size exceeding limit>": CUT, "mlflow-attachment://": "a file"}
 _DEMANDED_BACK = ("reasoning_content", "reasoning_details", "extra_content")
 """DeepSeek, OpenRouter and Gemini refuse a history without these fields."""
@@ -155,16 +156,16 @@ def _role_of(entry: Json) -> str | None:
 def _read_entry(entry: Json) -> list[Draft]:
     """One entry may make several messages, since Anthropic puts tool results inside a user's message."""
     role, kind = _role_of(entry), str(entry.get("type"))
-    parts = as_list(entry.get("parts", entry.get("content")))
+    parts = as_list(first_of(entry, "parts", "content"))
     if role is None:  # an item of Responses is a part with no message around it
         role = "user" if not entry.get("type") or kind.endswith(("_output", "_reference")) else "assistant"
         if kind in _THOUGHTS:
             return []
-        entry, parts = {}, [entry]
+        entry, parts = {}, [entry if entry.get("type") else None]
     results = [_result(part) for part in parts if as_object(part).get("type") in _RESULTS]
-    if role == "tool" and not results:
+    if (role == "tool" or (role == "user" and entry.get("tool_call_id"))) and not results:
         return [_result({"content": entry.get("parts")} | entry | {"id": None}, entry.get("name"))]
-    draft = Draft(role, name=_text(entry.get("name")) if role != "assistant" or entry.get("role") else "")
+    draft = Draft(role, name=_text(entry.get("name")))
     calls = as_list(entry.get("tool_calls") or entry.get("function_call") or None)
     calls = [*calls, *as_list(entry.get("invalid_tool_calls"))]
     for part in parts:
@@ -279,7 +280,7 @@ def read_tools(value: object) -> tuple[Tool, ...]:
 
 
 def tools_of(value: object) -> tuple[Tool, ...]:
-    tools = []
+    tools: list[Tool] = []
     for entry in map(decoded, as_list(decoded(value))):
         fields = as_object(as_object(entry).get("function", entry))
         if declared := first_of(fields, "function_declarations", "functionDeclarations"):  # LiteLLM's, for Gemini

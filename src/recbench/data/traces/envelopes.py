@@ -11,15 +11,27 @@ from typing import Any, NamedTuple
 
 import jmespath
 
-from recbench.console import note
+from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
 from recbench.core.values import canonical_json, well_formed
 from recbench.data.readers.text import TextFile, files_of
-from recbench.data.traces.bodies import counts_in, read_call, read_transcript, request_of, usage_of
+from recbench.data.traces.bodies import (
+    lost_call,
+    read_call,
+    read_genai,
+    read_langfuse,
+    read_litellm,
+    read_mlflow,
+    read_openinference,
+    read_transcript,
+    request_of,
+    usage_of,
+)
 from recbench.data.traces.calls import RecordedCall
 from recbench.data.traces.dialects import (
     CUT,
     NO_MESSAGES,
+    NO_REQUEST,
     REDACTED,
     Json,
     Unreplayable,
@@ -55,6 +67,7 @@ _TIME = (
 )
 _SPANS = ("resourceSpans", "scopeSpans", "spans", "observations")
 _WRAPPERS = ("traces", "data", "calls", "conversations")
+_REPLIES = ("response", "output", "error")
 _SPAN_KINDS = (
     *("mlflow.spanType", "openinference.span.kind", "span_kind"),
     *("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
@@ -96,7 +109,9 @@ def read_calls(path: Path, group: str | None = None, encoding: str | None = None
     @cache
     def links() -> dict[tuple[str | None, str | None], _Link]:
         """A span is written after its children, or in another file, so the tree takes a pass of its own."""
-        return {(node.trace_id, node.span_id): link_of(node) for _, node in _nodes(sources) if node and node.trace_id}
+        with collected_notices():
+            nodes = (node for _, node in _nodes(sources) if node and node.trace_id)
+            return {(node.trace_id, node.span_id): link_of(node) for node in nodes}
 
     writer, has_messages, has_group, unknown, first_unknown = None, False, not group, 0, ""
     try:
@@ -142,7 +157,7 @@ def _placed(node: _Node, place: str, own: _Link, links: dict[tuple[str | None, s
     try:
         call = node.read(place)
     except Unreplayable as problem:
-        call = RecordedCall(place, problem=str(problem), lost_turns=1)
+        call = lost_call(str(problem), place)
     above: dict[str | None, _Link] = {}
     parent = node.parent_id
     while parent not in above and (link := links.get((node.trace_id, parent))):
@@ -185,34 +200,36 @@ def _nodes(sources: list[tuple[TextFile, ...]]) -> Iterator[tuple[str, _Node | N
                 yield place if number == 1 else f"{place}, entry {number}", node
 
 
-def _nodes_in(value: object, outer: tuple[Json, ...]) -> Iterator[_Node | None]:
+def _nodes_in(value: Any, outer: tuple[Json, ...]) -> Iterator[_Node | None]:
     """Yields None for a record in no known form."""
-    record = {"messages": value} if is_conversation(value) else as_object(value)
+    record: Json = {"messages": value} if is_conversation(value) else as_object(value)
     if "spans" in as_object(record.get("data")):  # a trace of MLflow's
         record = as_object(record.get("info")) | record["data"]
-    scopes = (*_scopes(record), *outer)
-    lists = [key for key in (*_SPANS, *_WRAPPERS) if isinstance(record.get(key), list)]
+    attributes = _attributes(record)
+    scopes = (*_scopes(record, attributes), *outer)
+    inner = next((record[key] for key in _SPANS if _has_objects(record.get(key))), None)
     if isinstance(record.get("spans"), dict):  # pandas writes a table column by column
-        rows = ({key: as_object(column).get(row) for key, column in record.items()} for row in record["spans"])
-        inner, scopes = [row | {"spans": as_list(row["spans"])} for row in rows], ()
-    elif lists and lists[0] in _SPANS and not is_conversation(record.get("messages")):
-        inner = record[lists[0]]
-    elif (
-        node := _span(record, scopes) or _langfuse(record, scopes) or _litellm(record, scopes) or _bare(record, scopes)
-    ):
-        inner = []
-        yield node
-    elif (inner := record[lists[0]] if lists else as_list(value if isinstance(value, list) else None)) == []:
-        yield None
-    for each in inner:
-        yield from _nodes_in(decoded(each), scopes)
+        scopes = ()
+        inner = [{key: as_object(column).get(row) for key, column in record.items()} for row in record["spans"]]
+    if inner is None or is_conversation(record.get("messages")):
+        node = _span(record, attributes, scopes) or _langfuse(record, scopes) or _litellm(record, scopes)
+        node = node or _bare(record, scopes)
+        inner = None if node else next(filter(_has_objects, [value, *map(record.get, _WRAPPERS)]), None)
+        if inner is None:
+            yield node
+    for each in inner or ():
+        yield from _nodes_in(each, scopes)
 
 
-def _scopes(record: Json) -> list[Json]:
-    found = [record, _attributes(record), _attributes(as_object(record.get("resource")))]
-    for holder in (record, found[1], as_object(record.get("request")), as_object(record.get("trace"))):
+def _has_objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict | list) for each in value)
+
+
+def _scopes(record: Json, attributes: Json) -> list[Json]:
+    found = []
+    for holder in (record, attributes, as_object(record.get("request")), as_object(record.get("trace"))):
         found += [holder, *(as_object(decoded(holder.get(key))) for key in ("metadata", "trace_metadata", "tags"))]
-    return list({id(each): each for each in found if each}.values())
+    return list(filter(None, [*found, _attributes(as_object(record.get("resource")))]))
 
 
 def _attributes(span: Json) -> Json:
@@ -235,153 +252,59 @@ def _from_otlp(wrapped: object) -> Any:
     return list(map(_from_otlp, entries)) if kind == "arrayValue" else value
 
 
-def _span(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
-    ids = record | as_object(record.get("context"))
-    span_id, attributes = _name(first_of(ids, "span_id", "spanId")), _attributes(record)
-    is_traced = any(key.startswith(("gen_ai.", "llm.", "openinference.", "mlflow.")) for key in attributes)
-    if not (is_traced or (span_id and not record.keys() & {"request", "messages", "input"})):
+def _span(record: Json, attributes: Json, scopes: tuple[Json, ...]) -> _Node | None:
+    def has(*prefixes: str) -> bool:
+        return any(key.startswith(prefixes) for key in attributes)
+
+    node = _with_ids(record, scopes)
+    is_plain_span = node.span_id and not record.keys() & {"request", "messages", "input"}
+    if not (is_plain_span or has("gen_ai.", "llm.", "openinference.", "mlflow.")):
         return None
-    kinds = [str(kind).lower() for key in _SPAN_KINDS if (kind := attributes.get(key) or record.get(key))]
-    kind = next((kind for kind in kinds if kind not in ("unknown", "client", "internal")), None)
-    has_messages = any(
-        key.startswith(("gen_ai.prompt.0.", "gen_ai.input.", "llm.input_messages")) for key in attributes
-    )
-    if "mlflow.spanType" in attributes and not has_messages:
-        writer, read = "MLflow", _read_mlflow
-    elif any(key.startswith(("openinference.", "llm.input_messages", "llm.model_name")) for key in attributes):
-        writer, read = "OpenInference", _read_openinference
+    has_messages = has("gen_ai.prompt.0.", "gen_ai.input.", "llm.input_messages.")
+    if has("mlflow.spanType") and not has_messages:
+        writer, read = "MLflow", partial(read_mlflow, attributes)
+    elif has("openinference.", "llm.input_messages.", "llm.model_name"):
+        writer, read = "OpenInference", partial(read_openinference, attributes)
     else:
-        writer, read = "OpenTelemetry", _read_genai
-    is_call = kind in _CALL_KINDS if kind else has_messages or "gen_ai.request.model" in attributes
+        writer, read = "OpenTelemetry", partial(read_genai, attributes)
+    dropped = first_of(record, "droppedAttributesCount", "dropped_attributes_count")
+    if dropped and has_messages and not has("input.value", "gen_ai.input."):  # its last messages may be missing
+        read = partial(lost_call, CUT)
+    kinds = (str(kind).lower() for key in _SPAN_KINDS if (kind := attributes.get(key) or record.get(key)))
+    kind = next((kind for kind in kinds if kind not in ("unknown", "client", "internal")), None)
+    is_call = kind in _CALL_KINDS if kind else has_messages or has("gen_ai.request.model")
+    trace_id = _name(attributes.get("mlflow.traceRequestId")) or node.trace_id
+    return replace(node, read=read if is_call else None, writer=writer, trace_id=trace_id)
+
+
+def _with_ids(record: Json, scopes: tuple[Json, ...]) -> _Node:
+    fields = record | as_object(record.get("context"))
     return _Node(
         scopes,
-        partial(read, attributes) if is_call else None,
-        writer,
-        _name(attributes.get("mlflow.traceRequestId") or first_of(ids, "trace_id", "traceId")),
-        span_id,
-        _name(first_of(record, "parent_span_id", "parentSpanId", "parent_id")),
+        trace_id=_name(first_of(fields, "trace_id", "traceId")),
+        span_id=_name(first_of(fields, "span_id", "spanId")),
+        parent_id=_name(first_of(fields, "parent_span_id", "parentSpanId", "parent_id")),
     )
-
-
-def _read_mlflow(attributes: Json, place: str) -> RecordedCall:
-    """`mlflow.chat.tools` comes last, since MLflow rewrites those schemas."""
-    settings = {key: attributes.get(key) for key in ("instructions", "tools", "tool_choice", "parallel_tool_calls")}
-    defaults = {"tools": attributes.get("mlflow.chat.tools")}, settings, as_object(attributes.get("invocation_params"))
-    request = request_of(attributes.get("mlflow.spanInputs"), *defaults)
-    usage = usage_of(as_object(attributes.get("mlflow.chat.tokenUsage")))
-    return read_call(place, request, attributes.get("mlflow.spanOutputs"), usage)
-
-
-def _read_genai(attributes: Json, place: str) -> RecordedCall:
-    schema = decoded(attributes.get("gen_ai.request.structured_output_schema"))
-    request = {
-        "messages": decoded(attributes.get("gen_ai.input.messages")) or _messages(attributes, "gen_ai.prompt"),
-        "system": decoded(attributes.get("gen_ai.system_instructions")),
-        "tools": attributes.get("gen_ai.tool.definitions") or _numbered(attributes, "llm.request.functions") or None,
-        "response_format": {"schema": schema} if schema else attributes.get("gen_ai.output.type") == "json",
-        "n": attributes.get("gen_ai.request.choice.count"),
-    }
-    response = attributes.get("gen_ai.output.messages") or _messages(attributes, "gen_ai.completion")[:1]
-    return read_call(place, request, response, usage_of(_under(attributes, "gen_ai.usage")))
-
-
-def _read_openinference(attributes: Json, place: str) -> RecordedCall:
-    """`input.value` and `output.value` have the provider's own bodies, if the span is from its SDK."""
-    sent, received = (decoded(attributes.get(key)) for key in ("input.value", "output.value"))
-    own = {
-        "messages": _messages(attributes, "llm.input_messages") or None,
-        "tools": [tool.get("json_schema") for tool in _numbered(attributes, "llm.tools")] or None,
-    }
-    settings = as_object(decoded(attributes.get("llm.invocation_parameters")))
-    request = request_of(own, settings, request_of(sent))
-    if not as_object(received).keys() & {"choices", "output", "stop_reason"}:
-        received = _messages(attributes, "llm.output_messages") or received
-    return read_call(place, request, received, usage_of(_under(attributes, "llm.token_count")))
-
-
-def _under(fields: Json, prefix: str) -> Json:
-    return {key[len(prefix) + 1 :]: value for key, value in fields.items() if key.startswith(f"{prefix}.")}
-
-
-def _numbered(fields: Json, prefix: str) -> list[Json]:
-    """Gathers `PREFIX.N.KEY` into a list. A gap means that the span ran into its limit on attributes."""
-    entries: dict[int, Json] = {}
-    for key, value in _under(fields, prefix).items():
-        if found := re.fullmatch(
-            r"(\d{1,9})\.(?:(?:message|message_content|tool|tool_call)\.)?(?:function\.)?(.+)", key
-        ):
-            entries.setdefault(int(found[1]), {})[found[2]] = value
-    if entries and max(entries) >= len(entries):
-        raise Unreplayable(CUT)
-    return [entries[number] for number in range(len(entries))]
-
-
-def _messages(attributes: Json, prefix: str) -> list[Json]:
-    """Reads messages that are spread over attributes, as by OpenInference and the older OpenTelemetry."""
-    messages = []
-    for each in _numbered(attributes, prefix):
-        parts = decoded(content := each.get("content"))
-        if isinstance(parts, list) and parts and all("type" in as_object(part) for part in parts):
-            content = content if each.get("role") == "tool" else parts
-        old_call = {"name": first_of(each, "function_call_name", "function_call.name")}
-        old_call["arguments"] = first_of(each, "function_call_arguments_json", "function_call.arguments")
-        calls = _numbered(each, "tool_calls") or ([old_call] if old_call["name"] else [])
-        if not each.get("role"):
-            raise Unreplayable(CUT)
-        messages.append(
-            each | {"type": "message", "content": _numbered(each, "contents") or content, "tool_calls": calls}
-        )
-    return messages
 
 
 def _langfuse(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     """Its API writes names in camel case, and its exports to storage in snake case."""
     own_id, trace_id = _name(record.get("id")), _name(first_of(record, "traceId", "trace_id"))
-    if trace_id and str(record.get("type")).isupper():
-        read = partial(_read_langfuse, record) if record["type"] == "GENERATION" else None
+    if trace_id and own_id and str(record.get("type")).isupper() and not record.keys() & {"request", "messages"}:
+        model = str(first_of(record, "model", "provided_model_name"))
+        read = partial(read_langfuse, record) if record["type"] == "GENERATION" and "embed" not in model else None
         parent_id = _name(first_of(record, "parentObservationId", "parent_observation_id"))
         return _Node(scopes, read, "Langfuse", trace_id, own_id, parent_id)
-    is_a_trace = record.keys() & {"bookmarked", "htmlPath"}
+    is_a_trace = record.keys() & {"bookmarked", "htmlPath"} and "messages" not in record
     return _Node(scopes, trace_id=own_id) if is_a_trace else None
-
-
-def _read_langfuse(record: Json, place: str) -> RecordedCall:
-    """Langfuse counts each token under one name only, unless `input` and `output` already make up the total."""
-    settings = as_object(decoded(first_of(record, "modelParameters", "model_parameters")))
-    metadata = as_object(decoded(record.get("metadata")))
-    formats = {key: metadata.get(key) for key in ("response_format", "text_format")}
-    counts = counts_in(as_object(decoded(first_of(record, "usageDetails", "usage_details", "usage"))))
-
-    def total(pattern: str) -> int:
-        return sum(count for name, count in counts.items() if re.search(pattern, name))
-
-    is_whole = total("^(input|output)$") == counts.get("total")
-    usage = {
-        "input": total("^input$" if is_whole else "^input(?!_modality)|cache(?!d_modality)"),
-        "output": total("^output$" if is_whole else "^output(?!_modality)|reasoning"),
-        "cache_read": total("cache_read|cached_tokens"),
-        "cache_write": total("cache_(creation|write)"),
-        "reasoning": total("reasoning"),
-    }
-    return read_call(place, request_of(record.get("input"), formats, settings), record.get("output"), usage_of(usage))
 
 
 def _litellm(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     if "call_type" not in record or not record.keys() & {"startTime", "model_parameters"}:
         return None
     is_call = _LITELLM_CALLS.fullmatch(str(record["call_type"] or ""))
-    read = partial(_read_litellm, record) if is_call else None
+    read = partial(read_litellm, record) if is_call else None
     return _Node(scopes, read, "LiteLLM", _name(record.get("trace_id")))
-
-
-def _read_litellm(record: Json, place: str) -> RecordedCall:
-    """A spend log has the request in `proxy_server_request`."""
-    if record.get("cache_hit") in (True, "True"):
-        raise Unreplayable("a reply from a gateway's cache")
-    defaults = [as_object(decoded(record.get(key))) for key in ("model_parameters", "proxy_server_request")]
-    request = request_of({"messages": decoded(record.get("messages"))}, *defaults)
-    usage = usage_of({key: record.get(key) for key in ("prompt_tokens", "completion_tokens")})
-    return read_call(place, request, record.get("response"), usage)
 
 
 def _bare(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
@@ -389,24 +312,24 @@ def _bare(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     is_response = "choices" in record or "stop_reason" in record or record.get("object") == "response"
     response = record if is_response else first_of(record, "response", "output")
     request, response = (as_object(decoded(each)).get("body", each) for each in (record.get("request"), response))
-    lists = [key for key, value in record.items() if key != "output" and is_conversation(decoded(value))]
+    lists = [key for key, value in record.items() if key not in _REPLIES and is_conversation(decoded(value))]
+    key = "messages" if "messages" in record else lists[0] if len(lists) == 1 else None
     if request is not None:
-        body = request_of(request, {key: record.get(key) for key in ("tools", "system")})
-    elif key := "messages" if "messages" in record else lists[0] if len(lists) == 1 else None:
-        body = request_of(record | {"messages": decoded(record[key]), key if key != "messages" else "input": None})
-    elif "input" in record and "model" in record:
+        body = request_of(request, {name: record.get(name) for name in ("tools", "system")})
+    elif key and key != "input":  # only in Responses does `conversation` mean a history that is stored elsewhere
+        body = request_of(record | {"messages": decoded(record[key]), "conversation": None, "input": None})
+    elif key or record.keys() >= {"input", "model"}:
         body = request_of(record)
-    elif is_response or "response" in record:
-        body = {}
     else:
-        return None
-    scopes = (*scopes, body, as_object(decoded(response)))
-    trace_id = _name(record.get("trace_id"))
-    if as_object(decoded(response)).get("object") == "list":  # embeddings
-        return _Node(scopes)
-    ends_with_it = [each.get("role") for each in map(as_object, as_list(body.get("messages"))[-1:])] == ["assistant"]
-    if is_response or (record.keys() & {"response", "output", "error"} and (request is not None or not ends_with_it)):
-        usage = usage_of(as_object(record.get("usage")))
-        return _Node(scopes, lambda place: read_call(place, body, response, usage), trace_id=trace_id)
-    scopes = (*scopes, {_CONVERSATION[-1]: record.get("id")})
-    return _Node(scopes, lambda place: read_transcript(place, body), trace_id=trace_id)
+        body = {}
+    node = _with_ids(record, (*scopes, body, as_object(decoded(response))))
+    if node.scopes[-1].get("object") == "list":  # embeddings
+        return node
+    if not body:
+        return replace(node, read=partial(lost_call, NO_REQUEST)) if is_response or "response" in record else None
+    last = as_object(as_list(body.get("messages") or [None])[-1])
+    is_whole = request is None and last.get("role") == "assistant"  # its `output` only repeats or rates the outcome
+    if not is_whole and (is_response or record.keys() & _REPLIES):
+        return replace(node, read=partial(read_call, body, response, usage_of(as_object(record.get("usage")))))
+    named = (*node.scopes, {_CONVERSATION[-1]: record.get("id")})
+    return replace(node, scopes=named, read=partial(read_transcript, body))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from recbench.console import note
 from recbench.core.errors import UsageError
 from recbench.data.readers.text import TextFile, without_copies
 from recbench.data.traces.dialects import is_conversation
@@ -73,7 +74,7 @@ def _records_in(file: TextFile) -> Records:
 class _Window:
     def __init__(self, file: TextIO, name: str) -> None:
         self.text, self.at, self.position = "", 0, 0
-        self._file, self._name, self._line = file, name, 1
+        self._file, self._name, self._line, self._has_strays = file, name, 1, False
 
     @property
     def place(self) -> str:
@@ -138,6 +139,9 @@ class _Window:
         self.require_small(unread := len(self.text) - self.at)
         if more := self._file.read(max(_WINDOW, unread)):
             self.text, self.at = self.text[self.at :] + more, 0
+        if not self._has_strays and not more.isascii() and re.search(r"[\udc80-\udcff]", more):
+            self._has_strays = True
+            note(f"Warning: {self._name} has bytes that are no text. They were read as U+FFFD.")
         return bool(more)
 
     def _invalid(self, cause: str, position: int) -> UsageError:
