@@ -67,7 +67,7 @@ _TIME = (
 )
 _SPANS = ("resourceSpans", "scopeSpans", "spans", "observations")
 _WRAPPERS = ("traces", "data", "calls", "conversations")
-_REPLIES = ("response", "output", "error")
+_REPLIES = ("response", "output", "completion", "reply", "error")
 _SPAN_KINDS = (
     *("mlflow.spanType", "openinference.span.kind", "span_kind"),
     *("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
@@ -310,7 +310,7 @@ def _litellm(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
 def _bare(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     """Reads a pair, a request with or without its reply among its own fields, or a response alone."""
     is_response = "choices" in record or "stop_reason" in record or record.get("object") == "response"
-    response = record if is_response else first_of(record, "response", "output")
+    response = record if is_response else first_of(record, *_REPLIES[:-1])
     request, response = (as_object(decoded(each)).get("body", each) for each in (record.get("request"), response))
     lists = [key for key, value in record.items() if key not in _REPLIES and is_conversation(decoded(value))]
     key = "messages" if "messages" in record else lists[0] if len(lists) == 1 else None
