@@ -270,3 +270,13 @@ def test_a_gate_knows_how_much_a_system_removes(model):
     gate = [*record(12), *model, "system=raw,mask_history", "regression.against_raw=true", "regression.margin=0.5"]
     assert run(*gate, "system.keep=1").study["regressions"] == []
     assert "removes only 0.0%" in run(*gate, "system.keep=5", code=3).study["regressions"][0]
+
+
+def test_a_turn_that_was_regenerated_counts_in_the_comparison_too(model):
+    record(1)
+    first = json.loads(Path("week.jsonl").read_text().splitlines()[0]) | {"conversation_id": "c"}
+    again = json.loads(json.dumps(first).replace('"name": "find", "arguments"', '"name": "weather", "arguments"'))
+    Path("week.jsonl").write_text(f"{json.dumps(first)}\n{json.dumps(again)}")
+    study = ["family=traffic", "family.path=week.jsonl", "family.holdout_share=0.001", "system=raw,mask_history"]
+    [result] = run(*study, *model).study["comparisons"]
+    assert (result["n"], result["groups"], result["a_score"]) == (2, 1, 0.5)

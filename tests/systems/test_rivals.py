@@ -1,9 +1,12 @@
 """The shipped compressors beside Entroly's proxy path, and what is flagged of each."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from recbench.systems.packages import Headroom
+from recbench.systems.worker import WORKERS, quiet_environment
 from recbench.tokens import count_tokens
 from tests.support import own_items, own_system, recbench, run
 
@@ -63,3 +66,24 @@ def test_llmlingua_follows_its_budget(server):
     rows = run(*server.model(), *prose(), "system=llmlingua", "budget=200,500").rows
     small, large = (row["active_tokens"] for row in rows)
     assert 150 < small < 0.7 * large < large < 600 < rows[0]["input_tokens"]
+
+
+@pytest.mark.real
+def test_each_failure_of_headrooms_pipeline_is_a_failure():
+    """Headroom hides one by returning its input, and after three it no longer tries."""
+    script = """
+import headroom_adapter
+from headroom.transforms.content_router import ContentRouter
+
+ContentRouter.apply = lambda *arguments, **keywords: 1 / 0
+for _ in range(5):
+    try:
+        print(headroom_adapter.rewrite([{"role": "user", "content": "word " * 400}], 0.5, "agent-90"))
+    except RuntimeError:
+        print("failed")
+"""
+    python, variables = Headroom(kind="headroom").make_environment().command[0], {"PYTHONPATH": str(WORKERS)}
+    done = subprocess.run(
+        [python, "-c", script], env=quiet_environment() | variables, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == ["failed"] * 5

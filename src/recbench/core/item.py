@@ -160,8 +160,12 @@ class Item:
 
     @property
     def sha256(self) -> str:
-        """Identifies the content, whatever id, seed or prompt it comes with."""
-        return self.input.sha256
+        """Identifies the content, whatever id, seed or prompt it comes with.
+
+        A recorded request that was made again, and got another reply, is another item.
+        """
+        is_recorded = isinstance(self.input, Conversation) and self.input.origin
+        return sha256_json([self.input.sha256, self.expected]) if is_recorded else self.input.sha256
 
     @property
     def group_name(self) -> str:

@@ -222,11 +222,6 @@ class Traffic(Listed):
             lines.append(
                 f"A turn that was logged again counts once, which drops {counted(export.repeated_turns, 'duplicate')}."
             )
-        if export.regenerated:
-            lines.append(
-                f"Items that answer an earlier item's request with another action: {export.regenerated}. "
-                "A comparison counts only the first for each request."
-            )
         lines += [f"Cannot be replayed: {each}." for each in _losses(export)]
         lacking = f"The schemas for {counted(export.turns_without_schemas, 'turn')} were not recorded"
         sources = {

@@ -66,8 +66,6 @@ class _Turn(NamedTuple):
     """The call's messages up to this turn's reply."""
     opening: bytes
     """For a turn that calls a tool, the exact hash of its messages up to the first that does."""
-    request: int
-    """A hash of all that was sent."""
     reply: bytes
     """Its name on the shelf."""
     system_prompt: bytes
@@ -103,8 +101,6 @@ class Export:
         self._shelf = _Shelf()
         self.called = CalledTools()
         self.calls = self.transcripts = self.repeated_turns = self.turns_without_schemas = self.ungrouped = 0
-        self.regenerated = 0
-        """The turns that call a tool and have the request of an earlier such turn in their conversation."""
         self.without_schemas: dict[str, str] = {}
         """Each tool that a turn without schemas calls, and the first place where one does."""
         self.lost: Counter[str] = Counter()
@@ -246,8 +242,6 @@ class Export:
         return Volume(turns=call.lost_turns, prompt_tokens=usage.prompt_tokens, output_tokens=usage.output_tokens)
 
     def _note_turns(self, turns: Sequence[_Turn]) -> None:
-        requests = [turn.request for turn in turns if turn.opening]
-        self.regenerated += len(requests) - len(set(requests))
         self.system_prompts.update(turn.system_prompt for turn in turns if turn.system_prompt)
         for turn in turns:
             if place := turn.place_without_schemas:
@@ -257,16 +251,14 @@ class Export:
 
 
 def _turns_in(stub: Stub, kept: _Kept) -> Iterator[_Turn]:
-    opening, before = b"", b""
+    opening = b""
     system_prompt = digest([mark.meaning for _, mark in kept.instructions]) if kept.instructions else b""
     for end in kept.prefixes():
         opening = opening or (end.exact if end.last.call_ids else b"")
         is_a_reply = end.last.role == "assistant" and (stub.is_transcript or end.length == len(kept.messages))
         if is_a_reply and end.length > 1:
-            request = hash((before, end.instructions, kept.tools, kept.call.constraints))
             reply, place = kept.messages[end.length - 1][0], None if kept.tools else kept.call.place
-            yield _Turn(stub, end, opening if end.last.call_ids else b"", request, reply, system_prompt, place)
-        before = end.exact
+            yield _Turn(stub, end, opening if end.last.call_ids else b"", reply, system_prompt, place)
 
 
 def _stub(number: int, kept: _Kept) -> Stub:
