@@ -147,7 +147,7 @@ class Pipeline(PythonFile):
         return Behaviour(mode="pipeline", trigger="never", takes="nothing", stores_source=False, writes_requests=True)
 
 
-class RunsCommand(External):
+class PinsCommand(System):
     """The keys of a system that a user's command starts."""
 
     command: Local[tuple[str, ...]] = ()
@@ -188,6 +188,10 @@ class RunsCommand(External):
         if len(stored) != len(given):  # a variable holds several arguments
             return [*stored, *filter(_is_file, given)]
         return [part if _is_file(part) else concealed for concealed, part in zip(stored, given, strict=True)]
+
+
+class RunsCommand(PinsCommand, External):
+    """A compressor that a user's command starts."""
 
 
 class Command(RunsCommand):

@@ -9,12 +9,12 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self, TypeVar
+from typing import IO, Any, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 from recbench.components import code_sha256
 from recbench.core.errors import ItemError, OutsideFailure, UsageError
@@ -25,6 +25,8 @@ from recbench.tokens import vocabulary_folder
 WORKERS = Path(__file__).with_name("workers")
 MAX_WORKERS = 64
 T = TypeVar("T")
+W = TypeVar("W", bound="_Stoppable")
+P = TypeVar("P", bound="Pool[Any]")
 _QUIET = {
     "DO_NOT_TRACK": "1",
     "ENTROLY_DISABLE_TELEMETRY": "1",
@@ -37,8 +39,8 @@ _QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "PYTHONHASHSEED": "0",
 }
-_START_TIMEOUT_S = 120
-_TICK_S = 0.25
+START_TIMEOUT_S = 120
+TICK_S = 0.25
 _INTERRUPTED = (-1, -2, -15, 129, 130, 143)
 """The exit codes after SIGHUP, SIGINT and SIGTERM, as Python and as a shell give them."""
 
@@ -100,13 +102,14 @@ class WorkerEnvironment:
             )
         return number
 
-    def pool(self, cell: str | None = None) -> "Pool":
+    def pool(self, cell: str | None = None) -> "Pool[Worker]":
         """Returns the shared processes, or with a cell's name, processes that no other cell has used."""
-        if (self, cell) not in _pools:
+
+        def make() -> Pool[Worker]:
             common = _pools.get((self, None))
-            _pools[self, cell] = _pools.pop((self, None)) if common and common.is_unused else Pool(self)
-            undo_later(partial(end_processes, cell))
-        return _pools[self, cell]
+            return _pools.pop((self, None)) if common and common.is_unused else Pool(partial(Worker, self))
+
+        return kept_pool(self, cell, make)
 
 
 class Loaded(NamedTuple):
@@ -118,7 +121,15 @@ class Loaded(NamedTuple):
 
 
 _first_loaded: dict[WorkerEnvironment, Loaded] = {}
-_pools: dict[tuple[WorkerEnvironment, str | None], "Pool"] = {}
+_pools: dict[tuple[Hashable, str | None], "Pool[Any]"] = {}
+
+
+def kept_pool(key: Hashable, cell: str | None, make: Callable[[], P]) -> P:
+    """Returns the cell's pool with this key. It is made on first use, and ends with the cell or the run."""
+    if (key, cell) not in _pools:
+        _pools[key, cell] = make()
+        undo_later(partial(end_processes, cell))
+    return cast(P, _pools[key, cell])
 
 
 def end_processes(cell: str | None) -> None:
@@ -132,18 +143,23 @@ def have_work_waiting() -> bool:
     return any(len(pool.unfinished) > 2 * pool.size for pool in _pools.values())
 
 
+class _Stoppable(Protocol):
+    def stop(self) -> None: ...
+
+
 class _Job(NamedTuple):
-    run: Callable[["Worker"], Any]
+    run: Callable[[Any], Any]
     future: Future[Any]
     workers: Container[int]
     """The numbers of those that may take it."""
 
 
-class Pool:
+class Pool(Generic[W]):
     """Runs jobs in the background, each in the next free process. Another process starts only when all are busy."""
 
-    def __init__(self, environment: WorkerEnvironment) -> None:
-        self.workers = [Worker(environment)]
+    def __init__(self, make_worker: Callable[[], W]) -> None:
+        self._make_worker = make_worker
+        self.workers = [make_worker()]
         self.size = 1
         self.unfinished: set[Future[Any]] = set()
         self._threads: list[threading.Thread] = []
@@ -155,7 +171,7 @@ class Pool:
     def is_unused(self) -> bool:
         return not self._threads
 
-    def submit(self, run: Callable[["Worker"], T], size: int, *, only: "Worker | None", is_urgent: bool) -> Future[T]:
+    def submit(self, run: Callable[[W], T], size: int, *, only: W | None, is_urgent: bool) -> Future[T]:
         """The job goes to the worker `only`, or else to any of the first `size`."""
         job = _Job(run, Future(), [self.workers.index(only)] if only else range(size))
         with self._changed:
@@ -166,8 +182,8 @@ class Pool:
             number = len(self._threads)
             if not only and number < min(size, len(self.unfinished)):
                 if number:
-                    self.workers.append(Worker(self.workers[0].environment))
-                self._threads.append(_in_background(self._serve, number))
+                    self.workers.append(self._make_worker())
+                self._threads.append(in_background(self._serve, number))
         return job.future
 
     def close(self) -> None:
@@ -201,12 +217,46 @@ class Pool:
         return None
 
 
+class Child:
+    """A process that ends with recbench, and takes its own children with it."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], streams: int) -> None:
+        """`streams` is `PIPE` or `DEVNULL`, for its input and its output."""
+        self._guard = Guard()
+        options: dict[str, Any] = {"stdin": streams, "stdout": streams, "stderr": subprocess.PIPE, "env": variables}
+        try:
+            self.process: subprocess.Popen[bytes] = subprocess.Popen(
+                command, process_group=self._guard.group, **options
+            )
+        except OSError as error:
+            self._guard.dismiss()
+            raise OutsideFailure(f"{command[0]} could not be started: {error.strerror}") from None
+        self._last_stderr_lines: deque[bytes | None] = deque(maxlen=5)
+        self._stderr_reader = in_background(_drain, self.process.stderr, self._last_stderr_lines.append)
+
+    def stop(self) -> None:
+        self._guard.dismiss()
+        self.process.kill()
+        self.process.wait()
+
+    def failure(self, what: str, operation: str) -> ItemError:
+        """Ends a process that has stopped talking, and returns the error, which says `what` it did."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)  # for its own exit code
+        self.stop()
+        if self.process.returncode in _INTERRUPTED:
+            return OutsideFailure(f"a signal ended the system during {operation}")
+        self._stderr_reader.join(1)
+        last = [redact_foreign(text.decode(errors="replace").strip()) for text in list(self._last_stderr_lines) if text]
+        return ItemError(f"the system {what} during {operation}: {last[-1][:300] if last else 'no message'}")
+
+
 class Worker:
     """One process. It starts again when it is next needed after a crash."""
 
     def __init__(self, environment: WorkerEnvironment) -> None:
         self.environment = environment
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._serial = 0
         self._one_at_a_time = threading.RLock()
         self.process_number = 0
@@ -217,11 +267,11 @@ class Worker:
     def start(self) -> Loaded:
         """Starts the process unless it is running. It has seen no item yet, so a failure here is no item's result."""
         with self._one_at_a_time:
-            if self._process is None:
+            if self._child is None:
                 files = _files_of(self.environment.command)
                 self._start()
                 try:
-                    self._loaded = Loaded(self._exchange({"op": "hello"}, _START_TIMEOUT_S, "hello"), files)
+                    self._loaded = Loaded(self._exchange({"op": "hello"}, START_TIMEOUT_S, "hello"), files)
                 except ItemError as error:
                     self.stop()
                     raise OutsideFailure(str(error)) from None
@@ -235,16 +285,14 @@ class Worker:
 
     def tell(self, message: dict[str, Any], process_number: int) -> None:
         """Sends what needs no reply, unless that process has ended."""
-        if self._process and process_number == self.process_number:
-            _in_background(_send, self._process.stdin, message)
+        if (child := self._child) and process_number == self.process_number:
+            in_background(_send, child.process.stdin, message)
 
     def stop(self) -> None:
-        if process := self._process:
-            self._process = None
+        if child := self._child:
+            self._child = None
             self.process_number += 1
-            self._guard.dismiss()
-            process.kill()
-            process.wait()
+            child.stop()
 
     def _start(self) -> None:
         variables = {**os.environ, **quiet_environment()}
@@ -252,43 +300,25 @@ class Worker:
             variables["HF_HUB_OFFLINE"] = "1"
             for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # the environment is ours, and compiles on first use
                 variables.pop(name, None)
-        command = self.environment.command
-        self._guard = Guard()
-        pipe = subprocess.PIPE
-        try:
-            self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, process_group=self._guard.group
-            )
-        except OSError as error:
-            self._guard.dismiss()
-            raise OutsideFailure(f"{command[0]} could not be started: {error.strerror}") from None
+        child = self._child = Child(self.environment.command, variables, subprocess.PIPE)
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._last_stderr_lines: deque[bytes | None] = deque(maxlen=5)
-        _in_background(_drain, self._process.stdout, self._lines.put)
-        self._stderr_reader = _in_background(_drain, self._process.stderr, self._last_stderr_lines.append)
+        in_background(_drain, child.process.stdout, self._lines.put)
 
     def _exchange(self, request: dict[str, Any], timeout_s: float, operation: str) -> dict[str, Any]:
-        process = self._process
-        assert process is not None
+        child = self._child
+        assert child is not None
         self._serial += 1
         # A worker that has stopped reading would block this thread on a long text.
-        _in_background(_send, process.stdin, {"id": self._serial, **request})
-        for left in _time_left(timeout_s):
+        in_background(_send, child.process.stdin, {"id": self._serial, **request})
+        for left in time_left(timeout_s):
             try:
-                line = self._lines.get(timeout=min(left, _TICK_S))
+                line = self._lines.get(timeout=min(left, TICK_S))
             except queue.Empty:
                 continue
             if line is None:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(1)  # for its own exit code
+                failure = child.failure("exited", operation)
                 self.stop()
-                if process.returncode in _INTERRUPTED:
-                    raise OutsideFailure(f"a signal ended the system during {operation}")
-                self._stderr_reader.join(1)
-                last = [
-                    redact_foreign(text.decode(errors="replace").strip()) for text in self._last_stderr_lines if text
-                ]
-                raise ItemError(f"the system exited during {operation}: {last[-1][:300] if last else 'no message'}")
+                raise failure
             with contextlib.suppress(ValueError, RecursionError):  # anything else that it prints is not for us
                 reply = json.loads(line)
                 if isinstance(reply, dict) and reply.get("id") == self._serial:
@@ -299,12 +329,12 @@ class Worker:
         raise ItemError(f"the system gave no answer to {operation} within {timeout_s:g} s; see system.timeout_s")
 
 
-def _time_left(seconds: float) -> Iterator[float]:
+def time_left(seconds: float) -> Iterator[float]:
     """Counts down. A long gap means that recbench was suspended, as by Ctrl-Z, which must not become a timeout."""
     while seconds > 0:
         before = time.monotonic()
         yield seconds
-        seconds -= min(time.monotonic() - before, 2 * _TICK_S)
+        seconds -= min(time.monotonic() - before, 2 * TICK_S)
 
 
 def _files_of(command: tuple[str, ...]) -> list[object]:
@@ -315,7 +345,7 @@ def _files_of(command: tuple[str, ...]) -> list[object]:
     return found
 
 
-def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:
+def in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
     return thread
