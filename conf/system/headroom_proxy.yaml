@@ -1,0 +1,2 @@
+# Headroom's own proxy, with its polling, telemetry, reply cache and rate limit off.
+kind: headroom_proxy
