@@ -82,7 +82,9 @@ class StoredItems:
     def load(self, number: int) -> Item:
         if number in self._in_memory:
             return self._in_memory[number]
-        item, turn = self._read(self._offsets[number])
+        item: Item
+        stored: tuple[Item, Any] = self._read(self._offsets[number])
+        item, turn = stored
         if turn is None:
             return _with_context(item, self._document_at(self._documents[number]))
         offsets, constraints, origin = turn
