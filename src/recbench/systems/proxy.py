@@ -94,17 +94,8 @@ class Proxy(System):
         return identity
 
     def run(self, input: Input, trace: Trace) -> Step[Message]:
-        request, model = input.request(trace.prompt), trace.setup.model_name
-        memory = trace.memory
-        lane = self._lane(input, trace)
-        visit = Visit(_as_body(request, model), self.headers(memory))
-
-        def serve(process: ProxyProcess) -> None:
-            memory[lane] = process
-            process.serve(visit)
-
-        lane.submit(serve, self.workers, only=memory.get(lane), is_urgent=False)
-        message = yield from self._relay(visit, model)
+        request, lane = input.request(trace.prompt), self._lane(input, trace)
+        message = yield from self._relay(request, trace.setup.model_name, lane, trace.memory)
         offered = {tool.name for tool in request.tools}
         if unknown := [call.name for call in message.tool_calls if call.name not in offered]:
             raise ItemError(
@@ -122,10 +113,8 @@ class Proxy(System):
                 raise ItemError(f"it made more than {self.max_calls} calls; see system.max_calls")
             return Reply(text="A desk.")
 
-        visit = Visit(_as_body(request, _TRIAL_MODEL), self.headers({}))
         with closing(_Lane(self.launch, self.timeout_s)) as lane:
-            lane.submit(lambda process: process.serve(visit), 1, only=None, is_urgent=False)
-            run_to_the_end(self._relay(visit, _TRIAL_MODEL), answer)
+            run_to_the_end(self._relay(request, _TRIAL_MODEL, lane, {}), answer)
         if not calls:
             raise ItemError("it answered without calling {upstream}, so it has another provider, or a cache on disk")
         return calls
@@ -158,13 +147,21 @@ class Proxy(System):
         trace.memory[_Lane] = number
         return lane
 
-    def _relay(self, visit: Visit, model: str) -> Step[Message]:
-        """Yields each call of the proxy, and returns its answer."""
-        needs_restart = True
+    def _relay(self, request: Request, model: str, lane: _Lane, memory: dict[Any, Any]) -> Step[Message]:
+        """Sends the request to the conversation's process, yields each call that it makes, and returns its answer."""
+        visit, needs_restart = Visit(_as_body(request, model), self.headers(memory)), True
+
+        def serve(process: ProxyProcess) -> None:
+            memory[lane] = process
+            process.serve(visit)
+
+        lane.submit(serve, self.workers, only=memory.get(lane), is_urgent=False)
         try:
             while call := (yield from visit.next_call()):
-                body, request = _read_call(call, model)
-                call.response.set_result(as_completion((yield request), body))
+                body, asked = _read_call(call, model)
+                if (problem := _why_invalid(asked)) and not _why_invalid(request):
+                    raise ItemError(f"no provider would accept the proxy's call: {problem}")
+                call.response.set_result(as_completion((yield asked), body))
             message = _read_answer(visit.answer.result())
             needs_restart = False
         except GeneratorExit:
@@ -225,9 +222,11 @@ class HeadroomProxy(Proxy):
 
     @property
     def package(self) -> Package:
-        companions = ("headroom-ai[proxy]", "httpx==0.29.0", "tiktoken==0.14.0", "litellm==1.115.1", "fastapi==0.170.7")
-        companions += ("uvicorn==0.58.0", "magika==1.0.3", "onnxruntime==1.32.0", "transformers==5.27.1")
-        return Package(self.kind, "headroom-ai", self.version, companions, 750, self.python)
+        companions = (
+            "headroom-ai[proxy] fastapi==0.170.7 httpx==0.29.0 litellm==1.115.1 magika==1.0.3 onnxruntime==1.32.0 "
+            "tiktoken==0.14.0 transformers==5.27.1 uvicorn==0.58.0"
+        )
+        return Package(self.kind, "headroom-ai", self.version, tuple(companions.split()), 750, self.python)
 
     def launch(self) -> Launch:
         server = self.package.server_command()
@@ -244,7 +243,8 @@ class HeadroomProxy(Proxy):
         return Launch([*server, self.version, *arguments, *([] if self.retrieval else ["--no-ccr"])], own | self.env)
 
     def pinned(self) -> Identity:
-        return Identity(self.version, _BEHAVIOUR, sha256_json(self.local_fields()["env"]) if self.env else None)
+        digest = sha256_json(self.local_fields()["env"]) if self.env else None
+        return Identity(self.version, _BEHAVIOUR, digest, offers_tools_to=(None,) if self.retrieval else ())
 
     def headers(self, memory: dict[Any, Any]) -> dict[str, str]:
         """Without this, it takes all conversations that share a system prompt for one."""
@@ -282,13 +282,15 @@ def _read_call(call: HeldCall, model: str) -> tuple[Mapping[str, Any], Request]:
         messages = tuple(map(Message.from_openai, body["messages"]))
         tools = tuple(map(Tool.from_openai, body.get("tools") or ()))
         named = None if body["model"] == model else str(body["model"])[:200]
-        request = Request(messages, tools, named, constraints=Constraints.from_openai(body))
-    if problem := history_error(messages):
-        raise ItemError(f"no provider would accept the history that the proxy sent: {problem}")
-    objects = [tool.parameters for tool in tools] + [each.arguments for sent in messages for each in sent.tool_calls]
+        return body, Request(messages, tools, named, constraints=Constraints.from_openai(body))
+
+
+def _why_invalid(request: Request) -> str | None:
+    objects = [tool.parameters for tool in request.tools]
+    objects += [call.arguments for message in request.messages for call in message.tool_calls]
     if broken := [text for text in objects if json_object(text) is None]:
-        raise ItemError(f"the proxy sent parameters or arguments that are not a JSON object: {broken[0][:60]}")
-    return body, request
+        return f"it has parameters or arguments that are not a JSON object: {broken[0][:60]}"
+    return history_error(request.messages)
 
 
 def _read_answer(answer: Response) -> Message:

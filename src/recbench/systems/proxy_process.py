@@ -244,7 +244,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def as_completion(reply: Reply, asked: dict[str, Any]) -> Response:
+def as_completion(reply: Reply, asked: Mapping[str, Any]) -> Response:
     """Returns the reply as OpenAI would send it: whole, or as a stream of events if the call asked for that."""
     used, message = reply.usage, reply.message.as_openai()
     if reply.tool_calls and not reply.text:

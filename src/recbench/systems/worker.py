@@ -37,6 +37,7 @@ _QUIET = {
     "HEADROOM_TELEMETRY": "off",
     "HEADROOM_UPDATE_CHECK": "off",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime reports from native code, which no audit hook sees
     "PYTHONHASHSEED": "0",
 }
 START_TIMEOUT_S = 120
