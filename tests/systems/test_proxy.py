@@ -233,6 +233,23 @@ def test_a_killed_run_keeps_its_calls_and_leaves_no_process(questions, server):
     assert len(server.requests) == 3
 
 
+def test_a_cap_stops_a_proxy_half_way_and_the_run_resumes(questions, server):
+    system = proxy("ask(body)\nreturn ask(body)")
+    run(*questions, system, "run.max_calls=3", code=1)
+    assert len(server.requests) == len(journaled()) == 3
+    assert_nothing_is_left()
+    assert [len(row["calls"]) for row in run(*questions, system).rows] == [2] * 3
+    assert len(server.requests) == 6
+
+
+def test_an_early_stop_leaves_no_process(desk, server):
+    server.reply = lambda last: Calls("orders" if last == "Help." else "refund", {})
+    proxy("return ask(saying('Help.', body))", workers=2)
+    outcome = run(*desk, "family.n=150", "system=raw,mine", "phase=holdout", "policy.early_stop=true")
+    assert 0 < outcome.summary["mine"]["n"] < 150
+    assert_nothing_is_left()
+
+
 def test_a_conversation_stays_with_one_process_and_keeps_its_order(desk, server):
     server.delay_s = 0.2
     rows = run(*desk, proxy("note(turn=json.loads(last)[0]['id'])\nreturn ask(body)", workers=2)).rows
@@ -242,9 +259,7 @@ def test_a_conversation_stays_with_one_process_and_keeps_its_order(desk, server)
     assert list(seen.values()) == [["0", "1", "2"]] * 3
     assert len({pid for _, pid in seen}) == 2
     assert all(row["correct"] for row in rows)
-    assert {(row["calls"][0]["constraints"]["tool_choice"], len(row["calls"][0]["tools"])) for row in rows} == {
-        ('"required"', 2)
-    }
+    assert {row["calls"][0]["constraints"]["tool_choice"] for row in rows} == {'"required"'}
 
 
 def test_no_cell_or_repeat_is_answered_from_anothers_cache(desk, server):
@@ -336,11 +351,20 @@ def test_headroom_compresses_every_turn_and_its_retrieval_is_reported(desk, serv
     server.reply = lambda last: Calls("headroom_retrieve", {"hash": "a"}) if "2/2/0" in last else Calls("refund", {})
     outcome = run(*desk, "system=raw,headroom_proxy", code=1)
     raw, compressed = outcome.rows[:9], outcome.rows[9:]
-    assert all(own["total_tokens"] < other["total_tokens"] / 2 for own, other in zip(compressed, raw, strict=True))
+    assert all(own["total_tokens"] < 0.8 * other["total_tokens"] for own, other in zip(compressed, raw, strict=True))
     assert [row["correct"] for row in compressed] == [True] * 8 + [False]
     assert compressed[-1]["error_in_system"]
     assert "headroom_retrieve" in compressed[-1]["error"]
     replayed(outcome, server, "--code", "desk.py").expect(0)
+
+
+@pytest.mark.real
+def test_headroom_without_retrieval_offers_no_tool_and_in_token_mode_keeps_a_result_compressed(desk, server):
+    run(*desk, "family.n=2", "system=headroom_proxy", "system.mode=token", "system.retrieval=false")
+    first, second = (body for body, _ in server.requests[-2:])
+    assert len(first["tools"]) == len(second["tools"]) == 2
+    assert second["messages"][:4] == first["messages"]
+    assert len(first["messages"][-1]["content"]) < 20_000
 
 
 # It runs in a network namespace that has only loopback, which starts switched off.

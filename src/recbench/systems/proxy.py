@@ -216,7 +216,7 @@ class HeadroomProxy(Proxy):
     python: Local[UserPath | None] = None
     """An interpreter that already has that release, with its `proxy` extra. Unset, one is made on first use."""
     mode: Literal["cache", "token"] = "cache"
-    """`cache` compresses only a request's last message, to keep the provider's cache. `token` may rewrite any."""
+    """Its `--mode`. `cache` compresses only a request's last message, and `token` the earlier ones too."""
     retrieval: bool = True
     """Whether it adds its tool `headroom_retrieve` to a request from which it has dropped something."""
 
