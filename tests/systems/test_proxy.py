@@ -235,7 +235,8 @@ def test_a_killed_run_keeps_its_calls_and_leaves_no_process(questions, server):
 
 def test_a_cap_stops_a_proxy_half_way_and_the_run_resumes(questions, server):
     system = proxy("ask(body)\nreturn ask(body)")
-    run(*questions, system, "run.max_calls=3", code=1)
+    server.usage = lambda body: (1000, 3)
+    run(*questions, system, "run.max_tokens=3000", code=1)
     assert len(server.requests) == len(journaled()) == 3
     assert_nothing_is_left()
     assert [len(row["calls"]) for row in run(*questions, system).rows] == [2] * 3
@@ -245,7 +246,7 @@ def test_a_cap_stops_a_proxy_half_way_and_the_run_resumes(questions, server):
 def test_an_early_stop_leaves_no_process(desk, server):
     server.reply = lambda last: Calls("orders" if last == "Help." else "refund", {})
     proxy("return ask(saying('Help.', body))", workers=2)
-    outcome = run(*desk, "family.n=150", "system=raw,mine", "phase=holdout", "policy.early_stop=true")
+    outcome = run(*desk, "family.n=150", "system=raw,mine", "phase=holdout", "policy.stop_early=true")
     assert 0 < outcome.summary["mine"]["n"] < 150
     assert_nothing_is_left()
 
@@ -359,12 +360,12 @@ def test_headroom_compresses_every_turn_and_its_retrieval_is_reported(desk, serv
 
 
 @pytest.mark.real
-def test_headroom_without_retrieval_offers_no_tool_and_in_token_mode_keeps_a_result_compressed(desk, server):
-    run(*desk, "family.n=2", "system=headroom_proxy", "system.mode=token", "system.retrieval=false")
-    first, second = (body for body, _ in server.requests[-2:])
-    assert len(first["tools"]) == len(second["tools"]) == 2
-    assert second["messages"][:4] == first["messages"]
-    assert len(first["messages"][-1]["content"]) < 20_000
+def test_headrooms_token_mode_keeps_a_result_compressed_and_its_tool_can_be_left_out(desk, server):
+    run(*desk, "family.n=2", "system=headroom_proxy", "system.mode=token", "system.retrieval=true,false")
+    bodies = [body for body, _ in server.requests[-4:]]
+    assert [len(body["tools"]) for body in bodies] == [3, 3, 2, 2]
+    assert bodies[1]["messages"][:4] == bodies[0]["messages"]
+    assert "<<ccr:" in bodies[0]["messages"][-1]["content"]
 
 
 # It runs in a network namespace that has only loopback, which starts switched off.
