@@ -65,7 +65,7 @@ def _config(catalog: Catalog) -> Iterator[str]:
             shared = list(_rows(base, f"{group}."))
             yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
             for kind in dict.fromkeys(
-                [*kinds, *(("function", "pipeline", "command", "mcp") if base is System else ())]
+                [*kinds, *(("function", "pipeline", "command", "mcp", "proxy") if base is System else ())]
             ):
                 if own := [
                     row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared

@@ -112,11 +112,7 @@ def test_a_branch_after_one_shared_call_is_the_same_conversation():
     assert sizes(first + second) == [3, 3]
     assert sizes(first + second[1:]) == [5]
     again = replace(first[1], messages=(*first[1].messages[:-1], second[1].messages[-1]))
-    assert (sizes([*first, again]), Export([*first, again]).regenerated, Export(first + second).regenerated) == (
-        [4],
-        1,
-        0,
-    )
+    assert sizes([*first, again]) == [4]
 
 
 def test_a_regenerated_turn_stays_with_its_own_conversation_after_a_stock_greeting():

@@ -84,6 +84,10 @@ for _ in range(5):
 """
     python, variables = Headroom(kind="headroom").make_environment().command[0], {"PYTHONPATH": str(WORKERS)}
     done = subprocess.run(
-        [python, "-c", script], env=quiet_environment() | variables, capture_output=True, text=True, check=True
+        [python, "-c", script, "headroom_adapter.py"],
+        env=quiet_environment() | variables,
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert done.stdout.split() == ["failed"] * 5

@@ -208,7 +208,8 @@ def require_fit_models(protocol: Protocol, design: Design) -> None:
             trials[cell.model, _WITH_A_TOOL] = f"the retrieval tool of {cell.system}", fix
         for name in tool_users.get(cell.system, ()):
             label = cell.model if name is None else protocol.systems[cell.system].models[name]
-            fix = "Choose a model that can. If that file gives it none, set system.needs_tools=false."
+            key = "needs_tools" if hasattr(design.systems[cell.system], "needs_tools") else "retrieval"
+            fix = f"Choose a model that can. If the system is to give it none, set system.{key}=false."
             trials[label, _WITH_A_TOOL] = f"the tools of {cell.system}", fix
     for (label, trial), (what, fix) in trials.items():
         _require_to_take(design, label, trial, what, fix)
