@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from recbench import load
+from tests.agent import agent, record
 from tests.scripted import Calls
 from tests.support import own_items, recbench
 from tests.sweep import reader, write_tickets
@@ -153,6 +155,20 @@ def test_a_miss_shows_its_messages_its_tool_calls_and_why_it_was_wrong(server, o
         ("Tool result", sent[-1]["content"]),
         ("Model", "It is 107 kg."),
     ]
+
+
+def test_each_turn_of_a_conversation_shows_all_that_was_sent(server, open_report):
+    server.agent = agent
+    overrides = ["system=raw,mask_history", "system.keep=1", "family.n=6", "tracking.enabled=false"]
+    folder = recbench(*server.model(), *record(20), *overrides).expect(0).folder
+    page, rows = open_report(folder), load(folder).rows()
+    expect(page.get_by_text("Actions by tool")).to_be_visible()
+    shown = page.evaluate("rows.map((row) => turnsOf(row).map(([, parts]) => parts.map((n) => texts[n]).join('')))")
+    for texts, [call] in zip(shown, rows.calls, strict=True):
+        assert len(texts) == len(call["messages"]) + 2  # with the tools and the reply
+        assert all(
+            text == each["content"] for text, each in zip(texts[1:], call["messages"], strict=False) if each["content"]
+        )
 
 
 def test_the_heading_names_data_model_and_versions_and_each_table_explains_its_terms(sweep, open_report):
