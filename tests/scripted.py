@@ -135,6 +135,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif prompt in _NEUTRAL and "tools" not in body:
             script.trials.append((body, headers))
             reply = script.trial_reply(body) if callable(script.trial_reply) else script.trial_reply
+        elif prompt in _NEUTRAL and body.get("tool_choice") == "required":
+            script.trials.append((body, headers))
+            reply = Calls(body["tools"][0]["function"]["name"], {})
         else:
             script.requests.append((body, headers))
             time.sleep(script.delay_s)
