@@ -166,9 +166,8 @@ def test_each_turn_of_a_conversation_shows_all_that_was_sent(server, open_report
     shown = page.evaluate("rows.map((row) => turnsOf(row).map(([, parts]) => parts.map((n) => texts[n]).join('')))")
     for texts, [call] in zip(shown, rows.calls, strict=True):
         assert len(texts) == len(call["messages"]) + 2  # with the tools and the reply
-        assert all(
-            text == each["content"] for text, each in zip(texts[1:], call["messages"], strict=False) if each["content"]
-        )
+        pairs = zip(texts[1:], call["messages"], strict=False)
+        assert all(text == each["content"] for text, each in pairs if each["content"])
 
 
 def test_the_heading_names_data_model_and_versions_and_each_table_explains_its_terms(sweep, open_report):

@@ -152,7 +152,9 @@ def _trial_like(turn: Conversation) -> Request:
         fields["tool_choice"] = {"type": "function", "function": {"name": _TOOL.name}}
     if isinstance(form := fields.get("response_format"), dict) and "json_schema" in form:
         fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "room", "schema": _SCHEMA}}
-    return Request((_QUESTION,), (_TOOL,) if turn.tools else (), constraints=Constraints.from_openai(fields))
+    # OpenAI refuses a JSON format unless a message asks for JSON.
+    asked = Message(role="user", content=f"{_QUESTION.text} Answer in JSON.") if form else _QUESTION
+    return Request((asked,), (_TOOL,) if turn.tools else (), constraints=Constraints.from_openai(fields))
 
 
 def open_items(
