@@ -9,6 +9,7 @@ import pytest
 
 from recbench.cli.parser import COMMANDS
 from scripts.reference import TARGET, reference
+from tests.agent import record
 from tests.logs import access_log
 from tests.manual import BLOCK, commands_of, write_the_tutorials_log
 from tests.support import REPOSITORY, program, recbench, shared
@@ -66,6 +67,7 @@ def test_the_commands_of_a_page_run(page, server):
 
     Path("access.log").write_text(access_log())
     write_the_tutorials_log()
+    record(20)
     follow(page, smaller)
 
 

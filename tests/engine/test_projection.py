@@ -94,15 +94,16 @@ def test_a_failed_turn_is_billed_in_full_and_named():
     assert "no luck" in recbench("plan", *study).out
 
 
-def test_recorded_usage_stands_beside_the_estimate_and_gives_the_output():
-    usage = {"prompt_tokens": 900, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 100}}
+def test_recorded_usage_stands_beside_the_estimate_and_is_the_bill_of_raw():
+    usage = {"prompt_tokens": 1900, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 100}}
     study = [*record(12, usage), *PRICED]
-    [[raw]] = bills(*study).values()
-    assert raw.tokens["output"] == 48 * 50
+    [raw], [masked] = bills(*study, "system=raw,mask_history", "system.keep=0").values()
+    assert raw.cost == pytest.approx(48 * (2 * 1900 + 8 * 50) / 1e6)
+    assert raw.tokens.total() - masked.tokens.total() == raw.tokens["tool results"] - masked.tokens["tool results"]
     out = recbench("plan", *study).expect(0).out
     rows = {line.split("  ")[0]: line.split()[-3:] for line in out.splitlines()}
-    assert rows["recorded"] == ["43,200", "4,800", "2,400"]
-    assert rows["estimated for raw"][0] == f"{raw.tokens.total() - 48 * 50:,}"
+    assert rows["recorded"] == ["91,200", "4,800", "2,400"]
+    assert rows["estimated from the text"][0] == f"{48 * 1900 - raw.tokens['overhead']:,}"
     assert "from 2026-09-21 14:13 to 2026-09-22 01:13 UTC" in out
 
 

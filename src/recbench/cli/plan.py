@@ -61,7 +61,7 @@ def _print_bill(recorded: Recorded, projections: list[Projection]) -> None:
     print_table(Table("Where the tokens go", ["cell", *parts], rows))
     if recorded.turns_with_usage:
         names = {"prompt": "prompt_tokens", "of which cached": "cached_tokens", "output": "output_tokens"}
-        counts = {"recorded": recorded.stated, "estimated for raw": recorded.estimated}
+        counts = {"recorded": recorded.stated, "estimated from the text": recorded.estimated}
         rows = [[name, *(f"{own[key]:,}" for key in names.values())] for name, own in counts.items()]
         title = f"Tokens of the {counted(recorded.turns_with_usage, 'turn')} with recorded usage"
         print_table(Table(title, ["", *names], rows))
@@ -99,10 +99,15 @@ def _span(own: Projection, text: Callable[[Spent], str], key: Callable[[Spent], 
 def _remarks_on_the_bill(recorded: Recorded, projections: list[Projection]) -> Iterator[str]:
     yield (
         "No model was asked: outputs are taken as recorded, so this shows nothing of quality or of extra turns. "
-        "Prompts are counted in o200k_base, without the provider's template, and the cache never expires."
+        "Texts are counted in o200k_base, and the cache never expires."
     )
-    if not recorded.turns_with_usage:
-        yield "The export has no usage to hold this estimate against."
+    if recorded.turns_with_usage:
+        yield "What the recorded usage has beyond the text is overhead, such as the template, and every system pays it."
+    if unknown := recorded.turns - recorded.turns_with_usage:
+        yield (
+            f"The export has no usage for {counted(unknown, 'turn')}. Their bill lacks the provider's template and "
+            "hidden reasoning, so a real saving is a smaller share."
+        )
     for each in projections:
         name, worst = each.setup.cell.name, max(each.bounds, key=lambda spent: spent.failures.total())
         if len(each.bounds) > 1:

@@ -27,8 +27,11 @@ from recbench.systems.steps import Steps
 from recbench.systems.worker import end_processes
 from recbench.tokens import count_all
 
-PARTS = ("system prompt", "tools", "history", "tool results", "own calls", "output")
-"""Where a side's tokens go. `own calls` are those that a system makes besides the turn, or reports."""
+PARTS = ("system prompt", "tools", "history", "tool results", "overhead", "own calls", "output")
+"""Where a side's tokens go. `own calls` are those that a system makes besides the turn, or reports.
+
+`overhead` is what the provider counted in a prompt beyond its text. No system is taken to shorten it.
+"""
 _PART_OF = {"system": "system prompt", "developer": "system prompt", "tool": "tool results"}
 
 
@@ -61,7 +64,7 @@ class Recorded:
     turns_with_usage: int = 0
     stated: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
-    """The usage of those turns as the provider stated it, and as `raw` is estimated here."""
+    """The usage of those turns as the provider stated it, and as it is estimated from their text."""
 
 
 def recorded_usage(turns: Iterable[RecordedTurn]) -> Recorded:
@@ -151,13 +154,15 @@ class _DryRun:
     def _as_recorded(self, request: Request, turn: RecordedTurn) -> Reply:
         """The provider's count of the output is preferred, since it has the hidden reasoning."""
         output = (turn.usage and turn.usage.output_tokens) or count_all(turn.reply.parts)
-        tokens = self._spent.tokens
+        tokens, stated = self._spent.tokens, turn.usage.prompt_tokens if turn.usage else 0
+        overhead = max(stated - count_all(turn.input.source_texts), 0) if stated else 0
+        tokens["overhead"] += overhead
         tokens["output"] += output
         tokens["tools"] += count_all(Request((), request.tools, constraints=request.constraints).parts)
         for message in request.messages:
             tokens[_PART_OF.get(message.role, "history")] += count_all(message.parts)
         calls = turn.reply.tool_calls
-        usage, stop = self._billed(request, output), Stop.TOOL_CALLS if calls else Stop.END
+        usage, stop = self._billed(request, output, overhead), Stop.TOOL_CALLS if calls else Stop.END
         return Reply(text=turn.reply.text, tool_calls=calls, stop=stop, usage=usage)
 
     def _stand_in(self, request: Request) -> Reply:
@@ -168,9 +173,9 @@ class _DryRun:
         self._spent.tokens["own calls"] += usage.prompt_tokens + length
         return Reply(text=f"{self._spent.own_calls}{' word' * (length - 1)}" if length else "", usage=usage)
 
-    def _billed(self, request: Request, output_tokens: int) -> Usage:
+    def _billed(self, request: Request, output_tokens: int, overhead: int = 0) -> Usage:
         model = self._model_of(request)
-        usage = Usage(prompt_tokens=count_all(request.parts), output_tokens=output_tokens)
+        usage = Usage(prompt_tokens=count_all(request.parts) + overhead, output_tokens=output_tokens)
         self._spent.cost += cost_of(self._cache.use(model.name, request.text, usage), model.prices)
         self._spent.cost_without_cache += cost_of(usage, model.prices)
         return usage
