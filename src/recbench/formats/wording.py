@@ -166,6 +166,8 @@ class Sentences:
                 "Each side is billed as if it ran alone, with a prompt cache that forgets nothing. "
                 "A real cache expires, so a real bill can be nearer to the one without caching."
             )
+            if any(pin.coverage for pin in self.protocol.families.values()):
+                found.append("That cache sees only the scored turns. `recbench plan` gives the bill for all turns.")
         return found
 
 
