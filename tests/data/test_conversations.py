@@ -43,11 +43,11 @@ def transcript(messages, **fields):
 
 
 def turns_of(export):
-    return [list(export.turns(thread, ())) for thread in export.threads]
+    return [list(export.turns(dialogue, ())) for dialogue in export.dialogues]
 
 
 def sizes(calls):
-    return sorted(thread.turns for thread in Export(calls).threads)
+    return sorted(dialogue.turns for dialogue in Export(calls).dialogues)
 
 
 def histories(turns):
@@ -87,24 +87,24 @@ def test_a_conversation_keeps_its_phase_and_its_items_in_a_longer_export(seed, n
     def items(conversations):
         export = Export(rng.sample(calls := [call for own in conversations for call in own], k=len(calls)))
         return {
-            (thread.lot, thread.group, thread.origin, number, turn.input.sha256)
-            for thread in export.threads
-            for number, turn in enumerate(export.turns(thread, ()))
+            (dialogue.phase_hash, dialogue.group, dialogue.origin, number, turn.input.sha256)
+            for dialogue in export.dialogues
+            for number, turn in enumerate(export.turns(dialogue, ()))
             if turn.reply.tool_calls
         }
 
     whole = [recorded(name) for name in range(20)]
     early = items(own[: rng.randint(1, len(own))] for own in whole[5:15])
     assert early and early < items(whole)
-    assert len({lot for lot, *_ in items(whole)}) == 20
+    assert len({phase_hash for phase_hash, *_ in items(whole)}) == 20
 
 
 def test_equal_conversations_all_count_under_their_own_origins_in_one_phase():
     messages = GREETING + exchange("a")
-    for calls in (calls_of(messages) * 3, [transcript(GREETING + exchange("a", random_id(0)))] * 3):
-        threads = Export(calls).threads
-        assert [thread.turns for thread in threads] == [3, 3, 3]
-        assert (len({each.origin for each in threads}), len({each.lot for each in threads})) == (3, 1)
+    for calls in (calls_of(messages) * 3, [transcript(messages)] * 3):
+        dialogues = Export(calls).dialogues
+        assert [dialogue.turns for dialogue in dialogues] == [3, 3, 3]
+        assert (len({each.origin for each in dialogues}), len({each.phase_hash for each in dialogues})) == (3, 1)
 
 
 def test_a_branch_after_one_shared_call_is_the_same_conversation():
@@ -150,7 +150,7 @@ def test_ids_join_calls_and_history_never_joins_two_ids():
     assert sizes(replace(call, trace_id="t") for call in one + other) == [4]
     assert sizes(replace(call, trace_id=f"t{n}", conversation_id="c") for n, call in enumerate(one + other)) == [4]
     assert sizes(replace(call, trace_id=f"t{n}") for n, call in enumerate(one)) == [2]
-    assert sizes(replace(call, trace_id="t", conversation_id=f"c{n}") for n, call in enumerate(one)) == [1, 1]
+    assert sizes(replace(call, trace_id="t", conversation_id=name) for name in "cd" for call in one) == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_copy_without_messages_is_no_lost_turn():
     [call] = calls_of(GREETING, trace_id="t", span_id="inner", parent_span_id="outer")
     empty = RecordedCall("here", problem="no messages", lost_turns=1, trace_id="t")
     export = Export([replace(empty, span_id="outer"), call, replace(empty, span_id="x"), replace(empty, span_id="y")])
-    assert [(thread.turns, thread.lost.turns) for thread in export.threads] == [(1, 2)]
+    assert [(dialogue.turns, dialogue.lost.turns) for dialogue in export.dialogues] == [(1, 2)]
 
 
 def test_a_server_that_gives_every_reply_one_id_loses_no_call():
@@ -196,7 +196,7 @@ def test_a_short_transcript_does_not_join_those_that_open_like_it():
 
 def test_overlapping_files_count_once_and_other_files_with_the_same_greeting_do_not():
     def file(name, calls):
-        return [replace(call, place=f"{name}, line 1") for call in calls]
+        return [replace(call, file=hash(name)) for call in calls]
 
     a, b, c = (calls_of(GREETING + exchange(topic)) for topic in "abc")
     assert sizes(file("monday", a + b[:2]) + file("week", a + b + c)) == [3, 3, 3]
@@ -225,9 +225,9 @@ def test_a_call_gets_the_history_of_the_response_that_it_names():
 def test_a_missing_or_unfit_earlier_call_costs_the_turns_after_it():
     calls = responses(exchange("a") + exchange("b"))
     export = Export([calls[0], *calls[2:]])
-    assert (sum(thread.turns for thread in export.threads), export.lost) == (1, {"a missing earlier call": 2})
+    assert (sum(dialogue.turns for dialogue in export.dialogues), export.lost) == (1, {"a missing earlier call": 2})
     unanswered = Export([calls[0], replace(calls[2], previous_response_id="r0")])
-    assert [(thread.turns, thread.lost.turns) for thread in unanswered.threads] == [(1, 1)]
+    assert [(dialogue.turns, dialogue.lost.turns) for dialogue in unanswered.dialogues] == [(1, 1)]
     circle = Export([replace(calls[0], previous_response_id="r1"), calls[1]])
     assert circle.lost == {"a missing earlier call": 2}
 
@@ -235,12 +235,12 @@ def test_a_missing_or_unfit_earlier_call_costs_the_turns_after_it():
 def test_groups_are_joined_only_by_a_conversation_that_spans_them():
     calls = [call for topic in "abcd" for call in calls_of(GREETING + exchange(topic), group=topic)]
     random.Random(0).shuffle(calls)
-    assert len({thread.group for thread in Export(calls).threads}) == 4
+    assert len({dialogue.group for dialogue in Export(calls).dialogues}) == 4
     first, second = calls_of(exchange("e"))
-    threads = Export([*calls, replace(first, group="a"), replace(second, group="b")]).threads
-    assert len({(thread.group, thread.lot) for thread in threads}) == 3
-    ungrouped = Export(replace(call, group=None) for call in (*calls, first, second)).threads
-    assert {thread.origin for thread in ungrouped} == {thread.origin for thread in threads}
+    dialogues = Export([*calls, replace(first, group="a"), replace(second, group="b")]).dialogues
+    assert len({(dialogue.group, dialogue.phase_hash) for dialogue in dialogues}) == 3
+    ungrouped = Export(replace(call, group=None) for call in (*calls, first, second)).dialogues
+    assert {dialogue.origin for dialogue in ungrouped} == {dialogue.origin for dialogue in dialogues}
 
 
 def test_turns_come_in_the_order_of_their_times():
@@ -248,3 +248,23 @@ def test_turns_come_in_the_order_of_their_times():
     timed = [replace(c, trace_id="t", time=datetime(2026, 1, 1 + n, tzinfo=UTC)) for n, c in enumerate(calls)]
     [turns] = turns_of(Export(timed[::-1]))
     assert [turn.time.day for turn in turns] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("call_id", [random_id, lambda _: "call_1"], ids=["random", "numbered"])
+@pytest.mark.parametrize("as_snapshots", [False, True])
+def test_an_id_that_changes_with_each_call_does_not_split_a_conversation(call_id, as_snapshots):
+    calls = [
+        call for n in range(5) for call in calls_of(exchange(f"a{n}", call_id(n)) + exchange("b", call_id(-n - 1)))
+    ]
+    calls = [replace(call, conversation_id=f"row {n}", is_transcript=as_snapshots) for n, call in enumerate(calls)]
+    assert sizes(calls) == [4] * 5
+
+
+def test_the_ids_of_whole_conversations_hold_though_some_begin_like_others():
+    whole = [GREETING, *(GREETING + exchange(topic) for topic in "abc"), GREETING + exchange("a")]
+    export = Export(transcript(messages, conversation_id=f"c{n}") for n, messages in enumerate(whole))
+    assert len({each.phase_hash for each in export.dialogues}) == 5
+
+
+def test_a_whole_conversation_with_random_ids_that_is_logged_twice_counts_once():
+    assert sizes([transcript(exchange(topic, random_id(topic))) for topic in "abab"]) == [2, 2]

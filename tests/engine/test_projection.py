@@ -120,3 +120,17 @@ def test_headroom_rewrites_real_traffic():
     [raw], [own] = bills("family=traffic", "family.path=few.json", *PRICED, "system=raw,headroom").values()
     assert not own.failures
     assert own.tokens["tool results"] < 0.95 * raw.tokens["tool results"]
+
+
+def test_the_only_call_of_a_system_is_the_turn_however_it_was_changed():
+    code = """
+from recbench.plugins import Request, System
+
+class Flat(System):
+    def run(self, input, trace):
+        return (yield Request.of(input.messages[-1].text[:5])).text
+"""
+    own_system("flat", code)
+    Path("conf/system/flat.yaml").write_text("kind: plugin\nplugin: flat.py")
+    [raw], [flat] = bills(*record(3), *PRICED, "system=raw,flat").values()
+    assert (flat.own_calls, flat.tokens["output"]) == (0, raw.tokens["output"])

@@ -8,6 +8,7 @@ import pytest
 import recbench
 from recbench.core.messages import Message, Request
 from recbench.core.row import Row
+from recbench.core.values import sha256_text
 from recbench.formats.messages import StoredMessages
 from recbench.tokens import count_all
 from tests.agent import SYSTEM, agent, conversation, record
@@ -149,6 +150,7 @@ def rewrite(messages):
     [
         ("[m for m in messages if not m.get('tool_calls')]", "message 3 is a tool result without its call"),
         ("[m for m in messages if m['role'] != 'tool']", "'call_0' has no result"),
+        ("eval(repr(messages).replace('{\"parcel', '{parcel'))", "arguments of find are not a JSON object"),
         ("messages if len(messages) == 2 else []", "no messages"),
         ("messages if len(messages) == 2 else None", "None instead of a list"),
         ("messages + [{'role': 'robot', 'content': ''}] * (len(messages) > 2)", "has a bad role"),
@@ -173,7 +175,9 @@ def test_a_shorter_system_prompt_is_a_side(model):
 
 def test_the_recorded_constraints_are_sent_again(model, server):
     demands = {"tool_choice": "required", "response_format": {"type": "json_object"}, "parallel_tool_calls": False}
-    run(*record(12, **demands), *model, "system=truncate", "family.n=2")
+    study = record(12, **demands)
+    server.agent = lambda messages: Calls("list_room", {"room": 7}) if len(messages) == 1 else agent(messages)
+    run(*study, *model, "system=truncate", "family.n=2")
     assert {key: server.requests[-1][0].get(key) for key in demands} == demands
 
 
@@ -280,3 +284,50 @@ def test_a_turn_that_was_regenerated_counts_in_the_comparison_too(model):
     study = ["family=traffic", "family.path=week.jsonl", "family.holdout_share=0.001", "system=raw,mask_history"]
     [result] = run(*study, *model).study["comparisons"]
     assert (result["n"], result["groups"], result["a_score"]) == (2, 1, 0.5)
+
+
+def rewritten(change):
+    """Changes each line of the export."""
+    lines = [change(json.loads(line)) for line in Path("week.jsonl").read_text().splitlines()]
+    Path("week.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+
+def number_of(line):
+    return int(line["request"]["messages"][1]["content"].split()[-1].rstrip("."))
+
+
+def test_used_conversations_stay_used_under_other_ids(model):
+    study = [*record(80), *model, "system=raw,mask_history", "policy.margin=0.2", "phase=holdout"]
+    rewritten(
+        lambda line: json.loads(json.dumps(line).replace("call_", f"call_{sha256_text(str(number_of(line)))[:20]}"))
+    )
+    assert run(*study).study["claims"]
+    rewritten(lambda line: line | {"session_id": f"s{number_of(line)}"})
+    [result] = run(*study).study["comparisons"]
+    assert any("already used" in reason for reason in result["withheld"])
+
+
+def test_the_share_of_the_bill_goes_by_the_recorded_usage_and_is_a_bound_without_it(model):
+    def with_usage(line):
+        is_prose = not line["response"]["choices"][0]["message"].get("tool_calls")
+        line["response"]["usage"] = {"prompt_tokens": 1000, "completion_tokens": 6000 if is_prose else 0}
+        return line
+
+    study = [*record(80), *model, "system=raw,mask_history", "policy.margin=0.2", "phase=holdout"]
+    rewritten(with_usage)
+    share = run(*study).study["claims"][0].partition("75.0% of the turns and ")[2].partition("%")[0]
+    assert 30 < float(share) < 30.5
+    with Path("week.jsonl").open("a") as file:
+        for number in range(20):
+            image = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": f"{number}.png"}}]}
+            file.write(
+                "\n" + json.dumps({"id": number, "messages": [image, {"role": "assistant", "content": "A cat."}]})
+            )
+    assert f"of the turns and at most {share}%" in run(*study, "paths.root=other").study["claims"][0]
+
+
+def test_an_export_of_several_models_says_so(model):
+    study = record(12)
+    assert "models" not in command("plan", *study, *model).out.partition("The bill")[0]
+    rewritten(lambda line: line | {"request": line["request"] | {"model": f"size-{number_of(line) % 2}"}})
+    assert "size-0 for 24, size-1 for 24" in command("plan", *study, *model).out

@@ -55,7 +55,7 @@ def _print_bill(recorded: Recorded, projections: list[Projection]) -> None:
     period = "over a period that the export does not state"
     if recorded.first and recorded.last:
         period = f"from {recorded.first:%Y-%m-%d %H:%M} to {recorded.last:%Y-%m-%d %H:%M} UTC"
-    print_table(_table_of_bills(f"The bill for all {counted(recorded.turns, 'turn')}, {period}", projections))
+    print_table(_table_of_bills(f"The bill for the {counted(recorded.turns, 'turn')} to replay, {period}", projections))
     parts = [part for part in PARTS if any(spent.tokens[part] for each in projections for spent in each.bounds)]
     rows = [[each.setup.cell.name, *(_span(each, partial(_tokens_in, part)) for part in parts)] for each in projections]
     print_table(Table("Where the tokens go", ["cell", *parts], rows))
@@ -101,6 +101,8 @@ def _remarks_on_the_bill(recorded: Recorded, projections: list[Projection]) -> I
         "No model was asked: outputs are taken as recorded, so this shows nothing of quality or of extra turns. "
         "Texts are counted in o200k_base, and the cache never expires."
     )
+    if not all(each.is_priced for each in projections):
+        yield "For the money, name a model with list prices, or set model.price_input and model.price_output."
     if recorded.turns_with_usage:
         yield "What the recorded usage has beyond the text is overhead, such as the template, and every system pays it."
     if unknown := recorded.turns - recorded.turns_with_usage:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from recbench.core.messages import Message
+from recbench.core.messages import Message, json_object
 
 
 def history_error(messages: Sequence[Message]) -> str | None:
@@ -21,6 +21,8 @@ def history_error(messages: Sequence[Message]) -> str | None:
             return f"message {number} has a tool call, and is not the assistant's"
         else:
             unanswered = [call.id for call in message.tool_calls]
+        if broken := [call.name for call in message.tool_calls if json_object(call.arguments) is None]:
+            return f"in message {number}, the arguments of {broken[0][:60]} are not a JSON object"
         if message.content is None and not message.tool_calls:
             return f"message {number} has no content"
     return f"the tool call {unanswered[0][:60]!r} has no result" if unanswered else None

@@ -25,7 +25,7 @@ class Listed(Family):
     RECORDS_DEVELOPMENT: ClassVar[bool] = True
 
     path: Local[Location | None] = None
-    """A file, an `https://` address, or `hf://datasets/OWNER/NAME/FILE`. `lookup` also takes a folder or a glob."""
+    """A file, an `https://` address or `hf://datasets/OWNER/NAME/FILE`. For logs and traffic, also a folder or glob."""
     sha256: Sha256 | None = added_later(None)
     """The digest that the file must have. For a download, the protocol sets it."""
 

@@ -10,14 +10,14 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from recbench.core.errors import UsageError
 from recbench.core.item import Conversation, Item, Phase, RecordedTurn
-from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Tool, ToolCall
+from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Tool, ToolCall, Usage
 from recbench.core.record import Record, added_later
 from recbench.core.settings import Local, Text, UserPath
-from recbench.core.values import sha256_json
+from recbench.core.values import sha256_json, some
 from recbench.data.base import Family, Source, meaning_of
 from recbench.data.listed import Listed, phase_by_hash
 from recbench.data.readers.text import Encoding
-from recbench.data.traces.conversations import Export, Thread, read_export
+from recbench.data.traces.conversations import Dialogue, Export, read_export
 from recbench.data.traces.schemas import tools_in_file
 from recbench.formats.protocol import Coverage, Volume
 from recbench.formats.sides import counted
@@ -53,6 +53,8 @@ class _StoredTurn(Record):
     """The step that its other messages end with."""
     tools: NonNegativeInt
     constraints: Constraints = added_later(UNCONSTRAINED)
+    usage: Usage | None = added_later(None)
+    """The recorded one, for the share of the bill that a claim covers."""
 
 
 class _StoredConversation(Record):
@@ -60,6 +62,7 @@ class _StoredConversation(Record):
 
     origin: str
     group: str
+    fingerprint: str | None
     messages: tuple[Message, ...]
     steps: tuple[tuple[NonNegativeInt | None, NonNegativeInt], ...]
     """Each is an earlier step, or None at the start, and the message that follows it."""
@@ -74,12 +77,12 @@ class _StoredConversation(Record):
         return self
 
     @classmethod
-    def of(cls, thread: Thread, recorded: Sequence[RecordedTurn]) -> "_StoredConversation":
+    def of(cls, dialogue: Dialogue, recorded: Sequence[RecordedTurn]) -> "_StoredConversation":
         messages: dict[Message, int] = {}
         steps: dict[tuple[int | None, int], int] = {}
         tools: dict[tuple[Tool, ...], int] = {}
         turns = []
-        for number, (sent, reply, *_) in enumerate(recorded, 1):
+        for number, (sent, reply, usage, _) in enumerate(recorded, 1):
             if reply.tool_calls:
                 instructions = [_index(messages, m) for m in takewhile(lambda each: each.is_instruction, sent.messages)]
                 step = None
@@ -90,16 +93,17 @@ class _StoredConversation(Record):
                     "tools": _index(tools, sent.tools),
                     "constraints": sent.constraints,
                 }
-                turns.append(_StoredTurn.model_validate({"number": number, "reply": step, **own}))
+                turns.append(_StoredTurn.model_validate({"number": number, "reply": step, "usage": usage, **own}))
         prose = _volume(turn for turn in recorded if not turn.reply.tool_calls)
         return cls(
-            origin=thread.origin,
-            group=thread.group,
+            origin=dialogue.origin,
+            group=dialogue.group,
+            fingerprint=dialogue.fingerprint,
             messages=tuple(messages),
             steps=tuple(steps),
             tools=tuple(tools),
             turns=tuple(turns),
-            unscored=prose + thread.lost,
+            unscored=prose + dialogue.lost,
         )
 
     def recorded(self, turn: _StoredTurn) -> RecordedTurn:
@@ -109,7 +113,8 @@ class _StoredConversation(Record):
             step, message = self.steps[step]
             backwards.append(message)
         *sent, reply = (self.messages[each] for each in (*turn.instructions, *reversed(backwards)))
-        return RecordedTurn(Conversation(tuple(sent), self.tools[turn.tools], turn.constraints, self.origin), reply)
+        request = Conversation(tuple(sent), self.tools[turn.tools], turn.constraints, self.origin)
+        return RecordedTurn(request, reply, turn.usage)
 
 
 class Traffic(Listed):
@@ -146,15 +151,15 @@ class Traffic(Listed):
 
     def source(self, phase: Phase) -> Source:
         export, tools = self._export, self._missing_tools
-        threads = self._threads_of(phase)
-        if not any(thread.actions for thread in threads):
+        dialogues = self._dialogues_of(phase)
+        if not any(dialogue.actions for dialogue in dialogues):
             raise self._nothing_to_score(phase)
         items = 0
-        for thread in threads:
-            if self.n and items >= self.n and thread.actions:
+        for dialogue in dialogues:
+            if self.n and items >= self.n and dialogue.actions:
                 return
-            items += thread.actions
-            yield _StoredConversation.of(thread, list(export.turns(thread, tools))).plain()
+            items += dialogue.actions
+            yield _StoredConversation.of(dialogue, list(export.turns(dialogue, tools))).plain()
 
     def size(self, phase: Phase, source: Source) -> int:
         return self._size(phase, (turn for record in source for turn in record["turns"]), "n", self.n)
@@ -177,8 +182,9 @@ class Traffic(Listed):
         yield from ()
 
     def records_shown(self, source: Source) -> Iterator[str]:
-        """The ledger knows a conversation by its first item, even once it has other schemas and so another hash."""
+        """The ledger knows a conversation again though it has other schemas by then, or another id."""
         for stored in map(_stored, source):
+            yield from filter(None, [stored.fingerprint])
             for turn in stored.turns[:1]:
                 yield sha256_json([stored.origin, Request(stored.recorded(turn).input.messages).sha256])
 
@@ -191,28 +197,25 @@ class Traffic(Listed):
 
     def recorded_turns(self) -> Iterator[RecordedTurn]:
         export, tools = self._export, self._missing_tools
-        for thread in export.threads:
-            yield from export.turns(thread, tools)
+        for dialogue in export.dialogues:
+            yield from export.turns(dialogue, tools)
 
     def limitations(self) -> list[str]:
         schemas = self._found_schemas if self.path else self.schemas
         return [*_LIMITATIONS, _INFERRED] if schemas == "inferred" else [*_LIMITATIONS]
 
     def describe_items(self) -> list[str]:
-        export, threads = self._export, self._export.threads
+        export, dialogues = self._export, self._export.dialogues
         kinds = {"call": export.calls, "whole conversation": export.transcripts}
         read = " and ".join(counted(number, noun) for noun, number in kinds.items() if number)
-        turns = sum(thread.turns for thread in threads)
-        joined = (
-            ""
-            if read == counted(len(threads), "whole conversation")
-            else f" in {counted(len(threads), 'conversation')}"
-        )
+        turns = sum(dialogue.turns for dialogue in dialogues)
+        found = sum(dialogue.turns > 0 for dialogue in dialogues)
+        joined = "" if read == counted(found, "whole conversation") else f" in {counted(found, 'conversation')}"
         lines = [
             f"{self.required_path().name} has {read}: {counted(turns, 'turn')} to replay{joined}.",
-            f"The turns that call a tool make {_extent(threads)}.",
-            f"Development has {_extent(self._threads_of(Phase.DEVELOPMENT))}, "
-            f"and the holdout has {_extent(self._threads_of(Phase.HOLDOUT))}.",
+            f"The turns that call a tool make {_extent(dialogues)}.",
+            f"Development has {_extent(self._dialogues_of(Phase.DEVELOPMENT))}, "
+            f"and the holdout has {_extent(self._dialogues_of(Phase.HOLDOUT))}.",
         ]
         if self.columns and export.ungrouped:
             lines.append(
@@ -230,6 +233,12 @@ class Traffic(Listed):
             "inferred": f"{lacking}, so they were inferred from the calls. For the real ones, pass family.tools=FILE.",
         }
         lines.append(sources[self._found_schemas])
+        if len(export.models) > 1:
+            models = some(f"{name[:60]} for {turns}" for name, turns in export.models.most_common())
+            lines.append(
+                f"Warning: the turns went to {len(export.models)} models ({models}). A cell replays and prices them "
+                "all with its one model, so export the calls of the model that you want to replace."
+            )
         if len(export.system_prompts) > 1:
             lines.append(f"The turns have {len(export.system_prompts)} different system prompts.")
         return lines
@@ -256,16 +265,20 @@ class Traffic(Listed):
             return tools_in_file(self.tools, self._export.without_schemas)
         return self._export.called.inferred()
 
-    def _threads_of(self, phase: Phase) -> list[Thread]:
-        return [thread for thread in self._export.threads if phase_by_hash(thread.lot, self.holdout_share) is phase]
+    def _dialogues_of(self, phase: Phase) -> list[Dialogue]:
+        return [
+            dialogue
+            for dialogue in self._export.dialogues
+            if phase_by_hash(dialogue.phase_hash, self.holdout_share) is phase
+        ]
 
     def _nothing_to_score(self, phase: Phase) -> UsageError:
         export, path = self._export, self.required_path()
-        if any(thread.actions for thread in export.threads):
-            cause = f"{path} has {_extent(export.threads)} to score, and none of them fell to the {phase} phase."
+        if any(dialogue.actions for dialogue in export.dialogues):
+            cause = f"{path} has {_extent(export.dialogues)} to score, and none of them fell to the {phase} phase."
             change = "lower" if phase is Phase.DEVELOPMENT else "raise"
             return UsageError(cause, f"Export more conversations, or {change} family.holdout_share.")
-        turns = counted(sum(thread.turns for thread in export.threads), "turn")
+        turns = counted(sum(dialogue.turns for dialogue in export.dialogues), "turn")
         losses = "".join(f" Cannot be replayed: {each}." for each in _losses(export))
         return UsageError(
             f"{path} has {turns} to replay, and none calls a tool, so there is no action to score.{losses}",
@@ -286,15 +299,16 @@ def _volume(turns: Iterable[RecordedTurn]) -> Volume:
     of_message = cache(lambda message: count_all(message.parts))
     of_the_rest = cache(lambda tools, constraints: count_all(Request((), tools, constraints=constraints).parts))
     total: Counter[str] = Counter()
-    for sent, reply, *_ in turns:
-        prompt = sum(map(of_message, sent.messages)) + of_the_rest(sent.tools, sent.constraints)
-        total.update(turns=1, prompt_tokens=prompt, output_tokens=of_message(reply))
+    for sent, reply, usage, _ in turns:
+        prompt = usage and usage.prompt_tokens
+        prompt = prompt or sum(map(of_message, sent.messages)) + of_the_rest(sent.tools, sent.constraints)
+        total.update(turns=1, prompt_tokens=prompt, output_tokens=(usage and usage.output_tokens) or of_message(reply))
     return Volume(**total)
 
 
-def _extent(threads: Sequence[Thread]) -> str:
-    groups = {thread.group for thread in threads if thread.actions}
-    return f"{counted(sum(thread.actions for thread in threads), 'item')} in {counted(len(groups), 'group')}"
+def _extent(dialogues: Sequence[Dialogue]) -> str:
+    groups = {dialogue.group for dialogue in dialogues if dialogue.actions}
+    return f"{counted(sum(dialogue.actions for dialogue in dialogues), 'item')} in {counted(len(groups), 'group')}"
 
 
 def _losses(export: Export) -> list[str]:

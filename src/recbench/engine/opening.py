@@ -168,7 +168,7 @@ def open_items(
     survey = Survey(protocol, design, folder, ledger, counts_prompts=True)
     for (label, trial), family_label in survey.trials.items():
         if needs := [*(["tools"] if trial.tools else []), *trial.constraints.as_openai()]:
-            what = f"the {' and '.join(needs)} of {family_label}"
+            what = f"the {', '.join(needs)} of {family_label}"
             _require_to_take(design, label, trial, what, "Choose a model and a server that can.")
     if survey.too_long:
         problem = f"Prompts that do not fit: {survey.too_long}. The longest is in {survey.longest[1]}."

@@ -107,6 +107,8 @@ class _Estimator:
                 label: models[label].context_tokens - models[label].max_new_tokens
                 for label in self._protocol.models_of(cell)
             }
+            if isinstance(item.input, Conversation):  # but on a turn, none is taken to be longer than that turn
+                room = {label: min(free, count_all(item.input.source_texts)) for label, free in room.items()}
             times = repeats * system.call_limit(item.input)
             most += _largest(self._calls(label, max(tokens, 0), times).most for label, tokens in room.items())
         return Estimate(least, most)

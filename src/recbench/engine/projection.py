@@ -137,21 +137,36 @@ class _DryRun:
         def answer(request: Request) -> Reply:
             if len(asked) > self._system.call_limit(turn.input):
                 raise ItemError(f"it made more than {len(asked) - 1} calls for one turn")
+            length = self._stand_in_length(request)  # it refuses a model that the system may not ask
             asked.append(request)
-            return self._as_recorded(request, turn) if _is_the_turn(request, turn) else self._stand_in(request)
+            if _is_the_turn(request, turn):
+                calls = turn.reply.tool_calls
+                return Reply(text=turn.reply.text, tool_calls=calls, stop=Stop.TOOL_CALLS if calls else Stop.END)
+            # Each full reply has other words, so that no cache holds it before its time.
+            return Reply(text=f"{spent.own_calls + len(asked)}{' word' * (length - 1)}" if length else "")
 
         try:
             run_to_the_end(run_system(self._system, turn.input, trace), answer)
         except ItemError as error:
             spent.failures[error.text] += 1
             if not any(_is_the_turn(request, turn) for request in asked):
-                self._as_recorded(turn.input.request(trace.prompt), turn)
+                asked.append(turn.input.request(trace.prompt))
+        # However a system has changed the turn, one of its calls has to answer it.
+        for_the_turn = [request for request in asked if _is_the_turn(request, turn)] or asked[-1:]
+        for request in asked:
+            if request in for_the_turn:
+                self._add_turn(request, turn)
+            else:
+                length = self._stand_in_length(request)
+                spent.own_calls += 1
+                spent.tokens["own calls"] += count_all(request.parts) + length
+                self._add_cost(request, length)
         if usage := trace.reported_usage:
             spent.tokens["own calls"] += usage.prompt_tokens + usage.output_tokens
             spent.cost += usage.cost
             spent.cost_without_cache += usage.cost
 
-    def _as_recorded(self, request: Request, turn: RecordedTurn) -> Reply:
+    def _add_turn(self, request: Request, turn: RecordedTurn) -> None:
         """The provider's count of the output is preferred, since it has the hidden reasoning."""
         output = (turn.usage and turn.usage.output_tokens) or count_all(turn.reply.parts)
         tokens, stated = self._spent.tokens, turn.usage.prompt_tokens if turn.usage else 0
@@ -161,24 +176,17 @@ class _DryRun:
         tokens["tools"] += count_all(Request((), request.tools, constraints=request.constraints).parts)
         for message in request.messages:
             tokens[_PART_OF.get(message.role, "history")] += count_all(message.parts)
-        calls = turn.reply.tool_calls
-        usage, stop = self._billed(request, output, overhead), Stop.TOOL_CALLS if calls else Stop.END
-        return Reply(text=turn.reply.text, tool_calls=calls, stop=stop, usage=usage)
+        self._add_cost(request, output, overhead)
 
-    def _stand_in(self, request: Request) -> Reply:
-        """Each full reply has other words, so that no cache holds it before its time."""
-        length = int(str(self._model_of(request).settings["max_new_tokens"])) if self._has_full_replies else 0
-        usage = self._billed(request, length)
-        self._spent.own_calls += 1
-        self._spent.tokens["own calls"] += usage.prompt_tokens + length
-        return Reply(text=f"{self._spent.own_calls}{' word' * (length - 1)}" if length else "", usage=usage)
+    def _stand_in_length(self, request: Request) -> int:
+        longest = int(str(self._model_of(request).settings["max_new_tokens"]))
+        return longest if self._has_full_replies else 0
 
-    def _billed(self, request: Request, output_tokens: int, overhead: int = 0) -> Usage:
+    def _add_cost(self, request: Request, output_tokens: int, overhead: int = 0) -> None:
         model = self._model_of(request)
         usage = Usage(prompt_tokens=count_all(request.parts) + overhead, output_tokens=output_tokens)
         self._spent.cost += cost_of(self._cache.use(model.name, request.text, usage), model.prices)
         self._spent.cost_without_cache += cost_of(usage, model.prices)
-        return usage
 
     def _model_of(self, request: Request) -> ModelPin:
         if request.model is not None and request.model not in self._setup.pin.models:

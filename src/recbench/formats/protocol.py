@@ -177,11 +177,13 @@ class SystemPin(Pin):
 
 
 class Volume(Record):
-    """Some recorded turns, with the tokens of their texts."""
+    """Some recorded turns, with their tokens: as the provider counted them, or else those of their texts."""
 
     turns: NonNegativeInt = 0
     prompt_tokens: NonNegativeInt = 0
     output_tokens: NonNegativeInt = 0
+    unmeasured_turns: NonNegativeInt = 0
+    """Those of the turns whose tokens are not known, since the export has neither their usage nor their whole text."""
 
     def __add__(self, other: "Volume") -> "Volume":
         return Volume(**{name: count + getattr(other, name) for name, count in self})

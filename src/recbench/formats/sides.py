@@ -141,7 +141,7 @@ class Sides:
         return all(pin.coverage and not pin.checker_sha256 for pin in pins)
 
     def _coverage(self) -> str:
-        """The share of the bill is that of the recorded texts at the prices of the other side, without a cache."""
+        """The share of the bill is that of the recorded tokens at the prices of the other side, without a cache."""
         pins = [self._protocol.families[label] for label in dict.fromkeys(cell.family for cell in self._own)]
         if not (parts := [pin.coverage for pin in pins if pin.coverage]):
             return ""
@@ -152,7 +152,8 @@ class Sides:
         sent, received = (prices.price_input, prices.price_output) if is_priced else (1, 1)
         own, total = (each.prompt_tokens * sent + each.output_tokens * received for each in (scored, whole))
         return (
-            f"the turns that call a tool, which are {scored.turns / max(whole.turns, 1):.1%} of the turns and "
+            f"the turns that call a tool and can be replayed, which are {scored.turns / max(whole.turns, 1):.1%} of "
+            f"the turns and {'at most ' if whole.unmeasured_turns else ''}"
             f"{own / (total or 1):.1%} of the bill{' before caching' if is_priced else ' in tokens'}. "
             "Taking the recorded action as often is not the same as reaching the same outcome."
         )

@@ -124,6 +124,7 @@ class Compressor(System):
         return self.most_own_calls() * results
 
     def check_input(self, kind: type, setup: Setup) -> None:
+        super().check_input(kind, setup)
         system, family = setup.cell.system, setup.cell.family
         if kind is Conversation and not setup.has_conversations:
             raise UsageError(

@@ -286,10 +286,8 @@ def _read_call(call: HeldCall, model: str) -> tuple[Mapping[str, Any], Request]:
 
 
 def _why_invalid(request: Request) -> str | None:
-    objects = [tool.parameters for tool in request.tools]
-    objects += [call.arguments for message in request.messages for call in message.tool_calls]
-    if broken := [text for text in objects if json_object(text) is None]:
-        return f"it has parameters or arguments that are not a JSON object: {broken[0][:60]}"
+    if broken := [tool.name for tool in request.tools if json_object(tool.parameters) is None]:
+        return f"the parameters of the tool {broken[0][:60]} are not a JSON object"
     return history_error(request.messages)
 
 

@@ -106,11 +106,13 @@ def read_mlflow(attributes: Json, place: str) -> RecordedCall:
 
 def read_genai(attributes: Json, place: str) -> RecordedCall:
     schema = decoded(attributes.get("gen_ai.request.structured_output_schema"))
+    wants_json = attributes.get("gen_ai.output.type") == "json"
     request = {
         "messages": decoded(attributes.get("gen_ai.input.messages")) or _messages(attributes, "gen_ai.prompt"),
         "instructions": decoded(attributes.get("gen_ai.system_instructions")),
         "tools": attributes.get("gen_ai.tool.definitions") or _numbered(attributes, "llm.request.functions") or None,
-        "response_format": {"schema": schema} if schema else attributes.get("gen_ai.output.type") == "json",
+        # A format whose schema was not recorded cannot be replayed.
+        "response_format": {"schema": schema} if schema else {"type": "json_schema"} if wants_json else None,
         "n": attributes.get("gen_ai.request.choice.count"),
     }
     response = attributes.get("gen_ai.output.messages") or _messages(attributes, "gen_ai.completion")[:1]

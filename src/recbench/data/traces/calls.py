@@ -35,6 +35,9 @@ class RecordedCall:
     group: str | None = None
     """The value that `family.columns.group` names."""
 
+    file: int = 0
+    """The number of its file in the export."""
+    model: str | None = None
     usage: Usage | None = None
     """Its prompt tokens include those that were read from a cache or written to one."""
     time: datetime | None = None

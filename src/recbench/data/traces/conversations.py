@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 from recbench.core.errors import UsageError
 from recbench.core.history import history_error
 from recbench.core.item import Conversation, RecordedTurn
-from recbench.core.messages import Message, Tool, Usage
+from recbench.core.messages import Message, Tool
 from recbench.data.traces.calls import RecordedCall
 from recbench.data.traces.envelopes import read_calls
-from recbench.data.traces.joining import Mark, Prefix, Stub, conversations_in, digest, prefixes_of
+from recbench.data.traces.joining import Mark, Prefix, Stub, conversations_in, digest, looks_random, prefixes_of
 from recbench.data.traces.schemas import CalledTools
 from recbench.formats.protocol import Volume
 from recbench.process import undo_later
@@ -28,20 +28,22 @@ _BROKEN_HISTORY = "a history that no provider would accept"
 
 
 @dataclass(slots=True)
-class Thread:
+class Dialogue:
     """One recorded conversation. Its turns are on disk."""
 
     place: int
     """Its position among the export's conversations."""
     origin: str
     group: str
-    lot: str
+    phase_hash: str
     """The hash that decides the phase of its group."""
     turns: int
     actions: int
     """The number of its turns that call a tool."""
     lost: Volume
     """The turns that cannot be replayed."""
+    fingerprint: str | None = None
+    """The hash of a tool call with a random id that no other conversation has. No export's own ids change it."""
 
 
 class _Kept(NamedTuple):
@@ -69,6 +71,7 @@ class _Turn(NamedTuple):
     reply: bytes
     """Its name on the shelf."""
     system_prompt: bytes
+    model: str | None
     place_without_schemas: str | None
 
 
@@ -106,18 +109,19 @@ class Export:
         self.lost: Counter[str] = Counter()
         self.first_lost: dict[str, str] = {}
         self.system_prompts: set[bytes] = set()
+        self.models: Counter[str] = Counter()
         stubs = self._read(calls)
         found = conversations_in(stubs, lambda stub: self._kept(stub.number).prefixes())
-        self.threads = self._threads(found)
+        self.dialogues = self._dialogues(found)
 
-    def turns(self, thread: Thread, tools: tuple[Tool, ...]) -> Iterator[RecordedTurn]:
+    def turns(self, dialogue: Dialogue, tools: tuple[Tool, ...]) -> Iterator[RecordedTurn]:
         """Yields a conversation's turns in order. Those whose schemas were not recorded get `tools`."""
         load, kept = cache(self._shelf.__getitem__), lru_cache(maxsize=1)(self._kept)
-        for number, length in self._shelf[f"turns {thread.place}"]:
+        for number, length in self._shelf[f"turns {dialogue.place}"]:
             call, messages, own_tools = kept(number)
             *sent, reply = (load(name) for name, _ in messages[:length])
             request = Conversation(
-                tuple(sent), load(own_tools) if own_tools else tools, call.constraints, thread.origin
+                tuple(sent), load(own_tools) if own_tools else tools, call.constraints, dialogue.origin
             )
             yield RecordedTurn(request, reply, None if call.is_transcript else call.usage, call.time)
 
@@ -183,53 +187,59 @@ class Export:
                 return kept._replace(messages=messages)
         return _Kept(replace(kept.call, problem=problem or _BROKEN_HISTORY, lost_turns=1), (), None)
 
-    def _threads(self, found: Sequence[Sequence[Stub]]) -> list[Thread]:
+    def _dialogues(self, found: Sequence[Sequence[Stub]]) -> list[Dialogue]:
         """Names the conversations and their groups, by what stays the same when the export grows."""
-        threads, starts = [], []
+        dialogues, starts, signs = [], [], []
         for place, stubs in enumerate(found):
-            turns, lost = self._turns_of(stubs)
+            turns, lost = self._count_turns(stubs)
             actions = [turn for turn in turns if turn.opening]
             start = actions[0].stub if actions else stubs[0]
             if name := start.root.conversation:
-                lot = digest("conversation", name).hex()
+                phase_hash = digest("conversation", name).hex()
             else:  # one that calls no tool has no items, so it is only spread evenly over the phases
-                lot = (actions[0].opening if actions else digest(start.exact, place)).hex()
-            threads.append(Thread(place, "", "", lot, len(turns), len(actions), lost))
+                phase_hash = (actions[0].opening if actions else digest(start.exact, place)).hex()
+            dialogues.append(Dialogue(place, "", "", phase_hash, len(turns), len(actions), lost))
             starts.append(start)
+            lasts = (turn.end.last for turn in actions)
+            signs.append(tuple(dict.fromkeys(last.sign for last in lasts if any(map(looks_random, last.call_ids)))))
             self._shelf[f"turns {place}"] = [(turn.stub.number, turn.end.length) for turn in turns]
+        holders = Counter(sign for own in signs for sign in own)
+        for dialogue, own in zip(dialogues, signs, strict=True):
+            dialogue.fingerprint = next((sign.hex() for sign in own if holders[sign] == 1), None)
         times: Counter[str] = Counter()
-        for thread in sorted(threads, key=lambda thread: starts[thread.place].order):
-            times[thread.lot] += 1
-            thread.origin = thread.group = thread.lot[:16] + (f"-{times[thread.lot]}" if times[thread.lot] > 1 else "")
+        for dialogue in sorted(dialogues, key=lambda dialogue: starts[dialogue.place].order):
+            times[dialogue.phase_hash] += 1
+            dialogue.origin = dialogue.group = dialogue.phase_hash[:16] + (
+                f"-{times[dialogue.phase_hash]}" if times[dialogue.phase_hash] > 1 else ""
+            )
         groups = _widest_groups([stub for stubs in found for stub in stubs if stub.group])
-        for thread, start in zip(threads, starts, strict=True):
+        for dialogue, start in zip(dialogues, starts, strict=True):
             if group := groups.get(start.root):
-                thread.lot = digest("group", group).hex()
-                thread.group = thread.lot[:16]
-            else:
+                dialogue.phase_hash = digest("group", group).hex()
+                dialogue.group = dialogue.phase_hash[:16]
+            elif dialogue.turns:
                 self.ungrouped += 1
-        return threads
+        return dialogues
 
-    def _turns_of(self, stubs: Iterable[Stub]) -> tuple[list[_Turn], Volume]:
-        """Returns a conversation's distinct turns, and those that are lost. It adds both to the export's counts."""
+    def _count_turns(self, stubs: Iterable[Stub]) -> tuple[list[_Turn], Volume]:
+        """Adds a conversation to the export's counts, and returns its distinct turns and those that are lost."""
         turns: dict[tuple[bytes, bytes], _Turn] = {}
         first_instructions: dict[bytes, bytes] = {}
         lost = Volume()
         for stub in stubs:
             kept = self._kept(stub.number)
             own = list(_turns_in(stub, kept))
-            self.repeated_turns += len(own)
             if stub.is_copy:
-                self.repeated_turns += kept.call.lost_turns
+                self.repeated_turns += len(own) + kept.call.lost_turns
                 continue
             lost += self._note_loss(kept.call)
             for turn in own:
                 # A later snapshot of a transcript has the same turns, perhaps under another system prompt.
                 first = first_instructions.setdefault(turn.end.history, turn.end.instructions)
                 key = turn.end.history, first if stub.is_transcript else turn.end.instructions
+                self.repeated_turns += key in turns
                 if key not in turns or stub.worth > turns[key].stub.worth:
                     turns[key] = turn
-        self.repeated_turns -= len(turns)
         self._note_turns(list(turns.values()))
         return list(turns.values()), lost
 
@@ -238,11 +248,13 @@ class Export:
             return Volume()
         self.lost[call.problem] += call.lost_turns
         self.first_lost.setdefault(call.problem, call.place)
-        usage = Usage() if call.is_transcript else call.usage or Usage()
-        return Volume(turns=call.lost_turns, prompt_tokens=usage.prompt_tokens, output_tokens=usage.output_tokens)
+        if call.is_transcript or not call.usage:
+            return Volume(turns=call.lost_turns, unmeasured_turns=call.lost_turns)
+        return Volume(turns=1, prompt_tokens=call.usage.prompt_tokens, output_tokens=call.usage.output_tokens)
 
     def _note_turns(self, turns: Sequence[_Turn]) -> None:
         self.system_prompts.update(turn.system_prompt for turn in turns if turn.system_prompt)
+        self.models.update(turn.model for turn in turns if turn.model)
         for turn in turns:
             if place := turn.place_without_schemas:
                 self.turns_without_schemas += 1
@@ -258,7 +270,7 @@ def _turns_in(stub: Stub, kept: _Kept) -> Iterator[_Turn]:
         is_a_reply = end.last.role == "assistant" and (stub.is_transcript or end.length == len(kept.messages))
         if is_a_reply and end.length > 1:
             reply, place = kept.messages[end.length - 1][0], None if kept.tools else kept.call.place
-            yield _Turn(stub, end, opening if end.last.call_ids else b"", reply, system_prompt, place)
+            yield _Turn(stub, end, opening if end.last.call_ids else b"", reply, system_prompt, kept.call.model, place)
 
 
 def _stub(number: int, kept: _Kept) -> Stub:
@@ -266,7 +278,7 @@ def _stub(number: int, kept: _Kept) -> Stub:
     stub = Stub(
         number,
         call.time.timestamp() if call.time else math.inf,
-        hash(call.place.partition(", ")[0]),
+        call.file,
         call.is_transcript,
         call.response_id,
         call.span_id,

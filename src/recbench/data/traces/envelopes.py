@@ -61,13 +61,15 @@ _CONVERSATION = (
     *("gen_ai.conversation.id", "mlflow.trace.session", "session.id", "langfuse.session.id"),
     *("conversation_id", "conversationId", "session_id", "sessionId", "thread_id"),
 )
+_MODEL = ("model", "gen_ai.request.model", "llm.model_name", "mlflow.llm.model")
 _TIME = (
     *("start_time_unix_nano", "startTimeUnixNano", "start_time", "startTime"),
     *("timestamp", "time", "created_at", "created"),
 )
 _SPANS = ("resourceSpans", "scopeSpans", "spans", "observations")
 _WRAPPERS = ("traces", "data", "calls", "conversations")
-_REPLIES = ("response", "output", "completion", "reply", "error")
+_REPLIES = ("response", "output", "completion", "reply")
+_OUTCOMES = (*_REPLIES, "error")
 _SPAN_KINDS = (
     *("mlflow.spanType", "openinference.span.kind", "span_kind"),
     *("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
@@ -110,19 +112,19 @@ def read_calls(path: Path, group: str | None = None, encoding: str | None = None
     def links() -> dict[tuple[str | None, str | None], _Link]:
         """A span is written after its children, or in another file, so the tree takes a pass of its own."""
         with collected_notices():
-            nodes = (node for _, node in _nodes(sources) if node and node.trace_id)
+            nodes = (node for *_, node in _nodes(sources) if node and node.trace_id)
             return {(node.trace_id, node.span_id): link_of(node) for node in nodes}
 
     writer, has_messages, has_group, unknown, first_unknown = None, False, not group, 0, ""
     try:
-        for place, node in _nodes(sources):
+        for file, place, node in _nodes(sources):
             if node is None:
                 unknown, first_unknown = unknown + 1, first_unknown or place
             elif node.read:
                 call = _placed(node, place, link_of(node), links() if node.span_id else {})
                 writer, has_group = writer or node.writer, has_group or call.group is not None
                 has_messages = has_messages or bool(call.messages) or call.problem not in (NO_MESSAGES, REDACTED)
-                yield call
+                yield replace(call, file=file)
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply.", "Flatten it.") from None
     if writer is None:
@@ -171,6 +173,7 @@ def _placed(node: _Node, place: str, own: _Link, links: dict[tuple[str | None, s
         parent_span_id=next((span for span, link in above.items() if link.is_call), node.parent_id),
         conversation_id=next(filter(None, (link.conversation_id for link in line)), None),
         group=next(filter(None, (link.group for link in line)), None),
+        model=_name(node.field(*_MODEL)),
         time=_time(node.field(*_TIME)),
     )
 
@@ -193,11 +196,11 @@ def _time(value: Any) -> datetime | None:
     return None
 
 
-def _nodes(sources: list[tuple[TextFile, ...]]) -> Iterator[tuple[str, _Node | None]]:
-    for source in sources:
+def _nodes(sources: list[tuple[TextFile, ...]]) -> Iterator[tuple[int, str, _Node | None]]:
+    for file, source in enumerate(sources):
         for place, record in records_of(source):
             for number, node in enumerate(_nodes_in(decoded(record), ()), 1):
-                yield place if number == 1 else f"{place}, entry {number}", node
+                yield file, place if number == 1 else f"{place}, entry {number}", node
 
 
 def _nodes_in(value: Any, outer: tuple[Json, ...]) -> Iterator[_Node | None]:
@@ -310,9 +313,9 @@ def _litellm(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
 def _bare(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     """Reads a pair, a request with or without its reply among its own fields, or a response alone."""
     is_response = "choices" in record or "stop_reason" in record or record.get("object") == "response"
-    response = record if is_response else first_of(record, *_REPLIES[:-1])
+    response = record if is_response else first_of(record, *_REPLIES)
     request, response = (as_object(decoded(each)).get("body", each) for each in (record.get("request"), response))
-    lists = [key for key, value in record.items() if key not in _REPLIES and is_conversation(decoded(value))]
+    lists = [key for key, value in record.items() if key not in _OUTCOMES and is_conversation(decoded(value))]
     key = "messages" if "messages" in record else lists[0] if len(lists) == 1 else None
     if request is not None:
         body = request_of(request, {name: record.get(name) for name in ("tools", "system")})
@@ -329,7 +332,7 @@ def _bare(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
         return replace(node, read=partial(lost_call, NO_REQUEST)) if is_response or "response" in record else None
     last = as_object(as_list(body.get("messages") or [None])[-1])
     is_whole = request is None and last.get("role") == "assistant"  # its `output` only repeats or rates the outcome
-    if not is_whole and (is_response or record.keys() & _REPLIES):
+    if not is_whole and (is_response or record.keys() & _OUTCOMES):
         return replace(node, read=partial(read_call, body, response, usage_of(as_object(record.get("usage")))))
-    named = (*node.scopes, {_CONVERSATION[-1]: record.get("id")})
+    named = (*node.scopes, {"conversation_id": record.get("id")})
     return replace(node, scopes=named, read=partial(read_transcript, body))

@@ -120,7 +120,7 @@ class Stub:
     @property
     def may_be_a_copy(self) -> bool:
         """True if an id suggests that an equal call is this one again. Without one, equal calls in a file all count."""
-        return not self.is_transcript and (bool(self.response) or self.has_random_id)
+        return bool(self.response) or self.has_random_id
 
     @property
     def root(self) -> "Stub":
@@ -149,6 +149,7 @@ class Stub:
 def conversations_in(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> list[list[Stub]]:
     """Returns the calls of each conversation, copies too, in the order in which they were made."""
     in_order = sorted(stubs, key=lambda stub: stub.order)
+    _forget_ids_of_calls(in_order, prefixes)
     for name in ("conversation", "trace"):
         first: dict[str, Stub] = {}
         for stub in in_order:
@@ -172,8 +173,30 @@ def conversations_in(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[
     return [list(calls) for calls in found.values()]
 
 
+def _forget_ids_of_calls(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> None:
+    """Some writers put a new id on each call, in the place of a conversation's. It would make each call a group.
+
+    Such ids are each on one call alone, and most of those calls that have a history directly continue another.
+    """
+    named: defaultdict[str | None, set[bytes]] = defaultdict(set)
+    for stub in stubs:
+        named[stub.conversation].add(stub.exact)
+    alone = [stub for stub in stubs if stub.conversation and len(named[stub.conversation] - {b""}) <= 1]
+    ends = {stub.exact for stub in stubs} | {stub.sign for stub in stubs if stub.sign}
+    votes = 0
+    for stub in alone:
+        if replies := [prefix for prefix in prefixes(stub)[:-1] if prefix.last.role == "assistant"]:
+            votes += 1 if replies[-1].exact in ends or replies[-1].last.sign in ends else -1
+    for stub in alone if votes > 0 else ():
+        stub.conversation = None
+
+
 def _mark_copies(stubs: Iterable[Stub]) -> None:
-    """A copy has the same messages, or none, and an id or a span shows it to be the same call."""
+    """A copy has the same messages, or none, and an id or a span shows it to be the same call.
+
+    A call is filed under its `own` keys, and as being inside its parent span. It is looked for under its own keys, and
+    under the `nested` ones, which find the span around it and the spans inside it.
+    """
     seen: dict[int, Stub] = {}
     for stub in sorted(stubs, key=lambda stub: stub.worth, reverse=True):
         own: list[Hashable] = []
@@ -237,16 +260,21 @@ def _pair(equals: Sequence[Stub], sequels: Iterable[_Sequel]) -> None:
     """
     alike: dict[Hashable, list[Stub]] = defaultdict(list)
     for stub in equals:
-        for is_for_named in (False,) if stub.root.conversation else (False, True):
-            for likeness in _likenesses(stub, stub.exact, is_for_named):
-                alike[likeness].append(stub)
+        keys = _likenesses(stub, stub.exact, is_named=False)
+        if not stub.root.conversation:  # only a call without an id may be continued from another conversation's
+            keys += _likenesses(stub, stub.exact, is_named=True)
+        for key in keys:
+            alike[key].append(stub)
     waiting = []
     times: Counter[Hashable] = Counter()
     for stub, exact, request in sequels:
-        likenesses = _likenesses(stub, exact, bool(stub.root.conversation))[: 2 if stub.is_transcript else None]
+        likenesses = _likenesses(stub, exact, is_named=bool(stub.root.conversation))
+        if stub.is_transcript:  # its snapshot is in its conversation, or has the same tool-call ids and group
+            likenesses = likenesses[:2]
         if key := next((each for each in likenesses if each in alike), None):
             # What may be a copy or a regenerated turn goes last. If nothing is free then, it goes with its sibling.
-            siblings = (key, stub.exact if stub.may_be_a_copy else stub, stub.response), (key, request)
+            as_a_copy = key, stub.exact if stub.may_be_a_copy else stub, stub.response
+            siblings = as_a_copy, (key, request)
             waiting.append(((likenesses.index(key), *(times[each] for each in siblings)), stub, key, siblings))
             times.update(siblings)
     free = {key: deque(stubs) for key, stubs in alike.items()}
@@ -264,7 +292,7 @@ def _pair(equals: Sequence[Stub], sequels: Iterable[_Sequel]) -> None:
             given |= dict.fromkeys(siblings, earlier)
 
 
-def _likenesses(stub: Stub, exact: bytes, is_named: bool) -> list[Hashable]:
+def _likenesses(stub: Stub, exact: bytes, *, is_named: bool) -> list[Hashable]:
     """Returns what a call may have in common with the one that it continues, the most telling first."""
     shared = [(exact, stub.group), (exact,), (stub.group,), ()]
     return [(stub.root,), *((is_named, *each) for each in shared)]
