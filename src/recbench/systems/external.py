@@ -126,7 +126,7 @@ class External(Compressor):
         return self.most_own_calls() if is_whole else super().call_limit(input)
 
     def rewrite(self, messages: Sequence[Message], trace: Trace) -> Step[Sequence[Message]]:
-        """A rewritten list is not recorded as a step, since it is as long as the conversation. Its call has it."""
+        """A rewritten list is not recorded as a step, since those would grow with the square of the turns."""
         if not self.rewrites:
             return (yield from super().rewrite(messages, trace))
         results, budget = [count_tokens(each.text) for each in messages if each.role == "tool"], trace.budget

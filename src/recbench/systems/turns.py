@@ -89,8 +89,8 @@ class TurnDetails(Details):
             call = row.calls[-1]
             due = self.due_request(call, item.input, setup).in_repeat(row.repeat)
             check.expect(dict(call), {"context": due.text, "prompt_sha256": due.sha256}, f"calls.{turns[0]}.")
-            is_sound = not setup.pin.behaviour.compresses or history_error(item.input.messages)
-            check.require(is_sound or not history_error(due.messages), "calls", "have a history that is not valid")
+            is_spoilt = history_error(due.messages) and not history_error(item.input.messages)
+            check.require(not is_spoilt, "calls", "have a rewritten history that no provider would accept")
             if not call.ends_the_item and check.require(row.has_output, "error", "no step was left to fail"):
                 check.expect(dict(row), {"reply": call.reply, "tool_calls": call.tool_calls})
 
