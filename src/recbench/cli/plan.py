@@ -137,7 +137,7 @@ def _table_of_cells(found: Preview, total: Estimate) -> Table:
         rows.append([cell.name, str(sizes.total()), str(len(sizes)), *figures(found.estimates[cell.name])])
     rows.append(["total", "", "", *figures(total)])
     columns = ["cell", "items", "groups", "calls", "tokens", *(["cost"] if has_prices else [])]
-    cells = "1 cell" if len(protocol.cells) == 1 else f"{len(protocol.cells)} cells"
+    cells = counted(len(protocol.cells), "cell")
     return Table(f"Plan of {protocol.name} ({protocol.phase}), {cells}", columns, rows)
 
 

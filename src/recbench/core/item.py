@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
-from itertools import dropwhile
+from itertools import takewhile
 from typing import Any, ClassVar, NamedTuple
 
 from recbench.core.errors import ItemError, UsageError
@@ -89,13 +89,18 @@ class Conversation:
         text = self.messages[-1].text_with_calls
         return text if len(text) <= _LONGEST_QUESTION else f"{text[:_LONGEST_QUESTION]}…"
 
+    @property
+    def instructions(self) -> tuple[Message, ...]:
+        """The system and developer messages that it opens with."""
+        return tuple(takewhile(lambda each: each.is_instruction, self.messages))
+
     @cached_property
     def sha256(self) -> str:
-        return sha256_json([self.origin, Request(self.messages, self.tools, constraints=self.constraints).sha256])
+        return sha256_json([self.origin, self._sending(self.messages).sha256])
 
     @property
     def source_texts(self) -> list[str]:
-        return Request(self.messages, self.tools, constraints=self.constraints).parts
+        return self._sending(self.messages).parts
 
     @property
     def source_sha256(self) -> str:
@@ -106,12 +111,15 @@ class Conversation:
         if prompt.system is None:
             return self.request_with(self.messages)
         own = [Message(role="system", content=prompt.system)] if prompt.system else []
-        return self.request_with((*own, *dropwhile(lambda each: each.is_instruction, self.messages)))
+        return self.request_with((*own, *self.messages[len(self.instructions) :]))
 
     def request_with(self, messages: Sequence[Message]) -> Request:
         """Returns the request that has these messages in place of its own."""
-        request = Request(tuple(messages), self.tools, constraints=self.constraints)
+        request = self._sending(messages)
         return replace(request, context=request.text)
+
+    def _sending(self, messages: Sequence[Message]) -> Request:
+        return Request(tuple(messages), self.tools, constraints=self.constraints)
 
 
 Input = Task | Conversation

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from recbench.components import PLUGIN, from_protocol, load_code
 from recbench.core.item import Item, Output, Phase, RecordedTurn, Score, Scorer, Split
-from recbench.core.messages import Message, Step, ToolCall, without_calls
+from recbench.core.messages import Step, ToolCall, without_calls
 from recbench.core.prompt import Prompt
 from recbench.core.record import added_later
 from recbench.core.settings import Component, Local, Text, UserPath, choose_version
@@ -84,6 +84,13 @@ class Family(Component):
         if pin.kind != PLUGIN:
             versions["items_version"] = pin.version
         return from_protocol(Family, pin, {**local, **versions})
+
+    @classmethod
+    def with_checker_file(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Moves a `checker` that names a Python file to `checker_file`, which keeps its path out of the protocol."""
+        if str(values.get("checker")).endswith(".py"):
+            return {**values, "checker": cls.CHECKER, "checker_file": values["checker"]}
+        return values
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -183,10 +190,7 @@ class Rule(Scorer):
         self._family, self._prompt = family, prompt
 
     def score(self, item: Item, output: Output) -> Step[Score]:
-        made, wanted = (
-            output.message.tool_calls,
-            item.reference.tool_calls if isinstance(item.reference, Message) else (),
-        )
+        made, wanted = output.message.tool_calls, item.expected_calls
         if (made or wanted) and not self._family.checker_file:
             is_right = sorted(map(meaning_of, made)) == sorted(map(meaning_of, wanted))
             return without_calls(Score(is_right, format_exact=is_right and not output.message.text.strip()))

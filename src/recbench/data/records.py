@@ -70,9 +70,7 @@ class FirstRecords(Listed):
     @model_validator(mode="before")
     @classmethod
     def _keep_files_out_of_the_checker(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if str(values.get("checker")).endswith(".py"):
-            return {**values, "checker": "exact", "checker_file": values["checker"]}
-        return values
+        return cls.with_checker_file(values)
 
     @field_validator("keep_columns", mode="before")
     @classmethod

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from itertools import takewhile
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -84,7 +83,7 @@ class _StoredConversation(Record):
         turns = []
         for number, (sent, reply, usage, _) in enumerate(recorded, 1):
             if reply.tool_calls:
-                instructions = [_index(messages, m) for m in takewhile(lambda each: each.is_instruction, sent.messages)]
+                instructions = [_index(messages, each) for each in sent.instructions]
                 step = None
                 for message in (*sent.messages[len(instructions) :], reply):
                     step = _index(steps, (step, _index(messages, message)))
@@ -138,9 +137,7 @@ class Traffic(Listed):
     @model_validator(mode="before")
     @classmethod
     def _keep_files_out_of_the_checker(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if str(values.get("checker")).endswith(".py"):
-            return {**values, "checker": "action", "checker_file": values["checker"]}
-        return values
+        return cls.with_checker_file(values)
 
     @model_validator(mode="after")
     def _has_no_unused_keys(self) -> Self:
@@ -295,14 +292,11 @@ def _index(known: dict[T, int], value: T) -> int:
 
 
 def _volume(turns: Iterable[RecordedTurn]) -> Volume:
-    """Counts the turns of one conversation. Each distinct message is tokenized once."""
-    of_message = cache(lambda message: count_all(message.parts))
-    of_the_rest = cache(lambda tools, constraints: count_all(Request((), tools, constraints=constraints).parts))
     total: Counter[str] = Counter()
     for sent, reply, usage, _ in turns:
-        prompt = usage and usage.prompt_tokens
-        prompt = prompt or sum(map(of_message, sent.messages)) + of_the_rest(sent.tools, sent.constraints)
-        total.update(turns=1, prompt_tokens=prompt, output_tokens=(usage and usage.output_tokens) or of_message(reply))
+        prompt = (usage and usage.prompt_tokens) or count_all(sent.source_texts)
+        output = (usage and usage.output_tokens) or count_all(reply.parts)
+        total.update(turns=1, prompt_tokens=prompt, output_tokens=output)
     return Volume(**total)
 
 

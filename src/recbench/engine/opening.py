@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 
 from recbench.analysis.evidence import PlannedGroups
@@ -121,7 +120,7 @@ class Survey:
                 read.older_hashes |= older_hashes(item.input)
             read.has_contexts = read.has_contexts or bool(item.input.context.strip())
             if isinstance(turn := item.input, Conversation):
-                read.instructions.add(hash(tuple(takewhile(lambda each: each.is_instruction, turn.messages))))
+                read.instructions.add(hash(turn.instructions))
                 read.trials[_trial_like(turn)] = None
         return read
 

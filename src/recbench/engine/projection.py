@@ -93,11 +93,10 @@ def project(design: Design, family: str) -> list[Projection]:
     found = []
     for setup in setups:
         note(f"Running {setup.cell.name} on the recorded requests.")
-        system, bounds = design.systems[setup.cell.system], list[Spent]()
-        for has_full_replies in (False, True):
-            if not bounds or bounds[0].own_calls:
-                run = _DryRun(system, setup, models, has_full_replies=has_full_replies)
-                bounds.append(run.on(design.families[family].recorded_turns()))
+        system, turns = design.systems[setup.cell.system], design.families[family].recorded_turns
+        bounds = [_DryRun(system, setup, models, has_full_replies=False).on(turns())]
+        if bounds[0].own_calls:
+            bounds.append(_DryRun(system, setup, models, has_full_replies=True).on(turns()))
         is_priced = all(models[label].is_priced for label in (setup.model, *setup.pin.models.values()))
         found.append(Projection(setup, is_priced, bounds))
     return found

@@ -199,11 +199,7 @@ class PinsCommand(System):
         return [part if _is_file(part) else concealed for concealed, part in zip(stored, given, strict=True)]
 
 
-class RunsCommand(PinsCommand, External):
-    """A compressor that a user's command starts."""
-
-
-class Command(RunsCommand):
+class Command(PinsCommand, External):
     """Any program that speaks the JSON Lines protocol of docs/own-system.md."""
 
     KIND: ClassVar[str] = "command"
@@ -225,7 +221,7 @@ class Command(RunsCommand):
         return not any(files.iterdir())
 
 
-class Mcp(RunsCommand):
+class Mcp(PinsCommand, External):
     """Any MCP server that runs over stdio."""
 
     KIND: ClassVar[str] = "mcp"

@@ -17,6 +17,7 @@ from recbench.core.history import history_error
 from recbench.core.item import Conversation, RecordedTurn
 from recbench.core.messages import Message, Tool
 from recbench.data.traces.calls import RecordedCall
+from recbench.data.traces.dialects import BAD_HISTORY
 from recbench.data.traces.envelopes import read_calls
 from recbench.data.traces.joining import Mark, Prefix, Stub, conversations_in, digest, looks_random, prefixes_of
 from recbench.data.traces.schemas import CalledTools
@@ -24,7 +25,6 @@ from recbench.formats.protocol import Volume
 from recbench.process import undo_later
 
 _MISSING_CALL = "a missing earlier call"
-_BROKEN_HISTORY = "a history that no provider would accept"
 
 
 @dataclass(slots=True)
@@ -185,7 +185,7 @@ class Export:
             messages = (*own, *before.messages[len(before.instructions) :], *kept.messages[len(own) :])
             if not history_error([self._shelf[name] for name, _ in messages[:-1]]):
                 return kept._replace(messages=messages)
-        return _Kept(replace(kept.call, problem=problem or _BROKEN_HISTORY, lost_turns=1), (), None)
+        return _Kept(replace(kept.call, problem=problem or BAD_HISTORY, lost_turns=1), (), None)
 
     def _dialogues(self, found: Sequence[Sequence[Stub]]) -> list[Dialogue]:
         """Names the conversations and their groups, by what stays the same when the export grows."""
