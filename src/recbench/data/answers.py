@@ -9,8 +9,11 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from recbench.console import note
 from recbench.core.errors import UsageError
+from recbench.core.values import well_formed
 from recbench.data.readers.cells import Number, as_text, is_list_of_texts, is_missing, structure_in
 from recbench.data.readers.table import TableRow
+from recbench.data.readers.text import format_suffix
+from recbench.scorers.json_values import value_in
 
 _RESULT_OF_A_SOLUTION = re.compile(r"(?P<before>\s)#### *(?P<result>-?\$?[\d,.]*\d)\s*\Z")  # as in GSM8K
 _ONE_GROUP_OF_THREE = r"(?<![\d.,])[1-9]\d{0,2}%s\d{3}(?![\d]|[.,]\d)"
@@ -40,6 +43,8 @@ class AnswerReader:
     decimal_mark: str | None
 
     def read(self, row: TableRow, value: object) -> list[str]:
+        if self.checker == "json":
+            return self._json(row, value)
         if is_missing(value):
             fix = f"Fill it in or remove the row. {_AS_ONE_ANSWER}"
             raise row.error(f"has {as_text(value).strip()} in place of an answer", fix)
@@ -48,6 +53,23 @@ class AnswerReader:
         if len(parts) > len(texts) and any(map(is_missing, parts)):
             raise row.error("has NaN or an error among its answers", "Remove it.")
         return [self._result(row, part) for part in parts if part]
+
+    def squad(self, value: object) -> list[Any] | None:
+        """Under the checker `json`, an object is the answer itself, whatever its keys are."""
+        return None if self.checker == "json" else squad_answers(value)
+
+    def _json(self, row: TableRow, value: object) -> list[str]:
+        """A list is one answer, and a text is read as JSON. Equal values get one spelling, for the chance level."""
+        text = as_text(value).strip()
+        if not text:
+            return []
+        if (spelling := value_in(text)) is None:
+            fix = "Write one JSON value, with double quotes around each text and date, and no NaN or repeated key."
+            raise row.error(f"has the answer {text[:60]!r}, which is not JSON", fix)
+        if format_suffix(row.path) == ".parquet" and not isinstance(value, str) and '": null' in text:
+            fix = "Parquet writes null for an absent field too. To expect none, store the answers as JSON text."
+            self.warn(row, "a null field in the answer, which a reply must then have", fix)
+        return [well_formed(spelling)]
 
     def _entries(self, row: TableRow, value: object) -> list[Any]:
         parsed = structure_in(value)

@@ -1,6 +1,5 @@
 """A family makes the items of a study, and scores the replies to them."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +13,9 @@ from recbench.core.messages import Step, ToolCall, without_calls
 from recbench.core.prompt import Prompt
 from recbench.core.record import added_later
 from recbench.core.settings import Component, Local, Text, UserPath, choose_version
-from recbench.core.values import canonical_json
 from recbench.formats.protocol import Coverage, FamilyPin
 from recbench.scorers import checkers
+from recbench.scorers.json_values import by_value
 
 Source = Iterable[dict[str, Any]]
 """A source has records of real data. The study keeps them, and items are made from that copy alone."""
@@ -199,10 +198,4 @@ class Rule(Scorer):
 
 def meaning_of(call: ToolCall) -> tuple[str, str]:
     """Calls mean the same whatever the order of their keys, their white space, and whether they write 1 or 1.0."""
-    try:
-        arguments = json.loads(
-            call.arguments, parse_float=lambda text: int(x) if (x := float(text)).is_integer() else x
-        )
-    except (ValueError, RecursionError):
-        return call.name, call.arguments
-    return call.name, canonical_json(arguments)
+    return call.name, by_value(call.arguments) or call.arguments

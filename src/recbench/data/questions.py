@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
 
 from recbench.console import note
 from recbench.core.errors import UsageError
-from recbench.data.answers import AnswerReader, MultipleChoice, answer_form, read_options, squad_answers
+from recbench.data.answers import AnswerReader, MultipleChoice, answer_form, read_options
 from recbench.data.listed import split_names
 from recbench.data.readers.cells import Number, as_text, is_list_of_texts, is_missing, list_in, structure_in
 from recbench.data.readers.formats import read_table
@@ -154,7 +154,7 @@ class SecondQuestionFile(QuestionFile):
 
     def _question(self, row: TableRow, cells: dict[Role, Any]) -> Question | None:
         others = {fold(name): value for name, value in row.others.items()}
-        squad = squad_answers(cells["answer"])
+        squad = self._answers.squad(cells["answer"])
         if squad == [] or others.get("is_impossible") is True:
             self.warn(row, "no answer in their context, as in SQuAD 2.0", "They are left out.")
             return None
@@ -167,7 +167,7 @@ class SecondQuestionFile(QuestionFile):
         answers = self._answers.read(row, cells["answer"])
         if not self.family.shows_choices:
             self._check_unshown_choices(row, others, answers)
-        is_squad = squad or squad_answers(row.values.get("answers"))
+        is_squad = squad or self._answers.squad(row.values.get("answers"))
         group = _text(cells.get("group", others.get("title") if is_squad else None)).strip()
         if "group" in cells and not group:
             self.warn(row, "an empty group", "Those with the same context are a group.")

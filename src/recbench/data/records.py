@@ -51,7 +51,7 @@ class FirstRecords(Listed):
     prompt: str = RECORDS_PROMPT_WITH_RETRIEVAL
     """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
-    """`exact`, `contains`, `number`, `choice`, `f1`, `squad`, `squad_f1`, `regex`, `cve`, `arxiv_id` or `FILE.py`."""
+    """`exact`, `contains`, `number`, `choice`, `json`, `f1`, `regex`, `FILE.py`, or another of docs/checkers.md."""
     columns: Annotated[dict[Role, str], Text.PHRASE] = Field(default_factory=dict)
     """The file's own name for a column, or a JMESPath, as in `family.columns.context=log`."""
     sheet: Annotated[str | None, Text.PHRASE] = None
@@ -91,6 +91,13 @@ class FirstRecords(Listed):
         if cls.VERSION == "1" and not columns.keys() <= FIRST_COLUMNS.keys():
             raise ValueError("With family.items_version=1 there is no column group or choices")
         return columns
+
+    @model_validator(mode="after")
+    def _keeps_json_whole(self) -> Self:
+        if self.checker == "json" and (self.separator or self.VERSION == "1"):
+            key = "separator" if self.separator else "items_version"
+            raise ValueError(f"With family.checker=json each answer is one value, so leave family.{key} out")
+        return self
 
     def source(self, phase: Phase) -> Source:
         return self._records(phase, needs_contexts=True)

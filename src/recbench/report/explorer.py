@@ -38,6 +38,7 @@ _CHECKERS = {
     "f1": "the score is the overlap between the words of the reply and of the answer",
     "squad_f1": "the score is SQuAD's overlap between the words of the reply and of the answer",
     "regex": "the pattern must match the reply",
+    "json": "the whole reply must be JSON of the expected value, whatever its key order, white space or code fence",
     "cve": "the reply's final answer must be that CVE id and no other",
     "arxiv_id": "the reply's final answer must be that arXiv id and no other",
     "one_of": "the reply's final answer must name that candidate and no other",

@@ -9,14 +9,14 @@ from typing import Any, SupportsFloat
 from recbench.core.errors import UsageError, nearest
 from recbench.core.item import Score
 from recbench.core.settings import choose_version
-from recbench.scorers import free_form, literal, overlap, readings, version1
+from recbench.scorers import free_form, json_values, literal, overlap, readings, version1
 from recbench.scorers.readings import as_amounts, as_statements, as_text
 from recbench.scorers.text import canonical
 
 Checker = Callable[[str, str], Score]
 """A checker takes a reply and an expected answer."""
 
-NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "cve", "arxiv_id")
+NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "json", "cve", "arxiv_id")
 """These kinds need no options, so a user can choose them by name."""
 GRADED = ("f1", "squad_f1")
 """These give partial credit. Stored studies chose their test by this list, so add only new kinds."""
@@ -63,6 +63,7 @@ VERSIONS: dict[str, dict[str, Callable[..., Score]]] = {
     "squad_f1": {"1": overlap.squad_f1},
     "f1": {"1": overlap.squad_f1, "2": partial(as_text, overlap.f1)},
     "regex": {"1": literal.matches, "2": partial(literal.matches, equals=_EXACT)},
+    "json": {"1": json_values.check},
     "cve": {"1": version1.cve, "2": free_form.cve, "3": partial(as_statements, free_form.cve)},
     "arxiv_id": {"1": version1.arxiv_id, "2": free_form.arxiv_id, "3": partial(as_statements, free_form.arxiv_id)},
     "one_of": {"1": version1.one_of, "2": free_form.one_of, "3": partial(as_statements, free_form.one_of)},

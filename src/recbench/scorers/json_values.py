@@ -1,0 +1,75 @@
+"""Compares JSON by value, for the checker `json` and for the arguments of tool calls."""
+
+import decimal
+import json
+import re
+from typing import Any
+
+from recbench.core.item import Score
+from recbench.core.values import canonical_json
+
+_FENCED = re.compile(
+    r"(`{3,}+|~{3,}+) *+(?:json\b(?!5)|[a-z]\w*+(?= *\r?\n))?(?P<inside>.*)\1", re.DOTALL | re.IGNORECASE
+)
+_EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[decimal.Inexact])
+_MAX_DEPTH = 100
+"""Python's own limit depends on the caller's stack, so it could give the runner and the verifier different verdicts."""
+
+
+def check(reply: str, expected: str) -> Score:
+    value = value_in(reply)
+    is_right = value is not None and value == value_in(expected)
+    return Score(is_right, format_exact=is_right and unfenced(reply) == reply.strip())
+
+
+def value_in(text: str) -> str | None:
+    """Does what `by_value` does, for a text that may be in a code fence."""
+    return by_value(unfenced(text))
+
+
+def is_object_or_array(text: str) -> bool:
+    """A reply such as `42` is JSON too, but it may well be meant as prose."""
+    return unfenced(text).startswith(("{", "[")) and value_in(text) is not None
+
+
+def unfenced(text: str) -> str:
+    """Removes a code fence that is the whole text. One with prose around it stays, so that text is not JSON."""
+    found = _FENCED.fullmatch(text.strip())
+    return (found["inside"] if found else text).strip()
+
+
+def by_value(text: str) -> str | None:
+    """Returns the one spelling that all JSON texts of this value share, or None if `text` is not JSON.
+
+    Programs disagree on what NaN or a repeated key means, so neither counts as JSON.
+    """
+    try:
+        return _spelling(_DECODER.decode(text))
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(value := dict(pairs)) < len(pairs):
+        raise ValueError("An object repeats a key.")
+    return value
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=_EXACT.create_decimal, parse_float=_EXACT.create_decimal, object_pairs_hook=_without_repeats
+)
+
+
+def _spelling(value: object, depth: int = 0) -> str:
+    if depth > _MAX_DEPTH or isinstance(value, float):  # only NaN and the infinities are read as floats
+        raise ValueError("The value cannot be compared.")
+    if isinstance(value, dict):
+        return (
+            "{" + ",".join(f"{canonical_json(key)}:{_spelling(value[key], depth + 1)}" for key in sorted(value)) + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ",".join(_spelling(each, depth + 1) for each in value) + "]"
+    if isinstance(value, decimal.Decimal):
+        number = _EXACT.normalize(value) or decimal.Decimal(0)  # -0 is 0
+        return format(number, "f" if abs(number.adjusted()) < 100 else "e")
+    return canonical_json(value)
