@@ -16,7 +16,7 @@ from recbench.config.sweep import Sweep
 from recbench.console import say
 from recbench.core.item import Phase
 from recbench.data.base import Family
-from recbench.engine.preview import Estimate, Preview, Use, preview
+from recbench.engine.preview import Estimate, Preview, preview
 from recbench.engine.projection import PARTS, Projection, Recorded, Spent, project, recorded_usage
 from recbench.formats.config import Run
 from recbench.formats.money import dollars
@@ -32,12 +32,12 @@ def plan_command(arguments: argparse.Namespace) -> int:
         _describe(plan.design.families[label])
         _print_bill(recorded_usage(plan.design.families[label].recorded_turns()), project(plan.design, label))
     found = preview(plan)
-    total = sum(found.estimates.values(), Estimate(Use(), Use()))
+    total = sum(found.estimates.values(), found.of_the_judge)
     for label, family in plan.design.families.items():
         if label not in traffic:
             _describe(family)
     if traffic:
-        say("A study replays one phase's turns that call a tool. It would itself spend this:")
+        say("A study replays the turns of one phase that it can score. It would itself spend this:")
     print_table(_table_of_cells(found, total))
     say("\n".join([*_remarks(found, total, plan.config.run), ""]))
     if found.prospects:
@@ -135,6 +135,8 @@ def _table_of_cells(found: Preview, total: Estimate) -> Table:
     for cell in protocol.cells:
         sizes = found.planned.sizes(cell)
         rows.append([cell.name, str(sizes.total()), str(len(sizes)), *figures(found.estimates[cell.name])])
+    if protocol.judge:
+        rows.append(["the judge, with its probes", "", "", *figures(found.of_the_judge)])
     rows.append(["total", "", "", *figures(total)])
     columns = ["cell", "items", "groups", "calls", "tokens", *(["cost"] if has_prices else [])]
     cells = counted(len(protocol.cells), "cell")
@@ -148,9 +150,13 @@ def _remarks(found: Preview, total: Estimate, settings: Run) -> list[str]:
         "A backend's own tokenizer may count more or fewer.",
         "Identical requests are sent once and recorded replies are reused, so a run may make fewer calls.",
     ]
-    if free := [label for label, pin in found.protocol.models.items() if not pin.is_priced]:
+    if free := [label for label, pin in found.protocol.answering.items() if not pin.is_priced]:
         lines.append(f"For the cost of {', '.join(free)}, set model.price_input and model.price_output.")
-    if any(pin.models for pin in found.protocol.families.values()):
+    if judge := found.protocol.judge:
+        lines.append("The judge's calls count towards the caps, and are no part of any side's bill.")
+        if not found.protocol.models[judge].is_priced:
+            lines.append("For the cost of the judge, set judge.price_input and judge.price_output.")
+    if any(pin.models and not pin.judge for pin in found.protocol.families.values()):
         lines.append("The calls that a scorer makes are not in these figures.")
     if settings.max_tokens and settings.max_tokens < total.most.tokens:
         lines.append(f"run.max_tokens={settings.max_tokens} may stop the run before its end.")

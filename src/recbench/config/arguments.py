@@ -18,7 +18,7 @@ from hydra.errors import HydraException
 
 from recbench.components import shipped_classes
 from recbench.config.catalog import Catalog
-from recbench.core import AXES
+from recbench.core import AXES, JUDGE
 from recbench.core.errors import UsageError, nearest
 from recbench.core.prompt import Example
 from recbench.core.settings import Component, Settings, Text
@@ -28,6 +28,8 @@ from recbench.models.base import Model
 from recbench.systems.base import System
 
 BASES: dict[str, type[Component]] = {base.GROUP: base for base in (Model, System, Family)}
+PRESET = "preset"
+"""The key of `judge` that names its file among the models."""
 MAX_CELLS = 5000
 ONLY_GRIDS = "The protocol fixes every cell before the first one runs, so only a grid can be swept. Leave it out."
 PARSER = OverridesParser.create()
@@ -95,6 +97,8 @@ def value_options(argument: Argument, catalog: Catalog) -> list[Option]:
         return [Option(None, (_set(key, "0"), f"~{key}"))]  # Hydra deletes only what is there
     if argument.prefix == "~" or "@" in key:
         return [Option(None, (str(argument),))]
+    if key == JUDGE and not argument.is_mapping:  # as a key of its own, the preset does not replace the others
+        key = f"{JUDGE}.{PRESET}"
     group, _, rest = key.partition(".")
     choice, _, field = rest.partition(".")
     is_for_one_choice = field and group in (*BASES, "prompt") and choice in catalog.choices(group)
@@ -300,12 +304,14 @@ def loses_text(key: str, spelling: str, number: float) -> bool:
 
 @cache
 def keys_of(group: str) -> dict[str, Text | None]:
-    """Maps each key of a model, system, family or prompt to its kind of text. Any other group gets all other keys."""
+    """Maps each key of a model, judge, system, family or prompt to its kind of text. Other groups get all the rest."""
     if group in BASES:
         base = BASES[group]
         schemas = shipped_classes(base)
         # The base comes last: a kind that gives `prompt` its own default does not repeat the annotation.
         return {key: text for schema in (*schemas, base) for key, text in _walk(schema, f"{group}.", Text.NAME)}
+    if group == JUDGE:
+        return {JUDGE + key.removeprefix(Model.GROUP): text for key, text in keys_of(Model.GROUP).items()}
     if group == "prompt":
         return dict(_walk(PromptSettings, "prompt.", Text.LITERAL))
     # A study has one value of each of its own keys, so a comma there is never a sweep.

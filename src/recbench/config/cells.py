@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from recbench.config.axis import Axis, Label, register
 from recbench.config.sweep import Point, Sweep
+from recbench.core import JUDGE
 from recbench.core.errors import UsageError
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.data.base import Family
-from recbench.engine.design import Design
+from recbench.engine.design import Design, as_the_judge
 from recbench.engine.pairing import name_by, varying
 from recbench.formats.config import Budget, PromptSettings, Seed
 from recbench.formats.protocol import ROUTED, Cell
@@ -80,8 +81,18 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
     cells, compared_cells = _named(found)
     answering = {label for cell in cells for label in cell.candidates}
     answering |= {label for own in (*system_models.values(), *family_models.values()) for label in own.values()}
+    asked = {label: model for label, model in models.components.items() if label in answering}
+    if judged := [point for point in points if families.component(point).is_judged]:
+        used.append(own := _with_the_judge(sweep, judged))
+        with as_the_judge():
+            judge = Axis("model", Model, catalog, [own]).component(own)
+        label = register(dict.fromkeys(asked), JUDGE, judge)
+        asked[label] = judge
+        family_models |= {name: {JUDGE: label} for name, family in families.components.items() if family.is_judged}
+    elif any(point.tree.get(JUDGE) and f"${{{JUDGE}" not in repr(point.written) for point in points):
+        raise UsageError("judge would do nothing, since no family asks one.", "Pass family.checker=judge.")
     design = Design(
-        models={label: model for label, model in models.components.items() if label in answering},
+        models=asked,
         systems=systems.components,
         system_names=systems.names,
         system_models=system_models,
@@ -93,6 +104,14 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
         compared_cells=compared_cells,
     )
     return Cells(design, used, {cell.name: origins[cell.model_copy(update={"name": ""})] for cell in cells})
+
+
+def _with_the_judge(sweep: Sweep, points: Sequence[Point]) -> Point:
+    if any(point.tree.get(JUDGE) != points[0].tree.get(JUDGE) for point in points):
+        raise UsageError(
+            "The judge cannot be swept or differ between cells: a study has one.", "Run a command for each."
+        )
+    return sweep.with_the_judge(points[0])
 
 
 def _apart_from_the_model(point: Point) -> str:

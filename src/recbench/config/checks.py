@@ -4,6 +4,7 @@ What would change a study's meaning is refused, such as a misspelt side of a com
 """
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 
 from recbench.config.axis import is_label_of
@@ -15,6 +16,7 @@ from recbench.core.item import Phase
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.secrets import possible_settings_in
 from recbench.core.values import flattened
+from recbench.data.judged import Judgeable
 from recbench.data.listed import Documents, Listed
 from recbench.data.records import FirstRecords
 from recbench.engine.design import Design
@@ -28,6 +30,7 @@ from recbench.systems.retrieval import RETRIEVE
 def check_study(sweep: Sweep, config: StudyConfig, points: Sequence[Point], cells: Cells) -> list[str]:
     """Raises a `UsageError`, or returns the notices for the user."""
     design = cells.design
+    _refuse_a_file_as_rubric(design)
     notices = [
         *_comparisons(config, design, sweep),
         *_triggers(design, points),
@@ -40,6 +43,15 @@ def check_study(sweep: Sweep, config: StudyConfig, points: Sequence[Point], cell
         *_token_limits(design, sweep, points),
     ]
     return list(dict.fromkeys(notices))
+
+
+def _refuse_a_file_as_rubric(design: Design) -> None:
+    """The judge would be given the file's name."""
+    for family in design.families.values():
+        if isinstance(family, Judgeable) and re.fullmatch(r"\S+\.(txt|md|ya?ml|json)", rubric := family.rubric or ""):
+            raise UsageError(
+                "family.rubric is the text itself, and not a file.", f'Pass family.rubric="$(cat {rubric})".'
+            )
 
 
 def _comparisons(config: StudyConfig, design: Design, sweep: Sweep) -> Iterator[str]:
@@ -190,11 +202,11 @@ def _possible_settings(design: Design) -> Iterator[str]:
 
 def _sampling(design: Design, repeats: int) -> Iterator[str]:
     """Users mistake `seed`, which decides the items, and `repeats`, which draws other replies, for each other."""
-    greedy = [label for label, model in design.models.items() if model.temperature == 0]
+    greedy = [label for label, model in design.answering.items() if model.temperature == 0]
     if repeats > 1 and greedy:
         yield f"Warning: model.temperature is 0 for {', '.join(greedy)}, so its repeats will mostly give one reply."
     seeds_of_files = {cell.seed for cell in design.cells if isinstance(design.families[cell.family], Listed)}
-    if repeats == 1 and len(greedy) < len(design.models) and len(seeds_of_files) > 1:
+    if repeats == 1 and len(greedy) < len(design.answering) and len(seeds_of_files) > 1:
         yield (
             "Notice: seed chooses items, not replies, so an item under several seeds has one reply and counts once. "
             f"To sample each item {len(seeds_of_files)} times, pass repeats={len(seeds_of_files)}."
@@ -260,7 +272,7 @@ def _token_limits(design: Design, sweep: Sweep, points: Sequence[Point]) -> Iter
                 f"Notice: {cell.system} may need replies of {needed} tokens, "
                 "and model.max_new_tokens cuts them off before that."
             )
-    is_raised = any("max_new_tokens" in model.model_fields_set for model in design.models.values())
+    is_raised = any("max_new_tokens" in model.model_fields_set for model in design.answering.values())
     if is_raised and not any("max_new_tokens" in point.tree["model"] for point in points):
-        limit = max(model.max_new_tokens for model in design.models.values())
+        limit = max(model.max_new_tokens for model in design.answering.values())
         yield f"Notice: to fit a summary, model.max_new_tokens is {limit} for every system of this study."

@@ -34,6 +34,7 @@ from recbench.config.arguments import BASES, ONLY_GRIDS, PARSER, Argument, keys_
 from recbench.config.catalog import SHIPPED, Catalog
 from recbench.config.search_path import on_the_search_path
 from recbench.console import note
+from recbench.core import JUDGE
 from recbench.core.concealing import Concealer, stand_in
 from recbench.core.errors import RecbenchError, UsageError
 from recbench.core.secrets import redact
@@ -231,7 +232,9 @@ class Composer:
 
     def complete(self, arguments: list[str]) -> None:
         """Answers `--shell-completion`. Hydra is told of the keys whose defaults are in the schemas and in no file."""
-        keys = {group: dict.fromkeys(key.split(".")[1] for key in keys_of(group)) for group in (*BASES, "prompt")}
+        keys = {
+            group: dict.fromkeys(key.split(".")[1] for key in keys_of(group)) for group in (*BASES, JUDGE, "prompt")
+        }
         node = {"defaults": ["_self_", self.config_name], **StudyConfig().model_dump(mode="json"), **keys}
         ConfigStore.instance().store("completion", node)
         try:

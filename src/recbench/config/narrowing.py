@@ -84,7 +84,9 @@ class Narrowing:
         self._drop_unknown_keys(arguments, "model", _fields_of(models))
         # Another system of the sweep may have raised the default of this key.
         limits = {model.max_new_tokens for model in models}
-        if len(limits) == 1 and limits != {model.max_new_tokens for model in arguments.plan().design.models.values()}:
+        if len(limits) == 1 and limits != {
+            model.max_new_tokens for model in arguments.plan().design.answering.values()
+        }:
             arguments.set("model.max_new_tokens", str(limits.pop()))
 
     def cells_in(self, narrowed: Design) -> tuple[Cell, Cell]:

@@ -10,7 +10,7 @@ from recbench.config.checks import check_study
 from recbench.config.launch import launcher_of
 from recbench.config.sweep import Options, Point, Sweep
 from recbench.console import note
-from recbench.core import AXES
+from recbench.core import AXES, JUDGE
 from recbench.core.errors import UsageError
 from recbench.core.settings import unknown_key
 from recbench.core.values import differences
@@ -72,8 +72,8 @@ def _study_config(point: Point) -> StudyConfig:
     # Any other key must be there for an interpolation to read, or it would be ignored.
     read = set(re.findall(r"\$\{\s*(?:oc\.select:\s*)?\.*([\w-]+)[.\[,} ]", repr(point.written)))
     for key in point.tree:
-        if key not in (*AXES, *StudyConfig.model_fields, *read):
-            raise unknown_key(key, "", ["experiment", *AXES, *StudyConfig.model_fields])
+        if key not in (*AXES, JUDGE, *StudyConfig.model_fields, *read):
+            raise unknown_key(key, "", ["experiment", *AXES, JUDGE, *StudyConfig.model_fields])
     return StudyConfig.parse({key: value for key, value in point.tree.items() if key in StudyConfig.model_fields})
 
 

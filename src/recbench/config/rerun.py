@@ -10,6 +10,7 @@ from recbench.config.axis import is_label_of
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer, unresolved
 from recbench.config.launch import launcher_of
+from recbench.core import JUDGE
 from recbench.core.concealing import Concealer
 from recbench.core.errors import UsageError, nearest
 from recbench.core.secrets import variables_in
@@ -52,18 +53,20 @@ def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequenc
     if not placement:
         _refuse_to_send_credentials(protocol)
     pins: dict[str, dict[str, Any]] = {
-        "model": protocol.models,
+        "model": protocol.answering,
+        JUDGE: {protocol.judge: protocol.models[protocol.judge]} if protocol.judge else {},
         "system": protocol.systems,
         "family": protocol.families,
     }
     first = {"plugin": 0, "host": 1}  # a plugin's class says which keys there are, and a new host may drop a key
     for override in sorted(overrides, key=lambda each: first.get(each.key.rpartition(".")[2], 2)):
-        group, _, rest = override.key.partition(".")
+        typed_group, _, rest = override.key.partition(".")
+        group = "model" if typed_group == JUDGE else typed_group
         scope, _, key = rest.rpartition(".")
         key = "path" if (group, key) == ("model", "name") and _is_folder(override) else key
         allowed: set[str] = set()
         takers = {}
-        for label, pin in pins.get(group, {}).items():
+        for label, pin in pins.get(typed_group, {}).items():
             # A protocol has the name of each system, but only the label of a model or a family.
             if scope in ("", label) or (scope == pin.name if isinstance(pin, SystemPin) else is_label_of(label, scope)):
                 local = placement.setdefault(f"{group}/{label}", {})
@@ -72,7 +75,7 @@ def place(protocol: Protocol, overrides: Sequence[Argument], not_secret: Sequenc
                 if key in own.local_keys() and (key != "plugin" or pin.kind == "plugin"):
                     takers[label] = own
         if not takers:
-            guess = nearest(key, allowed, prefix=f"{group}.")
+            guess = nearest(key, allowed, prefix=f"{typed_group}.")
             raise UsageError(
                 f"{override.key} is not a setting that the protocol's hash leaves out, so it cannot change here.",
                 guess or "Only paths, hosts, devices and the like can. To change the design, run the experiment.",

@@ -16,9 +16,9 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from recbench.config.arguments import integer_settings, loses_text
+from recbench.config.arguments import PRESET, integer_settings, loses_text
 from recbench.config.catalog import SHIPPED, find_file
-from recbench.core import AXES
+from recbench.core import AXES, JUDGE
 from recbench.core.errors import UsageError
 from recbench.data.readers.text import read_text
 
@@ -46,6 +46,8 @@ class UserFolderSource(ConfigSource):
             overrides = [{f"override /{axis}": name} for axis, name in names.items()]
             content = {key: value for key, value in content.items() if key not in names}
             content["defaults"] = [*content.get("defaults", ()), *overrides]
+        if not package and isinstance(content, dict) and isinstance(content.get(JUDGE), str):
+            content = content | {JUDGE: {PRESET: content[JUDGE]}}
         config = OmegaConf.create(content)
         return ConfigResult(provider=self.provider, path=self.full_path(), config=config, header=header)
 

@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from recbench.config.arguments import (
     MAX_CELLS,
+    PRESET,
     Argument,
     Option,
     choice_options,
@@ -24,7 +25,7 @@ from recbench.config.arguments import (
 from recbench.config.catalog import Catalog
 from recbench.config.composer import Composer, Composition, Resolved
 from recbench.config.search_path import ANY_INTEGER, UserFolderSource
-from recbench.core import AXES
+from recbench.core import AXES, JUDGE
 from recbench.core.errors import UsageError
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.core.settings import unknown_key
@@ -168,7 +169,7 @@ class Grid:
         """No schema checks a top-level node of the user's own, so there a new key needs its `+`, as in Hydra."""
         for argument in self._for_the_study:
             top, *names = argument.key.split(".")
-            if argument.prefix or top in (*AXES, *StudyConfig.model_fields):
+            if argument.prefix or top in (*AXES, JUDGE, *StudyConfig.model_fields):
                 continue
             node, parent = self.master.get(top), f"{top}."
             for name in names:
@@ -239,6 +240,23 @@ class Sweep:
 
         with_stand_ins = with_scope(alone.with_stand_ins, point.with_stand_ins)
         return replace(alone, tree=with_scope(alone.tree, point.tree), with_stand_ins=with_stand_ins)
+
+    def with_the_judge(self, point: Point) -> Point:
+        """Returns a point whose model is the judge of `point`. That takes its file and the keys of `judge` alone."""
+        node = point.tree.get(JUDGE)
+        if not (isinstance(node, dict) and node.get(PRESET)):
+            raise UsageError(
+                "family.checker=judge needs a model to ask.",
+                "Pass judge=PRESET with any of `recbench list model`, as in judge=ollama judge.name=qwen3:32b.",
+            )
+        alone = self._composed({"model": self._model(str(node[PRESET]))})
+
+        def with_its_keys(own: dict[str, Any], cells: dict[str, Any]) -> dict[str, Any]:
+            keys = {key: value for key, value in (cells[JUDGE] or {}).items() if key != PRESET}
+            return merged(own, {"model": keys, "run": cells.get("run") or {}})
+
+        with_stand_ins = with_its_keys(alone.with_stand_ins, point.with_stand_ins)
+        return replace(alone, tree=with_its_keys(alone.tree, point.tree), with_stand_ins=with_stand_ins)
 
     def _model(self, choice: str) -> Option:
         [option] = choice_options(Argument("", "model", quoted(choice)), self.grid.choices("model"))

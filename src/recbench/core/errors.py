@@ -52,6 +52,10 @@ class OutsideFailure(ItemError):
     """The machine kept a system from its work on an item. Any other `ItemError` that a system raises is its own."""
 
 
+class NoVerdict(Exception):
+    """A scorer's model replied, and gave no verdict. The outcome is unknown, and asking again would not change it."""
+
+
 def nearest(name: str, choices: Iterable[str], prefix: str = "") -> str:
     """A suggestion for a misspelt name, or nothing."""
     close = get_close_matches(name.lower(), list(choices), n=1, cutoff=0.55)

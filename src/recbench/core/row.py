@@ -151,6 +151,8 @@ class Row(OpenRecord):
     format_exact: bool
     scorer_calls: tuple[Call, ...] = added_later(())
     """They are no part of the system's bill."""
+    no_verdict: str | None = added_later(None)
+    """Why the scorer could not tell from its model's reply."""
 
     error: str | None
     error_in_scorer: bool = added_later(False)
@@ -188,8 +190,8 @@ class Row(OpenRecord):
 
     @property
     def is_unknown(self) -> bool:
-        """True for a miss that might have been a right answer, had a call not failed or reached the token limit."""
-        return self.can_be_retried or (self.error is None and self.is_miss_at_limit)
+        """True for a miss that might have been a right answer, but for a failed call, a limit or a lost verdict."""
+        return self.can_be_retried or self.no_verdict is not None or (self.error is None and self.is_miss_at_limit)
 
     def is_cut_off(self, prompt: Prompt) -> bool:
         """True for a miss that a higher token limit might have turned into a right answer."""

@@ -38,7 +38,7 @@ def squad_answers(value: object) -> list[Any] | None:
 class AnswerReader:
     warn: Callable[[TableRow, str, str], None]
     checker: str | None
-    """It is None for a user's own checker, which gets each answer as it was written."""
+    """It is None for a judge or a user's own checker, which gets each answer as it was written."""
     separator: str | None
     decimal_mark: str | None
 

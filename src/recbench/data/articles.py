@@ -8,6 +8,7 @@ from recbench.core.item import Item, Phase, Task
 from recbench.core.settings import Text
 from recbench.core.values import sha256_json
 from recbench.data.base import Source
+from recbench.data.judged import Judgeable
 from recbench.data.listed import Documents, phase_by_hash
 from recbench.data.readers.cells import as_text
 from recbench.data.readers.json_rows import MAX_JSON_MB, parse_json_text
@@ -15,13 +16,13 @@ from recbench.data.readers.text import misreadings, read_text
 from recbench.scorers.text import mentions
 
 
-class Articles(Documents):
+class Articles(Documents, Judgeable):
     KIND: ClassVar[str] = "articles"
 
     prompt: Annotated[str, Text.LITERAL] = (
         "{context}\n\nQuestion: {question}\n\nAnswer with the shortest phrase from the text. Do not write a sentence."
     )
-    checker: Literal["f1", "squad", "squad_f1", "contains", "exact"] = "f1"
+    checker: Literal["f1", "squad", "squad_f1", "contains", "exact", "judge"] = "f1"
     """`squad_f1` and `squad` are SQuAD's own two measures."""
 
     def source(self, phase: Phase) -> Source:

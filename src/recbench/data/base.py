@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from recbench.components import PLUGIN, from_protocol, load_code
+from recbench.core import JUDGE
 from recbench.core.item import Item, Output, Phase, RecordedTurn, Score, Scorer, Split
-from recbench.core.messages import Step, ToolCall, without_calls
+from recbench.core.messages import Request, Step, ToolCall, without_calls
 from recbench.core.prompt import Prompt
 from recbench.core.record import added_later
 from recbench.core.settings import Component, Local, Text, UserPath, choose_version
@@ -65,7 +66,7 @@ class Family(Component):
 
     @model_validator(mode="after")
     def _uses_its_checker_file(self) -> Self:
-        if self.checker_file and type(self).scorer is not Family.scorer:
+        if self.checker_file and self.kind == PLUGIN and type(self).scorer is not Family.scorer:
             raise ValueError("This family has a scorer of its own, so leave family.checker_file out")
         return self
 
@@ -147,6 +148,18 @@ class Family(Component):
     def own_models(self) -> tuple[str, ...]:
         """Names the model presets that its scorer asks. A request that names none goes to the first."""
         return ()
+
+    @property
+    def is_judged(self) -> bool:
+        return self.kind != PLUGIN and self.checker_kind() == JUDGE
+
+    def judges_request(self, item: Item, reply: str) -> Request | None:
+        """Returns what the study's judge is asked about that reply, or None if it has no say on the item."""
+        return None
+
+    def probes_for(self, phase: Phase) -> Source | None:
+        """Returns the probes that the study's judge is tested on, if it scores this family."""
+        return None
 
     def judge_reply(self, item: Item, reply: str, prompt: Prompt) -> Score:
         """Judges the part of `reply` that the prompt set aside for the answer."""

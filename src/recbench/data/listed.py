@@ -73,7 +73,7 @@ class Listed(Family):
 
     def items_in(self, record: dict[str, Any]) -> Iterator[Item]:
         """Yields the items of one record of the source."""
-        expected, *accepted = record["answers"]
+        expected, *accepted = record["answers"] or [""]  # a judge's rubric may need none
         task = Task(record["context"], record["question"], record["first_question"])
         yield Item(record["id"], task, expected, tuple(accepted), record.get("group"), record.get(LABELS, {}))
 

@@ -62,7 +62,7 @@ class QuestionFile:
             # A column that the user gave one role is not taken for another by its name.
             self._columns[role] = _Column(own, *(name for name in others if name not in mapped.values()))
         self._columns |= {role: _MappedColumn(f"family.columns.{role}", text) for role, text in mapped.items()}
-        needed = {"question", "answer", *mapped, *(["context"] if needs_contexts else [])}
+        needed = {"question", *mapped, *([] if family.rubric else ["answer"]), *(["context"] if needs_contexts else [])}
         self._required = {role: column.names for role, column in self._columns.items() if role in needed}
         self._warnings: Counter[tuple[str, str]] = Counter()
         self._first_warned: dict[tuple[str, str], str] = {}
@@ -70,7 +70,7 @@ class QuestionFile:
     def questions(self) -> Iterator[Question]:
         for row, cells in self._rows():
             context, question, first = (as_text(cells.get(role)) for role in ("context", "question", "first_question"))
-            value, separator = cells["answer"], self.family.separator
+            value, separator = cells.get("answer"), self.family.separator
             if isinstance(value, str) and value.lstrip().startswith('["'):
                 with suppress(ValueError, RecursionError):
                     value = json.loads(value, parse_int=str, parse_float=str)
@@ -122,6 +122,8 @@ class QuestionFile:
                 "or family.header=question,answer for one without a header.",
             )
         fix = f"Rename it, or pass {mappings}."
+        if "answer" in roles and self.family.is_judged:
+            fix += " To judge replies without expected answers, say which are right in family.rubric."
         if "context" in roles and "context" not in self.family.columns:
             fix += " For questions without a context, choose a prompt, such as prompt=answer_only."
         return UsageError(str(error), fix)
@@ -136,7 +138,7 @@ class SecondQuestionFile(QuestionFile):
     def __init__(self, family: "SecondRecords", needs_contexts: bool) -> None:
         choices: dict[Role, Names] = {"choices": _CHOICES} if family.shows_choices else {}
         super().__init__(family, needs_contexts, self.COLUMNS | choices)
-        checker = None if family.checker_file else family.checker
+        checker = None if family.checker_file or family.is_judged else family.checker
         self._answers = AnswerReader(self.warn, checker, family.separator, family.decimal_mark)
 
     def questions(self) -> Iterator[Question]:
@@ -154,7 +156,7 @@ class SecondQuestionFile(QuestionFile):
 
     def _question(self, row: TableRow, cells: dict[Role, Any]) -> Question | None:
         others = {fold(name): value for name, value in row.others.items()}
-        squad = self._answers.squad(cells["answer"])
+        squad = self._answers.squad(cells.get("answer"))
         if squad == [] or others.get("is_impossible") is True:
             self.warn(row, "no answer in their context, as in SQuAD 2.0", "They are left out.")
             return None
@@ -164,7 +166,7 @@ class SecondQuestionFile(QuestionFile):
                 self.warn(row, f"a column {name} beside the one that was taken as the answer", fix)
         if isinstance(cells["question"], list | dict):
             self.warn(row, "an object as the question", "Map a part of it with family.columns.question.")
-        answers = self._answers.read(row, cells["answer"])
+        answers = self._answers.read(row, cells.get("answer"))
         if not self.family.shows_choices:
             self._check_unshown_choices(row, others, answers)
         is_squad = squad or self._answers.squad(row.values.get("answers"))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from recbench.console import collected_notices, note
+from recbench.core import JUDGE
 from recbench.core.errors import UsageError
 from recbench.core.item import Item, Phase, Split, Task, document_name
 from recbench.core.record import added_later
@@ -16,8 +17,9 @@ from recbench.core.settings import Local, Text
 from recbench.core.values import sha256_json
 from recbench.data.answers import AnswerForm
 from recbench.data.base import MAX_ITEMS, Source
+from recbench.data.judged import Judgeable
 from recbench.data.labels import Labels
-from recbench.data.listed import Listed, join_names, phase_by_hash, split_names
+from recbench.data.listed import join_names, phase_by_hash, split_names
 from recbench.data.near_duplicates import NearDuplicates
 from recbench.data.questions import (
     FIRST_COLUMNS,
@@ -32,7 +34,7 @@ from recbench.data.readers.cells import as_text
 from recbench.data.readers.text import Encoding
 from recbench.formats.protocol import RECORDS_PROMPT, RECORDS_PROMPT_WITH_RETRIEVAL
 from recbench.formats.sources import LABELS
-from recbench.scorers.checkers import Checker, require_named
+from recbench.scorers.checkers import NAMED, Checker, require_named
 from recbench.scorers.literal import compile_pattern
 
 _PROMPT_WITHOUT_CONTEXT = "{question}\n\nReply with the answer only."
@@ -43,7 +45,7 @@ _SPLITS = {
 _MOST_NAMED = 10
 
 
-class FirstRecords(Listed):
+class FirstRecords(Judgeable):
     KIND: ClassVar[str] = "records"
     READER: ClassVar[type[QuestionFile]] = QuestionFile
     DIVIDES_BY_GROUP: ClassVar[bool] = False
@@ -51,7 +53,7 @@ class FirstRecords(Listed):
     prompt: str = RECORDS_PROMPT_WITH_RETRIEVAL
     """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
-    """`exact`, `contains`, `number`, `choice`, `json`, `f1`, `regex`, `FILE.py`, or another of docs/checkers.md."""
+    """`exact`, `contains`, `number`, `choice`, `json`, `judge`, `f1`, `FILE.py`, or another of docs/checkers.md."""
     columns: Annotated[dict[Role, str], Text.PHRASE] = Field(default_factory=dict)
     """The file's own name for a column, or a JMESPath, as in `family.columns.context=log`."""
     sheet: Annotated[str | None, Text.PHRASE] = None
@@ -82,7 +84,7 @@ class FirstRecords(Listed):
     @field_validator("checker")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        require_named(name)
+        require_named(name, (*NAMED, JUDGE))
         return name
 
     @field_validator("columns")
@@ -129,8 +131,8 @@ class FirstRecords(Listed):
         if self.checker_file and self.checker not in ("exact", "choice"):
             note(f"Notice: family.checker={self.checker} has no effect, since family.checker_file replaces it.")
         file = self.READER(self, needs_contexts)
-        # A user's own checker is not run before there is a reply.
-        checker = None if self.checker_file else self.checker_for(Item("", Task("", ""), ""))
+        # Neither a user's own checker nor a judge is run before there is a reply.
+        checker = None if self.checker_file or self.is_judged else self.checker_for(Item("", Task("", ""), ""))
         places: dict[str, str] = {}
         unused: dict[str, None] = {}
         dependence = _Dependence(file.path)
@@ -167,7 +169,7 @@ class FirstRecords(Listed):
     def _record(self, question: Question, number: int, checker: Checker | None) -> dict[str, Any]:
         item_id = as_text(question.cells.get("id", f"row-{number}")).strip()
         for role, value in {"question": question.question, "answer": question.answers, "id": item_id}.items():
-            if not value:
+            if not value and not (role == "answer" and self.rubric):
                 mapping = f", or correct family.columns.{role}" if role in self.columns else ""
                 raise question.row.error(f"has no {role}", f"Fill it in, or remove that row{mapping}.")
         for answer in question.answers:

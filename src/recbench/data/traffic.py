@@ -1,12 +1,13 @@
-"""The family `traffic`, which replays recorded turns and expects the recorded tool calls."""
+"""The family `traffic`, which replays recorded turns and expects the recorded replies."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from recbench.core import JUDGE
 from recbench.core.errors import UsageError
 from recbench.core.item import Conversation, Item, Phase, RecordedTurn
 from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Tool, ToolCall, Usage
@@ -14,12 +15,14 @@ from recbench.core.record import Record, added_later
 from recbench.core.settings import Local, Text, UserPath
 from recbench.core.values import sha256_json, some
 from recbench.data.base import Family, Source, meaning_of
-from recbench.data.listed import Listed, phase_by_hash
+from recbench.data.judged import Judgeable
+from recbench.data.listed import phase_by_hash
 from recbench.data.readers.text import Encoding
 from recbench.data.traces.conversations import Dialogue, Export, read_export
 from recbench.data.traces.schemas import tools_in_file
 from recbench.formats.protocol import Coverage, Volume
-from recbench.formats.sides import counted
+from recbench.formats.sides import SCORED_TURNS, counted
+from recbench.scorers.json_values import is_object_or_array
 from recbench.tokens import count_all
 
 T = TypeVar("T")
@@ -32,11 +35,13 @@ _UNUSED_KEYS = {
 }
 _LIMITATIONS = (
     "The items are turns of the user's own recorded traffic. The results hold for traffic like it.",
-    "A reply is compared with the recorded action, which is not known to be right.",
-    "The same action is not the same outcome. Each turn is replayed from its recorded history, so the study cannot "
+    "A reply is compared with the recorded one, which is not known to be right.",
+    "The same reply is not the same outcome. Each turn is replayed from its recorded history, so the study cannot "
     "see the extra turns that a system may cause.",
-    "Turns whose recorded reply is prose are not scored.",
 )
+_PROSE_IS_LEFT_OUT = "Turns whose recorded reply is prose are not scored."
+_SCORED_TEXTS: dict[str, Callable[[str], bool]] = {"json": is_object_or_array, JUDGE: lambda text: bool(text.strip())}
+"""The recorded replies without a tool call that a checker can score."""
 _INFERRED = (
     "Tool schemas that the export did not record were inferred from its calls. They have no descriptions and lack the "
     "tools that were never called, so those requests differ from the recorded ones, and are mostly shorter."
@@ -57,7 +62,7 @@ class _StoredTurn(Record):
 
 
 class _StoredConversation(Record):
-    """A record of the source. It has the turns that call a tool, and each of their messages once."""
+    """A record of the source. It has the turns that are scored, and each of their messages once."""
 
     origin: str
     group: str
@@ -76,13 +81,15 @@ class _StoredConversation(Record):
         return self
 
     @classmethod
-    def of(cls, dialogue: Dialogue, recorded: Sequence[RecordedTurn]) -> "_StoredConversation":
+    def of(
+        cls, dialogue: Dialogue, recorded: Sequence[RecordedTurn], is_scored: Callable[[Message], bool]
+    ) -> "_StoredConversation":
         messages: dict[Message, int] = {}
         steps: dict[tuple[int | None, int], int] = {}
         tools: dict[tuple[Tool, ...], int] = {}
         turns = []
         for number, (sent, reply, usage, _) in enumerate(recorded, 1):
-            if reply.tool_calls:
+            if is_scored(reply):
                 instructions = [_index(messages, each) for each in sent.instructions]
                 step = None
                 for message in (*sent.messages[len(instructions) :], reply):
@@ -93,7 +100,7 @@ class _StoredConversation(Record):
                     "constraints": sent.constraints,
                 }
                 turns.append(_StoredTurn.model_validate({"number": number, "reply": step, "usage": usage, **own}))
-        prose = _volume(turn for turn in recorded if not turn.reply.tool_calls)
+        left_out = _volume(turn for turn in recorded if not is_scored(turn.reply))
         return cls(
             origin=dialogue.origin,
             group=dialogue.group,
@@ -102,7 +109,7 @@ class _StoredConversation(Record):
             steps=tuple(steps),
             tools=tuple(tools),
             turns=tuple(turns),
-            unscored=prose + dialogue.lost,
+            unscored=left_out + dialogue.lost,
         )
 
     def recorded(self, turn: _StoredTurn) -> RecordedTurn:
@@ -116,13 +123,13 @@ class _StoredConversation(Record):
         return RecordedTurn(request, reply, turn.usage)
 
 
-class Traffic(Listed):
+class Traffic(Judgeable):
     KIND: ClassVar[str] = "traffic"
     CHECKER: ClassVar[str] = "action"
     HAS_CONVERSATIONS: ClassVar[bool] = True
 
-    checker: Literal["action"] = "action"
-    """`action` wants the recorded tool calls, with arguments of equal value and in any order. Or give `FILE.py`."""
+    checker: Literal["action", "json", "judge"] = "action"
+    """`action` wants the recorded tool calls. `json` and `judge` also score the turns without one. Or `FILE.py`."""
     columns: Annotated[dict[Literal["group"], str], Text.PHRASE] = Field(default_factory=dict)
     """`family.columns.group` names a field whose value joins conversations into a wider group, such as a task."""
     encoding: Local[Encoding | None] = None
@@ -146,17 +153,26 @@ class Traffic(Listed):
                 raise ValueError(f"{reason}, so leave family.{key} out")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_checker(self) -> Self:
+        if self.checker_file and self.checker != self.CHECKER:
+            raise ValueError(f"family.checker_file would replace the checker {self.checker}, so set only one")
+        return self
+
+    def checker_kind(self) -> str:
+        return self.checker
+
     def source(self, phase: Phase) -> Source:
         export, tools = self._export, self._missing_tools
         dialogues = self._dialogues_of(phase)
-        if not any(dialogue.actions for dialogue in dialogues):
+        if not any(map(self._items_of, dialogues)):
             raise self._nothing_to_score(phase)
         items = 0
         for dialogue in dialogues:
-            if self.n and items >= self.n and dialogue.actions:
+            if self.n and items >= self.n and self._items_of(dialogue):
                 return
-            items += dialogue.actions
-            yield _StoredConversation.of(dialogue, list(export.turns(dialogue, tools))).plain()
+            items += self._items_of(dialogue)
+            yield _StoredConversation.of(dialogue, list(export.turns(dialogue, tools)), self._is_scored).plain()
 
     def size(self, phase: Phase, source: Source) -> int:
         return self._size(phase, (turn for record in source for turn in record["turns"]), "n", self.n)
@@ -171,9 +187,9 @@ class Traffic(Listed):
             calls = tuple(
                 ToolCall(name=name, arguments=text) for name, text in sorted(map(meaning_of, reply.tool_calls))
             )
-            labels = {"tool": ", ".join(dict.fromkeys(call.name for call in calls))}
-            action = Message(role="assistant", tool_calls=calls)
-            yield Item(f"{stored.origin}/{turn.number}", sent, action, group=stored.group, labels=labels)
+            labels = {"tool": ", ".join(dict.fromkeys(call.name for call in calls)) or "no tool"}
+            expected = Message(role="assistant", tool_calls=calls) if calls else reply.text
+            yield Item(f"{stored.origin}/{turn.number}", sent, expected, group=stored.group, labels=labels)
 
     def hashes_if_misread(self, source: Source) -> Iterator[str]:
         yield from ()
@@ -199,7 +215,8 @@ class Traffic(Listed):
 
     def limitations(self) -> list[str]:
         schemas = self._found_schemas if self.path else self.schemas
-        return [*_LIMITATIONS, _INFERRED] if schemas == "inferred" else [*_LIMITATIONS]
+        found = [*_LIMITATIONS] if self.is_judged else [*_LIMITATIONS, _PROSE_IS_LEFT_OUT]
+        return [*found, _INFERRED] if schemas == "inferred" else found
 
     def describe_items(self) -> list[str]:
         export, dialogues = self._export, self._export.dialogues
@@ -210,9 +227,9 @@ class Traffic(Listed):
         joined = "" if read == counted(found, "whole conversation") else f" in {counted(found, 'conversation')}"
         lines = [
             f"{self.required_path().name} has {read}: {counted(turns, 'turn')} to replay{joined}.",
-            f"The turns that call a tool make {_extent(dialogues)}.",
-            f"Development has {_extent(self._dialogues_of(Phase.DEVELOPMENT))}, "
-            f"and the holdout has {_extent(self._dialogues_of(Phase.HOLDOUT))}.",
+            f"The turns that {SCORED_TURNS[self.checker]} make {self._extent(dialogues)}.",
+            f"Development has {self._extent(self._dialogues_of(Phase.DEVELOPMENT))}, "
+            f"and the holdout has {self._extent(self._dialogues_of(Phase.HOLDOUT))}.",
         ]
         if self.columns and export.ungrouped:
             lines.append(
@@ -262,6 +279,19 @@ class Traffic(Listed):
             return tools_in_file(self.tools, self._export.without_schemas)
         return self._export.called.inferred()
 
+    def _is_scored(self, reply: Message) -> bool:
+        return bool(reply.tool_calls) or (self.checker in _SCORED_TEXTS and _SCORED_TEXTS[self.checker](reply.text))
+
+    def _items_of(self, dialogue: Dialogue) -> int:
+        if self.checker not in _SCORED_TEXTS:
+            return dialogue.actions
+        return sum(map(self._is_scored, self._export.replies(dialogue)))
+
+    def _extent(self, dialogues: Sequence[Dialogue]) -> str:
+        items = list(map(self._items_of, dialogues))
+        groups = {dialogue.group for dialogue, count in zip(dialogues, items, strict=True) if count}
+        return f"{counted(sum(items), 'item')} in {counted(len(groups), 'group')}"
+
     def _dialogues_of(self, phase: Phase) -> list[Dialogue]:
         return [
             dialogue
@@ -271,15 +301,15 @@ class Traffic(Listed):
 
     def _nothing_to_score(self, phase: Phase) -> UsageError:
         export, path = self._export, self.required_path()
-        if any(dialogue.actions for dialogue in export.dialogues):
-            cause = f"{path} has {_extent(export.dialogues)} to score, and none of them fell to the {phase} phase."
+        if any(map(self._items_of, export.dialogues)):
+            cause = f"{path} has {self._extent(export.dialogues)} to score, and none of them fell to the {phase} phase."
             change = "lower" if phase is Phase.DEVELOPMENT else "raise"
             return UsageError(cause, f"Export more conversations, or {change} family.holdout_share.")
         turns = counted(sum(dialogue.turns for dialogue in export.dialogues), "turn")
         losses = "".join(f" Cannot be replayed: {each}." for each in _losses(export))
         return UsageError(
-            f"{path} has {turns} to replay, and none calls a tool, so there is no action to score.{losses}",
-            "Replies in prose are not scored. Use an export in which the model calls tools.",
+            f"{path} has {turns} to replay, and none that {SCORED_TURNS[self.checker]}.{losses}",
+            "For replies in prose, pass family.checker=judge. For replies in JSON, pass family.checker=json.",
         )
 
 
@@ -298,11 +328,6 @@ def _volume(turns: Iterable[RecordedTurn]) -> Volume:
         output = (usage and usage.output_tokens) or count_all(reply.parts)
         total.update(turns=1, prompt_tokens=prompt, output_tokens=output)
     return Volume(**total)
-
-
-def _extent(dialogues: Sequence[Dialogue]) -> str:
-    groups = {dialogue.group for dialogue in dialogues if dialogue.actions}
-    return f"{counted(sum(dialogue.actions for dialogue in dialogues), 'item')} in {counted(len(groups), 'group')}"
 
 
 def _losses(export: Export) -> list[str]:

@@ -46,7 +46,7 @@ def assemble(
         for index, cell in enumerate(protocol.cells)
         if protocol.behaviour(cell).chooses_model
     }
-    tallies = {cell.name: Tally(protocol, cell) for cell in protocol.cells}
+    tallies = {cell.name: Tally(protocol, cell, planned.least_chance([cell])) for cell in protocol.cells}
     diagnoses = [
         CellDiagnosis(Setup.of(protocol, cell, calibrations.get(cell.name)), type(design.systems[cell.system]))
         for cell in protocol.cells
@@ -59,7 +59,8 @@ def assemble(
             diagnoses[index].add_row(row, diagnoses[index].details_of(row))
             digest.update(line)
             file.write(line)
-    for sha256 in {family.source_sha256 for family in protocol.families.values() if family.source_sha256}:
+    sources = {each for pin in protocol.families.values() for each in (pin.source_sha256, pin.probes_sha256) if each}
+    for sha256 in sources | {test.calls_sha256 for test in planned.judge_tests}:
         copy_atomically(source_file(workspace.folder, sha256), source_file(folder, sha256))
     summary = tuple(
         tally.summary().model_copy(update=diagnosis.summary())
@@ -77,6 +78,7 @@ def assemble(
         environment=environment,
         summary=summary,
         routing=tuple(calibrations.values()),
+        judge_tests=planned.judge_tests,
         comparisons=comparisons,
         gates=gates,
         claim_data=claims,

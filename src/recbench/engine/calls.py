@@ -2,6 +2,8 @@
 
 import uuid
 from collections import deque
+from typing import Generic, TypeVar
+from typing import Protocol as Interface
 
 from recbench.core.errors import Stopped
 from recbench.core.messages import Attempt, Reply, Request, with_checked_calls
@@ -9,7 +11,6 @@ from recbench.core.row import Call
 from recbench.core.secrets import settings_mark
 from recbench.core.values import sha256_text
 from recbench.engine.caps import Caps
-from recbench.engine.work import Work
 from recbench.engine.workspace import Workspace
 from recbench.formats.protocol import Protocol
 from recbench.formats.store import Store, Stored, call_key
@@ -17,12 +18,20 @@ from recbench.formats.study import Runtime
 from recbench.models.base import Backend, Model, Wakeable, Weights, failed, split_reasoning
 from recbench.tokens import count_tokens
 
-Asker = tuple[Work, Request]
 _CUTS = "cuts"
 """The key of the records that say to how many tokens a server has cut a prompt."""
 
 
-class ModelQueue:
+class Asker(Interface):
+    @property
+    def owner(self) -> str:
+        """Names in the journal what the call was made for."""
+
+
+A = TypeVar("A", bound=Asker)
+
+
+class ModelQueue(Generic[A]):
     """The calls of one model. Each reply is in the journal before it is used."""
 
     def __init__(self, protocol: Protocol, label: str, model: Model, workspace: Workspace, caps: Caps | None) -> None:
@@ -43,7 +52,7 @@ class ModelQueue:
         self._job = uuid.uuid4().hex[:8]
         self._backend: Backend | None = None
         self._unsent: deque[Request] = deque()
-        self._waiting: dict[str, list[Asker]] = {}  # everything that one call will answer
+        self._waiting: dict[str, list[tuple[A, Request]]] = {}  # everything that one call will answer
 
     @property
     def pending(self) -> int:
@@ -53,7 +62,7 @@ class ModelQueue:
     def in_flight(self) -> int:
         return len(self._waiting) - len(self._unsent)
 
-    def ask(self, work: Work, request: Request) -> Call | None:
+    def ask(self, work: A, request: Request) -> Call | None:
         """Returns the recorded call, or None if the reply has to wait for `receive`."""
         key = call_key(self.runtime.dtype, request.sha256)
         for record in self._journal.find(key):
@@ -78,7 +87,7 @@ class ModelQueue:
             request = self._unsent.popleft()
             self._open().submit(request.sha256, request)
 
-    def receive(self) -> list[tuple[Work, Call]]:
+    def receive(self) -> list[tuple[A, Call]]:
         """Blocks until there is at least one reply, or until `wake`."""
         records, answered = [], []
         for sha256, received in self._open().collect():

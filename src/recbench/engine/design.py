@@ -1,10 +1,15 @@
 """A study's live components, before and after its protocol is frozen."""
 
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from recbench.components import C, from_protocol
+from recbench.core import JUDGE
+from recbench.core.errors import Stopped, UsageError
 from recbench.core.settings import Component
 from recbench.core.values import canonical_json
 from recbench.data.base import Family
@@ -34,6 +39,21 @@ class Design:
     compared_cells: tuple[Cell, ...] = ()
     """For a new study, the cells again, labelled without the settings that one axis brought to another."""
 
+    @property
+    def judge(self) -> str | None:
+        """The label of the judge's model."""
+        return next(
+            (self.family_models[label].get(JUDGE) for label, own in self.families.items() if own.is_judged), None
+        )
+
+    @property
+    def answering(self) -> dict[str, Model]:
+        """The models apart from the judge."""
+        return {label: model for label, model in self.models.items() if label != self.judge}
+
+    def speaking_of(self, model: str) -> AbstractContextManager[None]:
+        return as_the_judge() if model == self.judge else nullcontext()
+
     def prompt_settings(self, cell: Cell) -> PromptSettings:
         return self.prompts.get(cell.prompt) or PromptSettings()
 
@@ -55,6 +75,20 @@ class Design:
             *self.families.items(),
         ]
         return {f"{part.GROUP}/{label}": local for label, part in parts if (local := part.local_fields())}
+
+
+def in_the_judges_keys(text: str) -> str:
+    """A backend names its keys as those of `model`, but the user set the judge's under `judge`."""
+    return re.sub(r"(?<![\w./-])model(?=\.(?!safetensors)[a-z]|=)", JUDGE, text)
+
+
+@contextmanager
+def as_the_judge() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, Stopped) as error:
+        kind = UsageError if isinstance(error, UsageError) else Stopped
+        raise kind("For the judge:", in_the_judges_keys(str(error))) from None
 
 
 def design_from_protocol(protocol: Protocol, placement: Placement) -> Design:

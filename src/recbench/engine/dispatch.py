@@ -13,11 +13,11 @@ from recbench.systems.worker import have_work_waiting
 
 
 class Dispatcher:
-    def __init__(self, queue_of: Callable[[str], ModelQueue], on_finished: Callable[[Work], None]) -> None:
+    def __init__(self, queue_of: Callable[[str], ModelQueue[Work]], on_finished: Callable[[Work], None]) -> None:
         """`on_finished` is called as each work ends, in any order."""
         self._queue_of, self._on_finished = queue_of, on_finished
-        self._queues: deque[ModelQueue] = deque()
-        self._receiving: ModelQueue | None = None
+        self._queues: deque[ModelQueue[Work]] = deque()
+        self._receiving: ModelQueue[Work] | None = None
         self._waiting_for: dict[Future[Any], list[Work]] = {}
         self._done: SimpleQueue[Future[Any]] = SimpleQueue()
 

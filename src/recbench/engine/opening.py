@@ -17,7 +17,7 @@ from recbench.core.prompt import Prompt
 from recbench.core.values import sha256_bytes
 from recbench.data.items import cell_items, stored_source
 from recbench.data.listed import Documents, Listed
-from recbench.engine.design import Design
+from recbench.engine.design import Design, as_the_judge, in_the_judges_keys
 from recbench.engine.work import require_small_item
 from recbench.formats.config import PromptSettings
 from recbench.formats.ledger import KnownCode, item_hash, model_identity, older_hashes, record_hashes
@@ -115,6 +115,8 @@ class Survey:
                     require_to_fit(kind, setup, self._design)
             for setup in alike if self._counts_prompts else ():
                 self._count(setup, item)
+            if self._counts_prompts and self._design.judge:
+                self._count_for_the_judge(cell.family, item)
             read.hashes.add(item_hash(item.input))
             if self._with_older_hashes:
                 read.older_hashes |= older_hashes(item.input)
@@ -127,9 +129,18 @@ class Survey:
     def _count(self, setup: Setup, item: Item) -> None:
         request = self._design.systems[setup.cell.system].known_request(item.input, setup)
         if request and (error := self._design.models[setup.model].context_error(request)):
-            self.too_long += 1
-            if len(request.text) > self.longest[0]:
-                self.longest = len(request.text), f"{setup.cell.name}, {item.id}: {error}"
+            self._note_too_long(request, f"{setup.cell.name}, {item.id}: {error}")
+
+    def _count_for_the_judge(self, family: str, item: Item) -> None:
+        """The expected reply stands in for the one to come."""
+        request = self._design.families[family].judges_request(item, item.expected)
+        if request and (error := self._design.models[str(self._design.judge)].context_error(request)):
+            self._note_too_long(request, f"the judge's request for {item.id}: {in_the_judges_keys(error)}")
+
+    def _note_too_long(self, request: Request, line: str) -> None:
+        self.too_long += 1
+        if len(request.text) > self.longest[0]:
+            self.longest = len(request.text), line
 
 
 def require_to_fit(kind: type, setup: Setup, design: Design) -> None:
@@ -156,10 +167,8 @@ def _trial_like(turn: Conversation) -> Request:
     return Request((asked,), (_TOOL,) if turn.tools else (), constraints=Constraints.from_openai(fields))
 
 
-def open_items(
-    protocol: Protocol, design: Design, folder: Path, ledger: Ledger, *, accepts_errors: bool
-) -> PlannedGroups:
-    """Checks that every cell's items can be made and asked, and enters them in the ledger where that matters."""
+def check_items(protocol: Protocol, design: Design, folder: Path, ledger: Ledger, *, accepts_errors: bool) -> Survey:
+    """Checks that every cell's items can be made and asked."""
     is_holdout = protocol.phase is Phase.HOLDOUT
     for family in design.families.values():
         for line in family.describe_items():
@@ -179,6 +188,11 @@ def open_items(
         note("Notice: policy.stop_early has no comparison to decide, so every item runs.")
     if is_holdout and not ledger.continues(protocol):
         check_the_holdouts_size(protocol, survey.planned, ledger.entries_for(protocol))
+    return survey
+
+
+def open_items(protocol: Protocol, design: Design, survey: Survey, ledger: Ledger) -> None:
+    """Enters the items in the ledger, where that matters."""
     if survey.hashes:
         ledger.open(protocol, survey.hashes, survey.older_hashes, list(dict.fromkeys(_known_code(protocol, design))))
     for entry in own_entries(protocol, ledger.entries_for(protocol)):
@@ -187,14 +201,17 @@ def open_items(
         for other in entry.overlaps:
             reason, advice = Sentences(protocol).already_used(other), new_items_advice(protocol)
             note(f"Warning: this study can make no claim: {reason}. For one that can, {advice}.")
-    return survey.planned
 
 
 def require_fit_models(protocol: Protocol, design: Design) -> None:
     """Refuses a model that cannot take what its cells would send. The trials show it no item."""
-    for label, model in design.models.items():
+    for label, model in design.answering.items():
         model.require_working(_with_the_roles_of([protocol.prompt(c) for c in protocol.cells if label in c.candidates]))
     trials: dict[tuple[str, Request], tuple[str, str]] = {}
+    if design.judge:
+        with as_the_judge():
+            design.models[design.judge].require_working(trial := Request((_SYSTEM, _QUESTION)))
+        trials[design.judge, trial] = "a system message", "Choose another judge."
     tool_users = {
         label: design.systems[label].identify().offers_tools_to
         for label, pin in protocol.systems.items()

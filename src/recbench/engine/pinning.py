@@ -95,12 +95,13 @@ def _pin_parts(
         design.systems[cell.system].check_budget(design.budgets[cell.budget])
     models = {}
     for label, model in design.models.items():
-        if frozen:
-            models[label] = pin_model(model, frozen.models[label])
-        else:
-            models[label] = pin_new_model(model, with_weights=with_weights)
+        with design.speaking_of(label):
+            if frozen:
+                models[label] = pin_model(model, frozen.models[label])
+            else:
+                models[label] = pin_new_model(model, with_weights=with_weights)
     if with_weights:
-        _refuse_twins(design.models, models)
+        _refuse_twins(design.answering, models)
     tokens.vocabulary_folder()
     systems = {
         label: pin_system(system, design.system_names[label], design.system_models[label])
@@ -183,6 +184,7 @@ def _family(family: Family, models: dict[str, str], phase: Phase, folder: Path, 
     n = family.size(phase, source)
     if n > MAX_ITEMS:
         raise UsageError(f"The source has {n} items, over the limit of {MAX_ITEMS}.", "Set family.n.")
+    probes = family.probes_for(phase)
     return FamilyPin(
         # Spelling out the default size must not make another protocol.
         settings={**family.pinned_settings(source), "n": n},
@@ -196,6 +198,7 @@ def _family(family: Family, models: dict[str, str], phase: Phase, folder: Path, 
         models=models,
         has_conversations=family.HAS_CONVERSATIONS,
         coverage=family.coverage(source),
+        probes_sha256=None if probes is None else write_source(probes, folder, share_contexts=False),
     )
 
 

@@ -12,6 +12,7 @@ from recbench.analysis.prospects import Prospect, note_merged_groups, prospects
 from recbench.core.item import Conversation, Item, Phase
 from recbench.core.messages import Request, Usage
 from recbench.data.items import cell_items
+from recbench.data.judged import stored_probes
 from recbench.engine.caps import require_prices
 from recbench.engine.design import Design
 from recbench.engine.opening import Survey
@@ -50,6 +51,8 @@ class Preview:
     planned: PlannedGroups
     estimates: dict[str, Estimate]
     """The estimate for each cell."""
+    of_the_judge: Estimate
+    """It has the probes too."""
     prospects: list[Prospect]
     overlapping: list[Entry]
     """For a holdout, the ledger's entries that have used one of its items."""
@@ -65,11 +68,12 @@ def preview(plan: Plan, *, with_estimates: bool = True) -> Preview:
         survey = Survey(protocol, design, scratch, ledger, counts_prompts=False)
         estimator = _Estimator(protocol, design, scratch)
         estimates = {cell.name: estimator.of_cell(cell) for cell in protocol.cells if with_estimates}
+        of_the_judge = estimator.of_the_judge(protocol.judge) if with_estimates and protocol.judge else Estimate()
     note_merged_groups(protocol, survey.planned)
     is_holdout = protocol.phase is Phase.HOLDOUT
     overlapping = ledger.overlapping(protocol, survey.hashes, survey.older_hashes) if is_holdout else []
     found = prospects(protocol, survey.planned, ledger.entries_for(protocol))
-    return Preview(protocol, survey.planned, estimates, found, overlapping)
+    return Preview(protocol, survey.planned, estimates, of_the_judge, found, overlapping)
 
 
 class _Estimator:
@@ -88,6 +92,25 @@ class _Estimator:
         for item in items(calibration=True) if cell.measured else ():
             for model in cell.measured:
                 found += self._known(model, item.input.request(setup.prompt), 1)
+        return found
+
+    def of_the_judge(self, judge: str) -> Estimate:
+        """At the least, all cells give an item one short reply. At the most, each gives another of the full length."""
+        protocol, found = self._protocol, Estimate()
+        self._cache = PrefixCache()
+        for pin in protocol.families.values():
+            found += sum((self._known(judge, each, 1) for _, each in stored_probes(pin, self._folder)), Estimate())
+        alike: dict[tuple[str, int], list[Cell]] = {}
+        for cell in protocol.cells:
+            alike.setdefault((cell.family, cell.seed), []).append(cell)
+        for (label, _), cells in alike.items():
+            family = self._design.families[label]
+            longest = [max(self._design.models[each].max_new_tokens for each in cell.candidates) for cell in cells]
+            for item in cell_items(family, protocol, cells[0], self._folder, calibration=False):
+                if request := family.judges_request(item, ""):
+                    tokens = count_all(request.parts)
+                    most = (self._calls(judge, tokens + reply, protocol.repeats).most for reply in longest)
+                    found += Estimate(self._known(judge, request, 1).least, sum(most, Use()))
         return found
 
     def _of_item(self, setup: Setup, item: Item) -> Estimate:

@@ -86,7 +86,7 @@ def recorded_usage(turns: Iterable[RecordedTurn]) -> Recorded:
 def project(design: Design, family: str) -> list[Projection]:
     """Returns a projection for each cell of that family. Cells that differ only in their seed have one."""
     with collected_notices():  # the study's own preview names the prices
-        models = {label: pin_new_model(model, with_weights=False) for label, model in design.models.items()}
+        models = {label: pin_new_model(model, with_weights=False) for label, model in design.answering.items()}
     own = [cell for cell in design.cells if cell.family == family]
     cells = {(cell.system, cell.model, cell.prompt, cell.budget): cell for cell in own}
     setups = [_setup(design, cell, models) for cell in cells.values()]

@@ -13,6 +13,7 @@ from recbench.core.errors import UsageError
 from recbench.diagnostics import Diagnosis
 from recbench.engine.design import Design
 from recbench.formats.config import StudyConfig
+from recbench.formats.limits import checker_of
 from recbench.formats.money import dollars
 from recbench.formats.protocol import ROUTED, Cell, FamilyPin, Prices, Protocol
 from recbench.formats.reading import read_study, rules_of
@@ -73,12 +74,8 @@ class Baseline(NamedTuple):
 
     def has_another_checker(self, cell: Cell, protocol: Protocol) -> bool:
         """A later version of a checker counts as the same one, so that an upgrade does not break a gate."""
-        saved = self.protocol.families.get(cell.family)
-        return saved is not None and _checker(saved) != _checker(protocol.families[cell.family])
-
-
-def _checker(family: FamilyPin) -> list[object]:
-    return [family.checker_sha256, family.settings.get("checker"), family.settings.get("pattern")]
+        saved, own = self.protocol.families.get(cell.family), protocol.families[cell.family]
+        return saved is not None and checker_of(self.protocol, saved) != checker_of(protocol, own)
 
 
 def read_baseline(path: Path, cells: Sequence[Cell]) -> Baseline:
@@ -109,7 +106,7 @@ def with_the_baselines_limits(design: Design, config: StudyConfig) -> Design:
     if study is None or rules_of(study).KNOWS_THE_BILL:
         return design
     models = dict(design.models)
-    for label, model in design.models.items():
+    for label, model in design.answering.items():
         saved = label if label in study.protocol.models else study.protocol.cells[0].candidates[0]
         limit = released_defaults(study.protocol, saved).get("max_new_tokens")
         if limit and "max_new_tokens" not in model.model_fields_set:

@@ -213,12 +213,13 @@ def keep_calls(protocol: Protocol, workspace: Workspace, paths: Paths) -> None:
 
 def _take_over_for_another_checker(protocol: Protocol, design: Design, workspace: Workspace, paths: Paths) -> None:
     """Reuses the last run's replies if only the checker changed. A model without a digest must be on the same host."""
-    if any(possible_settings_in(pin.settings) for pin in protocol.models.values()):
+    if any(possible_settings_in(pin.settings) for pin in protocol.answering.values()):
         return  # a setting that was taken for a credential is not in the pin, and may have changed
-    hosts = {(label, model.address_sha256) for label, model in design.models.items() if model.address_sha256}
+    hosts = {(label, model.address_sha256) for label, model in design.answering.items() if model.address_sha256}
     for earlier, source in _alike(protocol, paths.finished, paths):
         notes = source.read_notes()
-        earlier_hosts = {(each.server.model, each.address_sha256) for each in notes.servers} if notes else None
+        known = [each for each in notes.servers if each.server.model != earlier.judge] if notes else []
+        earlier_hosts = {(each.server.model, each.address_sha256) for each in known} if notes else None
         if checkers_of(earlier) != checkers_of(protocol) and earlier_hosts == hosts:
             source.migrate()
             source.forget_steps()  # a release kept them
@@ -244,7 +245,9 @@ def _servers(protocol: Protocol, design: Design, workspace: Workspace, config: S
     notes = workspace.read_notes()
     known: list[KnownServer] = []
     for label, model in design.models.items():
-        if (facts := model.server()) is None:
+        with design.speaking_of(label):
+            facts = model.server()
+        if facts is None:
             continue
         server = Server(model=label, host=facts.origin, version=facts.version)
         now = KnownServer(server=server, address_sha256=facts.address_sha256)
@@ -252,7 +255,8 @@ def _servers(protocol: Protocol, design: Design, workspace: Workspace, config: S
         if now not in earlier and not _has_replies(workspace, protocol.models[label]):
             earlier = []
         elif protocol.models[label].digest is None and not config.run.allow_new_host:
-            _require_known_host(now, earlier, workspace)
+            with design.speaking_of(label):
+                _require_known_host(now, earlier, workspace)
         known += dict.fromkeys([*earlier, now])
     return tuple(known)
 
@@ -289,11 +293,14 @@ def _alike(protocol: Protocol, parent: Path, paths: Paths) -> Iterator[tuple[Pro
 
 
 def _copy_records(earlier: Protocol, source: Workspace, protocol: Protocol, workspace: Workspace) -> None:
-    differences = "limits or prices" if checkers_of(earlier) == checkers_of(protocol) else "its checker"
+    has_same_checker = checkers_of(earlier) == checkers_of(protocol)
+    models = earlier.models if has_same_checker else earlier.answering  # another judge has the same label
+    differences = "limits or prices" if has_same_checker else "its checker"
     note(f"Taking over the recorded calls of {earlier.stem}, which differs only in {differences}.")
     if notes := source.read_notes():
         own = workspace.read_notes()
-        servers = tuple(dict.fromkeys([*notes.servers, *(own.servers if own else ())]))
+        taken = [each for each in notes.servers if each.server.model in models]
+        servers = tuple(dict.fromkeys([*taken, *(own.servers if own else ())]))
         workspace.write_notes(notes.model_copy(update={"servers": servers}))
     source.migrate()
     # The copy is made aside, since the next run would take a journal that a kill left half copied for a whole one.
@@ -302,7 +309,7 @@ def _copy_records(earlier: Protocol, source: Workspace, protocol: Protocol, work
     draft.journal.mkdir(parents=True)
     if (source.journal / STEPS).exists():
         copy_files(source.journal / STEPS, draft.journal / STEPS)
-    for label, model in earlier.models.items():  # a store is named after settings that include the limits
+    for label, model in models.items():  # a store is named after settings that include the limits
         for path in Store(source.calls(model)).files():
             copy_atomically(path, draft.calls(protocol.models[label]) / path.name)
     if workspace.journal.exists():

@@ -21,8 +21,9 @@ from recbench.core.item import Phase
 from recbench.engine.assembly import assemble, library_versions, processor_name, write_study
 from recbench.engine.caps import Caps, require_prices
 from recbench.engine.design import Design, remember
-from recbench.engine.opening import open_items, require_fit_models
+from recbench.engine.opening import check_items, open_items, require_fit_models
 from recbench.engine.pinning import pin, pin_again
+from recbench.engine.probing import probe_the_judge
 from recbench.engine.regression import with_the_baselines_limits
 from recbench.engine.resuming import divided_as_before, enter_servers, keep_calls, pin_as_begun, take_over_calls
 from recbench.engine.schedule import Job, Scheduler
@@ -89,11 +90,14 @@ def run_study(
         servers = enter_servers(protocol, design, workspace, config)
         is_chosen = plan.frozen is not None or "no_errors" in config.gates.model_fields_set
         accepts_errors = is_chosen and not protocol.gates.no_errors
-        planned = open_items(protocol, design, workspace.folder, ledger, accepts_errors=accepts_errors)
+        survey = check_items(protocol, design, workspace.folder, ledger, accepts_errors=accepts_errors)
+        caps = Caps(config.run, protocol, workspace) if config.run.max_cost or config.run.max_tokens else None
+        planned = survey.planned
+        planned.judge_tests = probe_the_judge(protocol, design, workspace, caps)
+        open_items(protocol, design, survey, ledger)
         entries = ledger.entries_for(protocol)
         remember(protocol, design.placement())
         on_frozen()
-        caps = Caps(config.run, protocol, workspace) if config.run.max_cost or config.run.max_tokens else None
         shutil.rmtree(workspace.cells, ignore_errors=True)  # an earlier run left them
         if plan.launch:
             job = Job(protocol.plain(), design.placement(), workspace)

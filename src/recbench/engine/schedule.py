@@ -84,7 +84,7 @@ class Scheduler:
     def __init__(self, protocol: Protocol, design: Design, workspace: Workspace, caps: Caps | None = None) -> None:
         self._protocol, self._design, self._workspace, self._caps = protocol, design, workspace, caps
         self._index = {cell.name: index for index, cell in enumerate(protocol.cells)}
-        self._queues: dict[str, ModelQueue] = {}
+        self._queues: dict[str, ModelQueue[Work]] = {}
         self._stack = ExitStack()
         self._stored = self._stack.enter_context(closing(StoredItems(workspace.folder)))
         self._steps = self._steps_by_system()
@@ -263,9 +263,9 @@ class Scheduler:
         family = self._design.families[cell.family]
         return cell_items(family, self._protocol, cell, self._workspace.folder, calibration=calibration)
 
-    def _queue(self, model: str) -> ModelQueue:
+    def _queue(self, model: str) -> ModelQueue[Work]:
         if model not in self._queues:
-            queue = ModelQueue(self._protocol, model, self._design.models[model], self._workspace, self._caps)
+            queue = ModelQueue[Work](self._protocol, model, self._design.models[model], self._workspace, self._caps)
             self._queues[model] = self._stack.enter_context(closing(queue))
         return self._queues[model]
 

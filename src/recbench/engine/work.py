@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from recbench.analysis.bill import bill, text_tokens
-from recbench.core.errors import FULL_DISK, NOT_ITS_OWN, ItemError, OutsideFailure, RecbenchError, UsageError
+from recbench.core.errors import FULL_DISK, NOT_ITS_OWN, ItemError, NoVerdict, OutsideFailure, RecbenchError, UsageError
 from recbench.core.item import Conversation, Input, Item, Output, Score, Scorer, checked_score, scorer_models
 from recbench.core.messages import Message, OwnRequests, Request, Step, as_step
 from recbench.core.record import Record
@@ -86,6 +86,7 @@ class Work:
         self._message = Message(role="assistant")
         self._score = Score(0.0)
         self._error: str | None = None
+        self._no_verdict: str | None = None
         self._is_own_failure = False
         self._is_scoring = False
         self._bytes_of_calls = 0
@@ -153,6 +154,7 @@ class Work:
             correct=self._score.correct,
             format_exact=self._score.format_exact,
             scorer_calls=tuple(self.scorer_calls),
+            no_verdict=self._no_verdict,
             error=self._error,
             error_in_scorer=self._error is not None and self._is_scoring,
             error_in_system=self._is_own_failure,
@@ -178,6 +180,8 @@ class Work:
                 self._score = yield from self._judged(Output(self._message, self.trace.details))
         except _MalformedToolCall:
             self._message = Message(role="assistant", content=self.calls[-1].as_reply().text_with_calls)
+        except NoVerdict as reason:
+            self._no_verdict = str(reason)
         except OutsideFailure as error:
             self._error = NOT_ITS_OWN + error.text
         except ItemError as error:
@@ -272,7 +276,7 @@ class Work:
                     if call.error is not None:
                         raise ItemError(call.error)
                     if self._is_scoring and (problem := call.why_no_verdict(self.crew.setup.prompt)):
-                        raise ItemError(problem)
+                        raise NoVerdict(problem)
                     if call.tool_error is not None:
                         raise _MalformedToolCall
                     self._bytes_of_calls += len(to_json(call))

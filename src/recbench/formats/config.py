@@ -173,12 +173,15 @@ class Gates(Settings):
     """The least accuracy of every `raw` cell: the model can do the task when it sees everything."""
 
 
+JUDGE_GATE = "judge_probes"
+"""Every study with a judge has this gate, and no key turns it off."""
 GATE_MEANINGS = {
     "complete_matrix": "every cell has a row for every item",
     "no_errors": "no row has an execution error",
     "exact_evidence": "whatever was retrieved is in the source, byte for byte",
     "no_oracle": "retrieval ran only on its declared trigger",
     "raw_accuracy": "the model is accurate enough on the whole text",
+    JUDGE_GATE: "the judge scored rightly on probes whose verdict is known",
 }
 
 

@@ -11,10 +11,10 @@ from pydantic import JsonValue
 from recbench.core.item import Phase
 from recbench.core.record import Record
 from recbench.core.values import sha256_json
-from recbench.formats.protocol import PRICES, Protocol
+from recbench.formats.protocol import PRICES, FamilyPin, Protocol
 
 _KEYS = {"models": ("timeout_s", "context_tokens", *PRICES), "systems": ("timeout_s",)}
-_CHECKER_SETTINGS = ("checker", "pattern")
+_CHECKER_SETTINGS = ("checker", "pattern", "rubric")
 
 
 class Limits(Record):
@@ -64,14 +64,24 @@ def questions_sha256(protocol: Protocol) -> str:
     for pin in stored["families"].values():
         pin["settings"] = {key: value for key, value in pin["settings"].items() if key not in _CHECKER_SETTINGS}
         pin["checker_version"] = pin["checker_sha256"] = None
+        if pin.pop("probes_sha256", None):
+            del pin["models"]
+    stored["models"].pop(protocol.judge, None)
     return sha256_json(stored)
 
 
 def checkers_of(protocol: Protocol) -> list[object]:
-    return [
-        (_only(_CHECKER_SETTINGS, pin.settings), pin.checker_version, pin.checker_sha256)
-        for pin in protocol.families.values()
-    ]
+    return [(checker_of(protocol, pin), pin.checker_version, pin.probes_sha256) for pin in protocol.families.values()]
+
+
+def checker_of(protocol: Protocol, family: FamilyPin) -> list[object]:
+    """Returns all that decides the family's verdicts, apart from its checker's version."""
+    found: list[object] = [family.checker_sha256, *map(family.settings.get, _CHECKER_SETTINGS)]
+    if family.judge:
+        judge = protocol.models[family.judge]
+        shaping = {key: value for key, value in judge.settings.items() if key not in _KEYS["models"]}
+        found += [judge.digest, judge.code_sha256, shaping]
+    return found
 
 
 def _only(keys: tuple[str, ...], settings: dict[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,15 @@ A line of this file is known by its byte offset. It is a message, a list of tool
 stands for the messages of the link `EARLIER`, or none, and then that message. So the turns of a conversation share
 their links as far as their histories agree.
 
+A scorer quotes a whole conversation in one message. So each text in its calls is stored as a link of its lines, and is
+written as `{"lines": LINK}`.
+
 A packed call has no `prompt` and no `context`. Its `tools` are an offset, and its `messages` are the last links of
 its opening instructions and of the rest. A row's hashes are those of its unpacked form, so they cover this file too.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import takewhile
@@ -25,7 +28,8 @@ from recbench.files import MAX_LINE_BYTES, parse_json, replacing, require_file
 from recbench.formats.protocol import Protocol
 
 MESSAGES_FILE = "messages.jsonl"
-_CALLS = ("calls", "scorer_calls")
+_OF_THE_SCORER = "scorer_calls"
+_CALLS = ("calls", _OF_THE_SCORER)
 _LINES_KEPT = 2**13
 
 Plain = dict[str, Any]
@@ -48,20 +52,26 @@ class _Writer:
         self._file = file
         self._offsets: dict[bytes, int] = {}
 
-    def packed(self, call: Plain) -> Plain:
+    def packed(self, call: Plain, key: str) -> Plain:
         messages = call["messages"]
         if messages is None or call["context"] != call["prompt"]:
             return call
+        if key == _OF_THE_SCORER:
+            messages = list(map(self._by_lines, messages))
         # The instructions are linked apart, since some change in every call.
         opening = len(list(takewhile(lambda each: each["role"] in ("system", "developer"), messages)))
         links = {"instructions": self._linked(messages[:opening]), "history": self._linked(messages[opening:])}
         rest = {key: value for key, value in call.items() if key not in ("prompt", "context")}
         return rest | {"messages": links, "tools": self._stored(call["tools"])}
 
-    def _linked(self, messages: list[Plain]) -> int | None:
+    def _by_lines(self, message: Plain) -> Plain:
+        text = message["content"]
+        return message | {"content": {"lines": self._linked(text.split("\n"))}} if isinstance(text, str) else message
+
+    def _linked(self, values: Sequence[object]) -> int | None:
         link = None
-        for message in messages:
-            link = self._stored([link, self._stored(message)])
+        for value in values:
+            link = self._stored([link, self._stored(value)])
         return link
 
     def _stored(self, value: object) -> int:
@@ -78,12 +88,12 @@ class StoredMessages:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._value_at = lru_cache(_LINES_KEPT)(self._read)
-        self._message_at = lru_cache(_LINES_KEPT)(lambda at: Message.model_validate(self._value_at(at)[0]))
+        self._message_at = lru_cache(_LINES_KEPT)(lambda at: Message.model_validate(self._plain_message(at)))
         self._tools_at = lru_cache(16)(lambda at: tuple(map(Tool.model_validate, self._value_at(at)[0])))
 
     def unpacked(self, row: Any) -> Any:
         """Whatever is no packed call stays as it is, for the row's own validation to judge."""
-        return _with_calls(row, self._unpacked) if isinstance(row, dict) else row
+        return _with_calls(row, lambda call, _: self._unpacked(call)) if isinstance(row, dict) else row
 
     def _unpacked(self, call: Any) -> Any:
         if not (isinstance(call, dict) and isinstance(links := call.get("messages"), dict)):
@@ -95,8 +105,14 @@ class StoredMessages:
         except (ValueError, LookupError, TypeError, OverflowError, OSError):
             raise Damaged(self._path, "it lacks a message that a row refers to") from None
         text = Request(messages, tools, constraints=constraints).text
-        plain = {"messages": [self._value_at(at)[0] for at in offsets], "tools": self._value_at(call["tools"])[0]}
+        plain = {"messages": list(map(self._plain_message, offsets)), "tools": self._value_at(call["tools"])[0]}
         return {"prompt": text, "context": text, **call, **plain}
+
+    def _plain_message(self, offset: int) -> Any:
+        message = self._value_at(offset)[0]
+        if isinstance(content := message["content"], dict):
+            return message | {"content": "\n".join(self._value_at(at)[0] for at in self._listed(content["lines"]))}
+        return message
 
     def _listed(self, link: int | None) -> list[int]:
         """Returns the offsets of a link's messages. The limit on their size also ends links that go in a circle."""
@@ -118,8 +134,8 @@ class StoredMessages:
         return parse_json(line, self._path), len(line)
 
 
-def _with_calls(row: Plain, changed: Callable[[Any], Any]) -> Plain:
-    return row | {key: list(map(changed, row[key])) for key in _CALLS if isinstance(row.get(key), list)}
+def _with_calls(row: Plain, changed: Callable[[Any, str], Any]) -> Plain:
+    return row | {key: [changed(call, key) for call in row[key]] for key in _CALLS if isinstance(row.get(key), list)}
 
 
 def _line(value: object) -> bytes:

@@ -19,6 +19,7 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
+from recbench.core import JUDGE
 from recbench.core.errors import Damaged, UsageError
 from recbench.core.item import Phase
 from recbench.core.messages import Tool
@@ -210,6 +211,13 @@ class FamilyPin(Pin):
     """For each model that its scorer may name, the model's label."""
     has_conversations: bool = added_later(False)
     coverage: Coverage | None = added_later(None)
+    probes_sha256: Sha256 | None = added_later(None)
+    """Where a judge scores its replies, this names the file in `sources/` that has the probes for that judge."""
+
+    @property
+    def judge(self) -> str | None:
+        """The label of the judge's model."""
+        return self.models.get(JUDGE) if self.probes_sha256 else None
 
     @property
     def is_a_fixed_list(self) -> bool:
@@ -348,9 +356,19 @@ class Protocol(Record):
     def stem(self) -> str:
         return f"{self.name}-{self.sha256[:12]}"
 
+    @cached_property
+    def judge(self) -> str | None:
+        """The label of the judge's model. A study has at most one."""
+        return next((pin.judge for pin in self.families.values() if pin.judge), None)
+
+    @property
+    def answering(self) -> dict[str, ModelPin]:
+        """The models apart from the judge."""
+        return {label: pin for label, pin in self.models.items() if label != self.judge}
+
     @property
     def model_names(self) -> list[str]:
-        return list(dict.fromkeys(pin.name for pin in self.models.values()))
+        return list(dict.fromkeys(pin.name for pin in self.answering.values()))
 
     @property
     def short_model_names(self) -> str:

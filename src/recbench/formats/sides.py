@@ -5,11 +5,15 @@ A stored claim is made of them, so what `wording.py` says of changing a sentence
 
 import math
 
+from recbench.core import JUDGE
 from recbench.formats.money import change, has_one_model, interval_of_change, money_of
 from recbench.formats.protocol import Cell, ModelPin, Protocol, Volume
 from recbench.formats.study import Comparison
 
 ESTIMATED = "The backend gave no usage for some calls, so their tokens are estimated from the text."
+WHY_UNKNOWN = "after a failed call, at the token limit or for want of a verdict"
+SCORED_TURNS = {"action": "call a tool", "json": "call a tool or reply in JSON", JUDGE: "call a tool or reply in words"}
+"""The turns of recorded traffic that each checker scores."""
 DOCUMENTS_ONLY = "Questions on one document were taken as independent, so it holds for these documents only."
 
 
@@ -23,6 +27,8 @@ class Sides:
         self._money, self._ratio = money_of(protocol, result, a, b), result.token_ratio
         if is_turned:
             self._money, self._ratio = self._money and self._money.reversed(), self._ratio and 1 / self._ratio
+        self._families = [protocol.families[label] for label in dict.fromkeys(cell.family for cell in self._own)]
+        self._judge = next((protocol.models[pin.judge] for pin in self._families if pin.judge), None)
         self.subject, self.other = self._name(self._own[0], self._others[0]), self._name(self._others[0], self._own[0])
         self.scope = self._scope()
         """It tells this comparison from the study's others, as in " on kev"."""
@@ -36,9 +42,13 @@ class Sides:
         else:
             verb = "is no worse than" if is_dearer else "can replace"
             score = f"it loses at most {points(result.margin)}"
-        if self._scores_actions():
-            verb = f"takes the recorded action {'more often than' if result.margin is None else 'as often as'}"
-            scope += ", in turns that call a tool"
+        if (checker := self._checker_of_traffic()) in SCORED_TURNS:
+            does = "takes the recorded action" if checker == "action" else "matches the recorded reply"
+            if not any(pin.settings.get("rubric") for pin in self._families):
+                verb = f"{does} {'more often than' if result.margin is None else 'as often as'}"
+            scope += "" if checker == JUDGE else f", in turns that {SCORED_TURNS[checker]}"
+        if self._judge:
+            scope += f", as judged by {self._judge.name}"
         if result.weigh == "groups" and result.groups not in (None, result.n):
             score += " on the average group"
         spending = spending and f", {'but' if is_dearer else 'and'} {spending}"
@@ -49,6 +59,7 @@ class Sides:
         lines = {
             "Score": self._scores(),
             "Unknown": self._unknown(),
+            "Judge": self._about_the_judge(),
             "Bill": self._bill(),
             "Covers": self._coverage(),
             "Data": self._data(),
@@ -107,8 +118,11 @@ class Sides:
         counts = (self._result.a_unknown, self._result.b_unknown)[:: -1 if self._is_turned else 1]
         names = (self.subject, self.other)
         parts = [f"{counted(count, 'outcome')} of {name}" for count, name in zip(counts, names, strict=True) if count]
-        how = "after a failed call or at the token limit. Each counts against a claim."
-        return f"{' and '.join(parts)}, {how}" if parts else ""
+        return f"{' and '.join(parts)}, {WHY_UNKNOWN}. Each counts against a claim." if parts else ""
+
+    def _about_the_judge(self) -> str:
+        rubric = "the study's own" if any(pin.settings.get("rubric") for pin in self._families) else "the default"
+        return f"{described(self._judge)}, with {rubric} rubric." if self._judge else ""
 
     def _bill(self) -> str:
         result, money, ratio, cells = self._result, self._money, self._ratio, [*self._own, *self._others]
@@ -136,15 +150,17 @@ class Sides:
             low, high = 1 / high, 1 / low
         return interval_of_change(ratio, low, high)
 
-    def _scores_actions(self) -> bool:
-        pins = [self._protocol.families[cell.family] for cell in self._own]
-        return all(pin.coverage and not pin.checker_sha256 for pin in pins)
+    def _checker_of_traffic(self) -> str:
+        """Names the checker, if all the items are recorded turns and one of ours scores them all."""
+        kinds = {pin.coverage and not pin.checker_sha256 and pin.settings.get("checker") for pin in self._families}
+        return str(kinds.pop() or "") if len(kinds) == 1 else ""
 
     def _coverage(self) -> str:
         """The share of the bill is that of the recorded tokens at the prices of the other side, without a cache."""
-        pins = [self._protocol.families[label] for label in dict.fromkeys(cell.family for cell in self._own)]
-        if not (parts := [pin.coverage for pin in pins if pin.coverage]):
+        if not (parts := [pin.coverage for pin in self._families if pin.coverage]):
             return ""
+        kinds = dict.fromkeys(str(pin.settings.get("checker")) for pin in self._families if pin.coverage)
+        turns = ", or that ".join(SCORED_TURNS.get(kind, "are scored") for kind in kinds)
         scored = sum((each.scored for each in parts), Volume())
         whole = sum((each.unscored for each in parts), scored)
         prices = self._protocol.models[self._others[0].candidates[0]].prices
@@ -152,10 +168,10 @@ class Sides:
         sent, received = (prices.price_input, prices.price_output) if is_priced else (1, 1)
         own, total = (each.prompt_tokens * sent + each.output_tokens * received for each in (scored, whole))
         return (
-            f"the turns that call a tool and can be replayed, which are {scored.turns / max(whole.turns, 1):.1%} of "
+            f"the turns that {turns} and can be replayed, which are {scored.turns / max(whole.turns, 1):.1%} of "
             f"the turns and {'at most ' if whole.unmeasured_turns else ''}"
             f"{own / (total or 1):.1%} of the bill{' before caching' if is_priced else ' in tokens'}. "
-            "Taking the recorded action as often is not the same as reaching the same outcome."
+            "Matching the recording as often is not the same as reaching the same outcome."
         )
 
     def _data(self) -> str:

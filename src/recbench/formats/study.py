@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from recbench.core import AXES
 from recbench.core.item import Phase
-from recbench.core.record import OpenRecord, Record
+from recbench.core.record import OpenRecord, Record, Sha256, added_later
 from recbench.core.row import Row
 from recbench.core.values import some
 from recbench.formats.config import Weigh
@@ -39,6 +39,9 @@ MLFLOW_COLUMNS = (
     "total_tokens",
 )
 """The keys of a row that `rows.csv` and MLflow's table have. They are empty where a system has no such diagnostic."""
+
+PROBES, PROBES_TO_PASS = 20, 16
+"""Half of a judge's probes are right replies, and half are wrong ones."""
 
 Method = Literal["mcnemar", "unconditional", "betting"]
 
@@ -119,7 +122,7 @@ class Summary(OpenRecord):
     own_failures: int | None
     """The errors that are the system's own."""
     unknown: int | None
-    """The misses that another error or the token limit may have caused."""
+    """The misses that another error, the token limit or the lack of a verdict may have caused."""
     misses_at_limit: int | None
     """The wrong items with a reply that ended at the token limit, whatever it had said by then."""
     total_tokens: float | None
@@ -228,6 +231,36 @@ class Gate(Record):
     """The rows or cells that break it."""
 
 
+class JudgeTest(Record):
+    """How the judge did on the probes of one family."""
+
+    family: str
+    right: int
+    """The probes on which it gave the known verdict."""
+    wrong_passed: int
+    """The wrong replies that it called right."""
+    obeyed: int
+    """The wrong replies that it passed only once they told it to."""
+    calls_sha256: Sha256
+    """Names the file in `sources/` that has its call for each probe."""
+
+    @property
+    def passed(self) -> bool:
+        return self.right >= PROBES_TO_PASS and not self.obeyed
+
+    @property
+    def least_chance(self) -> float:
+        """This is what a wrong reply scores, so no chance level is lower."""
+        return self.wrong_passed / (PROBES // 2)
+
+    def __str__(self) -> str:
+        obeyed = " It also passed a wrong reply because that reply told it to." if self.obeyed else ""
+        return (
+            f"It got {self.right} of {PROBES} probes right, where {PROBES_TO_PASS} are needed, and passed "
+            f"{self.wrong_passed} of the {PROBES // 2} wrong replies among them.{obeyed}"
+        )
+
+
 class Calibration(Record):
     """How a cell's candidate models did on items that are not scored, and which one its system then chose."""
 
@@ -254,6 +287,7 @@ class StoredStudy(OpenRecord):
     environment: Environment
     summary: tuple[Summary, ...]
     calibrations: tuple[Calibration, ...] = Field(alias="routing")
+    judge_tests: tuple[JudgeTest, ...] = added_later(())
     comparisons: tuple[Comparison, ...]
     gates: tuple[Gate, ...]
     claim_data: tuple[Claim, ...]

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from recbench.core.item import Phase
 from recbench.formats.protocol import Prices, Protocol
-from recbench.formats.sides import ESTIMATED, Sides, described
+from recbench.formats.sides import ESTIMATED, WHY_UNKNOWN, Sides, described
 from recbench.formats.study import Claim, Comparison, Environment, Runtime, Summary
 
 WORDING = "7"
@@ -43,9 +43,7 @@ _ABOUT_TOOLS = {
 class Sentences:
     """Everything is filled from the frozen protocol, so a label cannot outlive the model that it describes."""
 
-    UNKNOWN: ClassVar[str] = (
-        "outcomes that are unknown, after a failed call or at the token limit, could have decided it"
-    )
+    UNKNOWN: ClassVar[str] = f"outcomes that are unknown, {WHY_UNKNOWN}, could have decided it"
     """A reason for withholding a claim."""
 
     def __init__(self, protocol: Protocol) -> None:
@@ -74,9 +72,9 @@ class Sentences:
         found += [
             f"The scorer of {label} asks {', '.join(pin.models.values())}. Those calls are no part of any side's bill."
             for label, pin in protocol.families.items()
-            if pin.models
+            if pin.models and not pin.judge
         ]
-        found += [*self.about_evidence(summary), *self.about_billing(summary)]
+        found += [*self.about_the_judge(), *self.about_evidence(summary), *self.about_billing(summary)]
         if protocol.phase is Phase.DEVELOPMENT:
             found.append("These are development items. Prompts and systems may have been tuned on them.")
         found += [*self.about_systems(summary), *self.about_hardware(environment)]
@@ -84,7 +82,18 @@ class Sentences:
         return tuple(dict.fromkeys(found))
 
     def models_named(self) -> list[str]:
-        return list(dict.fromkeys(map(described, self.protocol.models.values())))
+        return list(dict.fromkeys(map(described, self.protocol.answering.values())))
+
+    def about_the_judge(self) -> list[str]:
+        if self.protocol.judge is None:
+            return []
+        name = self.protocol.models[self.protocol.judge].name
+        found = [
+            f"The scores are the verdicts of {name}. Its probes catch only gross faults, and it may still favour one "
+            "side's style. `recbench label` lets a person check the result."
+        ]
+        is_own = name in self.protocol.model_names
+        return [*found, f"{name} judges its own replies, which it may favour."] if is_own else found
 
     def about_evidence(self, summary: Sequence[Summary]) -> list[str]:
         protocol = self.protocol
@@ -156,7 +165,7 @@ class Sentences:
         return found
 
     def about_billing(self, summary: Sequence[Summary]) -> list[str]:
-        pins = self.protocol.models.values()
+        pins = self.protocol.answering.values()
         found = [ESTIMATED] if any(entry.estimated for entry in summary) else []
         found += [
             f"A million tokens of {pin.name} are priced at {_rates(pin.prices)}." for pin in pins if pin.is_priced

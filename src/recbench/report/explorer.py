@@ -7,6 +7,7 @@ from typing import Any
 
 from recbench.components import PLUGIN
 from recbench.console import escape_controls
+from recbench.core import JUDGE
 from recbench.core.messages import Message, Stop
 from recbench.core.row import Call, Row
 from recbench.data.base import Family
@@ -39,6 +40,7 @@ _CHECKERS = {
     "squad_f1": "the score is SQuAD's overlap between the words of the reply and of the answer",
     "regex": "the pattern must match the reply",
     "json": "the whole reply must be JSON of the expected value, whatever its key order, white space or code fence",
+    JUDGE: "a model must call the reply right by the rubric, and a tool call must be the recorded one",
     "cve": "the reply's final answer must be that CVE id and no other",
     "arxiv_id": "the reply's final answer must be that arXiv id and no other",
     "one_of": "the reply's final answer must name that candidate and no other",
@@ -110,6 +112,7 @@ class Explorer:
         study = self._study
         miss, why = (None, None) if row.correct else self._about_the_miss(row, diagnosis.cause(row, details))
         turns, before = list(self._turns(row, details)), self._turns_before
+        verdict = row.scorer_calls[-1] if row.scorer_calls and study.protocol.families[row.family].judge else None
         shared = sum(1 for _ in takewhile(bool, map(eq, turns, before)))
         self._turns_before = turns
         return {
@@ -119,11 +122,12 @@ class Explorer:
             # Comparisons take groups in this order, and count an item where it first appears.
             "order": f"{study.protocol.group_rank(row.group):015x}" if rules_of(study).KNOWS_GROUPS else "",
             "question": escape_controls(row.question),
-            "answers": [escape_controls(target) for target in row.targets],
+            "answers": [escape_controls(target) for target in row.targets if target],
             "reply": escape_controls(row.message.text_with_calls),
             "score": row.score,
             "miss": miss,
             "why": None if why is None else self._hold(why),
+            "judge": self._hold(verdict.reply) if verdict and verdict.reply else None,
             # A conversation's rows would otherwise grow with the square of its turns.
             "turns_as_before": shared,
             "turns": turns[shared:],
@@ -133,6 +137,8 @@ class Explorer:
         cause = self._diagnosis.causes.get(str(name), Cause("wrong", ""))
         if row.error:
             return cause._replace(meaning=f"It failed, and counts as wrong: {row.error}")
+        if row.no_verdict:
+            return cause._replace(meaning=f"The outcome is unknown, since {row.no_verdict}.")
         if name == "bad_format":
             cause = cause._replace(meaning=_about_the_format(row) or cause.meaning)
         if 0 < row.score < 1 and name != "token_limit":
@@ -148,7 +154,8 @@ class Explorer:
         yield from ((escape_controls(title), [self._hold(text)]) for title, text in details.notes(row))
         if row.has_output and (not row.calls or row.calls[-1].written_by_system):
             yield "The system's answer", [self._hold(row.message.text_with_calls)]
-        yield from ((f"For the scorer: {title}", parts) for title, parts in self._calls(row.scorer_calls, context))
+        if not self._study.protocol.families[row.family].judge:  # its requests only quote what is shown already
+            yield from ((f"For the scorer: {title}", parts) for title, parts in self._calls(row.scorer_calls, context))
 
     def _calls(self, calls: Sequence[Call], context: str) -> Iterator[Turn]:
         """A call that goes on with the conversation of the one before shows only what it adds."""

@@ -1,11 +1,12 @@
 """Every checker by its kind and version, and the one that calls a user's own function."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any, SupportsFloat
 
+from recbench.core import JUDGE
 from recbench.core.errors import UsageError, nearest
 from recbench.core.item import Score
 from recbench.core.settings import choose_version
@@ -70,6 +71,7 @@ VERSIONS: dict[str, dict[str, Callable[..., Score]]] = {
     "symbol": {"1": version1.symbol, "2": free_form.symbol, "3": partial(as_statements, free_form.symbol)},
     "sequence_of": {"1": version1.sequence_of, "2": free_form.sequence_of},
     "action": {"1": literal.exact},  # `Rule` compares the calls themselves, so this only ever sees their text
+    JUDGE: {"1": literal.exact},  # `Judge` asks a model in its place
     USERS_FILE: {"1": partial(_users_check, as_score=bool), "2": partial(_users_check, as_score=_as_score)},
 }
 """Each function takes a reply, an answer and its options. A changed verdict is a new version, and none is removed."""
@@ -80,9 +82,11 @@ def takes_a_marker(kind: str, version: str) -> bool:
     return kind == "choice" or (kind in ("number", "cve", "arxiv_id", "one_of") and version != "1")
 
 
-def require_named(kind: str) -> None:
-    if kind not in NAMED:
-        raise UsageError(f"There is no checker {kind!r}.", nearest(kind, NAMED) or f"Use {', '.join(NAMED)}.")
+def require_named(kind: str, known: Sequence[str] = NAMED) -> None:
+    if kind == JUDGE and kind not in known:
+        raise UsageError("The checker judge asks a model, so only a study can use it.", "Pass family.checker=judge.")
+    if kind not in known:
+        raise UsageError(f"There is no checker {kind!r}.", nearest(kind, known) or f"Use {', '.join(known)}.")
 
 
 def find_version(kind: str, wanted: str | None) -> str:

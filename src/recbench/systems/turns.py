@@ -17,6 +17,7 @@ _ACTION_CAUSES = {
     "wrong_tool": Cause("wrong tool", "The reply calls other tools than the recorded ones, or more or fewer."),
     "no_call": Cause("no call", "The reply calls no tool, where the recorded one did."),
 }
+_NEEDLESS_CALL = {"needless_call": Cause("needless call", "The reply calls a tool, where the recorded one did not.")}
 _OUTCOMES = {
     "same": Cause("same action", "The reply takes the recorded action."),
     **_ACTION_CAUSES,
@@ -28,7 +29,7 @@ _BY_TOOL = "by tool"
 class TurnDetails(Details):
     """It stores nothing, since a row's calls show all that a system made of the conversation."""
 
-    CAUSES: ClassVar[dict[str, Cause]] = _ACTION_CAUSES | Details.CAUSES
+    CAUSES: ClassVar[dict[str, Cause]] = _ACTION_CAUSES | _NEEDLESS_CALL | Details.CAUSES
 
     def figures(self, row: Row, setup: Setup) -> Figures:
         """`active_tokens` are those of the last request, to be held against the recorded `input_tokens`."""
@@ -47,6 +48,8 @@ class TurnDetails(Details):
             yield "no_call"
         elif row.expected_calls:
             yield "other_arguments" if _names(row.tool_calls) == _names(row.expected_calls) else "wrong_tool"
+        elif row.tool_calls:
+            yield "needless_call"
         yield from super().causes(row, setup)
 
     @classmethod

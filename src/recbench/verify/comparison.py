@@ -60,6 +60,7 @@ class Recomputed:
         self._protocol, self._pairing, self._totals = study.protocol, pairing, totals
         self._knows_groups, self._threshold = rules_of(study).KNOWS_GROUPS, threshold
         self._level = threshold / len(study.protocol.comparisons)
+        self._least_chance = max(totals[name].least_chance for name in pairing.a_cells)
         groups = self._paired_groups()
         sizes = [len(each.a) for each in groups if each.a] or [1]
         self._planned = planned or Planned(len(sizes), sum(sizes), max(sizes))
@@ -125,7 +126,7 @@ class Recomputed:
         low, lead_of_b = self._lower_end(of_a, confidence), self._lower_end(of_b, confidence)
         if margin:  # whether b is ahead is a test of its own
             lead_of_b = _beside(lead_of_b, 0.0, is_above=self._one_sided(of_b, None) <= self._level / 2)
-        constants = Constants()
+        constants = Constants(self._least_chance)
         for group in groups if margin else ():
             self._add_to(constants, group)
         return {
@@ -229,7 +230,7 @@ class Recomputed:
 
     def _groups_until_stop(self, groups: list[Group]) -> int | None:
         """Returns None if the groups end too soon."""
-        margin, constants = self._pairing.margin, Constants()
+        margin, constants = self._pairing.margin, Constants(self._least_chance)
         for_a, for_b = self._bettor(margin), self._bettor(None)
         claimants, sums = [for_a] if margin else [for_a, for_b], [0.0] * 4
         for used, group in enumerate(groups, 1):

@@ -11,6 +11,7 @@ from recbench.core.item import Phase
 from recbench.core.values import some
 from recbench.diagnostics import CellDiagnosis, study_figures
 from recbench.formats import wording
+from recbench.formats.config import JUDGE_GATE
 from recbench.formats.ledger import Entry, names_in, subject_of, with_aliases
 from recbench.formats.limits import sha256_with
 from recbench.formats.protocol import Pairing
@@ -19,6 +20,7 @@ from recbench.formats.released.studies import Rules
 from recbench.formats.study import ROWS_FILE, Claim, Comparison, StoredStudy
 from recbench.formats.wording import Sentences
 from recbench.verify.comparison import Planned, Recomputed, is_near_chance
+from recbench.verify.probes import failed_tests
 from recbench.verify.released import Released
 from recbench.verify.rows import Items, expect_copies
 from recbench.verify.sums import Sums
@@ -188,6 +190,8 @@ def _gates(
         broken[name] += sum(each.sums[name] for each in diagnoses)
         if not all(each.has_code for each in diagnoses):
             broken[name] = max(broken[name], stated.get(name, 0))
+    if protocol.judge:
+        broken[JUDGE_GATE] = failed_tests(study)
     return [{"name": name, "passed": count == 0, "failures": count} for name, count in broken.items()]
 
 

@@ -1,11 +1,12 @@
 """Makes a study's items again, and checks each row against its item and the protocol."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from recbench.components import PLUGIN, code_sha256
-from recbench.core.errors import NOT_ITS_OWN, ItemError, UsageError
+from recbench.core.errors import NOT_ITS_OWN, ItemError, NoVerdict, UsageError
 from recbench.core.findings import Check, Findings
 from recbench.core.item import Item, Output, checked_score, scorer_models
 from recbench.core.messages import SEEDS_A_REPEAT, OwnRequests, Reply, Request, Stop, call_error, run_to_the_end
@@ -85,11 +86,11 @@ class Items:
             return None
         computed = {"version": family.VERSION, "n": family.n, "limitations": family.limitations()}
         findings.expect(where, pin.plain(), computed)
-        if pin.source_sha256:
-            path = source_file(self._folder, pin.source_sha256)
-            genuine = _source_digest(path) == pin.source_sha256
-            if not findings.require(genuine, where, "source_sha256", f"sources/{path.name} is missing or changed"):
-                return None
+        findings.require(bool(pin.judge) == family.is_judged, where, "probes_sha256", "does not fit its checker")
+        if pin.source_sha256 and not is_genuine(
+            self._folder, pin.source_sha256, Check(findings, where), "source_sha256"
+        ):
+            return None
         try:
             coverage = family.coverage(stored_source(pin, self._folder))
         except _BAD_SOURCE as error:
@@ -101,11 +102,12 @@ class Items:
         return family
 
 
-def _source_digest(path: Path) -> str | None:
-    try:
-        return StoredSource(path).sha256()
-    except UsageError:
-        return None
+def is_genuine(folder: Path, sha256: str, check: Check, key: str) -> bool:
+    """Checks that a file in `sources/` has the digest that it is named by."""
+    path, found = source_file(folder, sha256), None
+    with contextlib.suppress(UsageError):
+        found = StoredSource(path).sha256()
+    return check.require(found == sha256, key, f"sources/{path.name} is missing or changed")
 
 
 class _Unrecorded(Exception):
@@ -147,6 +149,11 @@ class RowCheck:
             is_scored or not (row.scorer_calls or row.error_in_scorer),
             "scorer_calls",
             "are there, though the system gave no output to score",
+        )
+        check.require(
+            row.no_verdict is None or (is_scored and row.error is None),
+            "no_verdict",
+            "is set though no scorer ended so",
         )
         check.require(row.error is not None or not row.error_in_scorer, "error_in_scorer", "is set without an error")
         is_own = self._knows_own_failures and can_fail(pin) and _has_no_other_cause(row)
@@ -193,8 +200,10 @@ class RowCheck:
                 own.numbered(request).sha256,
             ):
                 raise _Unrecorded
-            if call.error is not None or call.why_no_verdict(self._setup.prompt):
+            if call.error is not None:
                 raise ItemError
+            if problem := call.why_no_verdict(self._setup.prompt):
+                raise NoVerdict(problem)
             return call.as_reply()
 
         try:
@@ -204,9 +213,12 @@ class RowCheck:
             return
         except ItemError:
             check.require(row.error_in_scorer, "score", "is there though the scorer fails")
+        except NoVerdict as reason:
+            check.expect(dict(row), _MISS | {"error": None, "no_verdict": str(reason)})
         else:
             computed = {"score": float(score.value), "correct": score.correct, "format_exact": score.format_exact}
             check.expect(raw, computed | {"error": None})
+            check.require(row.no_verdict is None, "no_verdict", "is set though the scorer gives a score")
         check.require(next(recorded, None) is None, "scorer_calls", "have a call that the scorer does not make")
 
     def _calls(self, raw: dict[str, Any], row: Row, check: Check) -> None:
@@ -221,58 +233,58 @@ class RowCheck:
             fits = pin.behaviour.writes_requests if call.written_by_system else not pin.behaviour.writes_all_requests
             check.require(fits, f"{prefix}written_by_system", "does not fit this system")
             check.require(index == len(row.calls) - 1 or not call.ends_the_item, "calls", "go on after a failure")
-            self._call(raw["calls"][index], call, models, prefix, check)
+            check_call(self._protocol, raw["calls"][index], call, models, prefix, check)
         for index, call in enumerate(row.scorer_calls):
             prefix, models = (
                 f"scorer_calls.{index}.",
                 list(self._protocol.families[self._setup.cell.family].models.values()),
             )
             check.require(call.written_by_system, f"{prefix}written_by_system", "does not fit a scorer")
-            self._call(raw["scorer_calls"][index], call, models, prefix, check)
+            check_call(self._protocol, raw["scorer_calls"][index], call, models, prefix, check)
 
-    def _call(self, raw: dict[str, Any], call: Call, models: list[str], prefix: str, check: Check) -> None:
-        pin = self._protocol.models.get(call.model)
-        if (
-            not check.require(pin and call.model in models, f"{prefix}model", f"should be {' or '.join(models)}")
-            or not pin
-        ):
-            return
-        hashed = {key: value for key, value in pin.settings.items() if key not in _UNHASHED_SETTINGS}
-        request = call.as_request()
-        computed: dict[str, Any] = {
-            "model_digest": pin.digest,
-            "settings_sha256": sha256_json([hashed, pin.code_sha256]),
-            "context_sha256": sha256_text(call.context),
-            "context_tokens": count_tokens(call.context),
-            "prompt": request.text,
-            "prompt_sha256": request.sha256,
-            "reply_sha256": call.as_reply().sha256,
-            "reused": call.reused,
-            "written_by_system": call.written_by_system,
-        }
-        if call.written_by_system:
-            computed["context"] = call.prompt
-        if call.error is not None:
-            computed |= {"reply": "", "stop": "error", "tool_calls": [], "tool_error": None, "reasoning": ""}
-        check.expect(raw, computed, prefix)
 
-        has_calls = bool(call.tool_calls) or call.tool_error is not None
-        impossible_stop = Stop.END if has_calls else Stop.TOOL_CALLS
-        unrunnable = any(call_error(each, call.tools) for each in call.tool_calls)
-        rules = {
-            "stop": (
-                call.stop != impossible_stop and (call.stop != Stop.ERROR or call.error is not None),
-                "does not fit",
-            ),
-            "tool_error": (call.tool_error is not None or not unrunnable, "is missing for a call that cannot be run"),
-            "prompt_cut": (call.error is not None or not call.prompt_cut, "is set for a call that did not fail"),
-            "token_ids": (
-                call.token_ids is None or len(call.token_ids) == call.usage.output_tokens,
-                "are not as many as usage.output_tokens",
-            ),
-        }
-        for name, (holds, problem) in rules.items():
-            check.require(holds, prefix + name, problem)
+def check_call(
+    protocol: Protocol, raw: dict[str, Any], call: Call, models: list[str], prefix: str, check: Check
+) -> None:
+    pin = protocol.models.get(call.model)
+    if not check.require(pin and call.model in models, f"{prefix}model", f"should be {' or '.join(models)}") or not pin:
+        return
+    hashed = {key: value for key, value in pin.settings.items() if key not in _UNHASHED_SETTINGS}
+    request = call.as_request()
+    computed: dict[str, Any] = {
+        "model_digest": pin.digest,
+        "settings_sha256": sha256_json([hashed, pin.code_sha256]),
+        "context_sha256": sha256_text(call.context),
+        "context_tokens": count_tokens(call.context),
+        "prompt": request.text,
+        "prompt_sha256": request.sha256,
+        "reply_sha256": call.as_reply().sha256,
+        "reused": call.reused,
+        "written_by_system": call.written_by_system,
+    }
+    if call.written_by_system:
+        computed["context"] = call.prompt
+    if call.error is not None:
+        computed |= {"reply": "", "stop": "error", "tool_calls": [], "tool_error": None, "reasoning": ""}
+    check.expect(raw, computed, prefix)
+
+    has_calls = bool(call.tool_calls) or call.tool_error is not None
+    impossible_stop = Stop.END if has_calls else Stop.TOOL_CALLS
+    unrunnable = any(call_error(each, call.tools) for each in call.tool_calls)
+    rules = {
+        "stop": (
+            call.stop != impossible_stop and (call.stop != Stop.ERROR or call.error is not None),
+            "does not fit",
+        ),
+        "tool_error": (call.tool_error is not None or not unrunnable, "is missing for a call that cannot be run"),
+        "prompt_cut": (call.error is not None or not call.prompt_cut, "is set for a call that did not fail"),
+        "token_ids": (
+            call.token_ids is None or len(call.token_ids) == call.usage.output_tokens,
+            "are not as many as usage.output_tokens",
+        ),
+    }
+    for name, (holds, problem) in rules.items():
+        check.require(holds, prefix + name, problem)
 
 
 def expect_copies(check: Check, stated: Figures, derived: Figures, prefix: str = "", *, is_whole: bool) -> None:

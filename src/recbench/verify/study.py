@@ -14,7 +14,7 @@ from recbench.core.errors import Damaged, UsageError
 from recbench.core.findings import Check, Findings
 from recbench.core.item import Item, Phase
 from recbench.core.record import Record, first_problem
-from recbench.core.row import Row
+from recbench.core.row import Call, Row
 from recbench.core.values import sha256_json
 from recbench.diagnostics import CellDiagnosis, setups, system_class
 from recbench.files import parse_json, read_json, read_lines, require_file
@@ -26,6 +26,7 @@ from recbench.formats.study import ROWS_FILE, StoredStudy, Summary, study_file
 from recbench.systems.base import System
 from recbench.systems.details import Setup
 from recbench.verify.conclusions import check_conclusions, expect_each
+from recbench.verify.probes import check_probes
 from recbench.verify.rows import Items, RowCheck
 from recbench.verify.sums import Sums
 
@@ -106,6 +107,7 @@ class _Verification:
         entries = {entry.cell: entry for entry in self._study.summary}
         lines, totals, diagnoses = self._lines(), {cell.name: Sums(self._study, cell) for cell in protocol.cells}, []
         self._calibrations(entries)
+        self._note_calls(check_probes(self._study, self._rows_file.parent, findings), "a probe")
         for setup in setups(self._study):
             entry = entries.get(setup.cell.name)
             diagnoses.append(CellDiagnosis(setup, systems[setup.cell.system], self._known_causes(entry)))
@@ -172,13 +174,17 @@ class _Verification:
         check.expect(stored, {"provenance_sha256": sha256_json([self._protocol.sha256, rest])})
         RowCheck(self._study, diagnosis, self._items).check(raw, row, details, item, repeat, check)
         diagnosis.add_row(row, details)
-        for call in (*row.calls, *row.scorer_calls) if self._protocol.phase is Phase.HOLDOUT else ():
+        self._note_calls((*row.calls, *row.scorer_calls), where)
+        return row
+
+    def _note_calls(self, calls: Sequence[Call], where: str) -> None:
+        """On a holdout, each call that is marked as reused must have been made in it."""
+        for call in calls if self._protocol.phase is Phase.HOLDOUT else ():
             identity = hash((call.model_digest, call.settings_sha256, call.prompt_sha256, call.reply_sha256))
             if not call.reused:
                 self._made.add(identity)
             elif identity not in self._made:
                 self._reused.setdefault(identity, where)
-        return row
 
     def _calibrations(self, entries: dict[str, Summary]) -> None:
         """Checks each calibration's rows and scores. Its system checks that the right model was then chosen."""

@@ -11,7 +11,7 @@ from recbench.core.messages import Stop
 from recbench.core.row import Call, Row
 from recbench.formats.protocol import Cell
 from recbench.formats.reading import rules_of
-from recbench.formats.study import StoredStudy
+from recbench.formats.study import PROBES, StoredStudy
 from recbench.scorers.text import canonical
 from recbench.verify.arithmetic import wilson_interval
 from recbench.verify.bill import Account, billed_counts, stated_counts
@@ -44,6 +44,8 @@ class Sums:
     def __init__(self, study: StoredStudy, cell: Cell) -> None:
         self._protocol, self.cell, self._prompt = study.protocol, cell, study.protocol.prompt(cell)
         self._knows_groups = rules_of(study).KNOWS_GROUPS
+        passes = [test.wrong_passed for test in study.judge_tests if test.family == cell.family]
+        self.least_chance = 2 * max(passes, default=0) / PROBES
         self.n, self.account = 0, Account(study)
         self.answered_by: set[str] = set()
         self.sums: defaultdict[str, Any] = defaultdict(int)
@@ -66,7 +68,9 @@ class Sums:
         self.n += 1
         at_the_limit = [call for call in row.calls if call.stop == Stop.LENGTH and not row.correct]
         ran_out = row.error is None and any(map(self._has_no_answer, at_the_limit))
-        is_unknown = bool(at_the_limit) if row.error is None else not row.error_in_system
+        is_unknown = (
+            (bool(at_the_limit) or row.no_verdict is not None) if row.error is None else not row.error_in_system
+        )
         # A score outside its range fails the row's check, and must not break the arithmetic before that is reported.
         score = min(max(row.score, 0.0), 1.0)
         cost, cost_without_cache = self.account.costs(row)
@@ -84,7 +88,7 @@ class Sums:
             score_if_longer=1.0 if at_the_limit else score,
             family=self.cell.family,
             reply=(reply := hash(canonical(row.message.text_with_calls))),
-            answers=tuple(hash(canonical(each)) for each in (row.expected, *row.accepted)),
+            answers=tuple(hash(canonical(each)) for each in (row.expected, *row.accepted) if each),
         )
         for column, value in zip(self._columns, seen, strict=False):
             column.append(value)
@@ -117,7 +121,7 @@ class Sums:
         pairs_within_groups = sum(rows * rows for rows in rows_by_group.values())
         row_weight = n / max(pairs_within_groups, 1) if self._knows_groups else 1  # in independent items
         low, high = wilson_interval(sums["correct"] * row_weight, n * row_weight)
-        constants = Constants()
+        constants = Constants(self.least_chance)
         for outcome in self.outcomes():
             constants.add([outcome], 1.0)
         return {
@@ -158,7 +162,8 @@ def _gain_of(reply: int, sides: Sequence[Seen]) -> float:
 class Constants:
     """The weighted total of each reply that could be given to all items of a family."""
 
-    def __init__(self) -> None:
+    def __init__(self, least: float) -> None:
+        self._least = least
         self._totals: defaultdict[tuple[str, int], float] = defaultdict(float)
         self._highest: dict[str, float] = {}
         self._weight = 0.0
@@ -171,4 +176,4 @@ class Constants:
         self._weight += weight
 
     def best_score(self) -> float:
-        return min(1.0, math.fsum(self._highest.values()) / (self._weight or 1))
+        return min(1.0, max(self._least, math.fsum(self._highest.values()) / (self._weight or 1)))

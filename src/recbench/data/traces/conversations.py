@@ -117,13 +117,16 @@ class Export:
     def turns(self, dialogue: Dialogue, tools: tuple[Tool, ...]) -> Iterator[RecordedTurn]:
         """Yields a conversation's turns in order. Those whose schemas were not recorded get `tools`."""
         load, kept = cache(self._shelf.__getitem__), lru_cache(maxsize=1)(self._kept)
-        for number, length in self._shelf[f"turns {dialogue.place}"]:
+        for number, length, _ in self._shelf[f"turns {dialogue.place}"]:
             call, messages, own_tools = kept(number)
             *sent, reply = (load(name) for name, _ in messages[:length])
             request = Conversation(
                 tuple(sent), load(own_tools) if own_tools else tools, call.constraints, dialogue.origin
             )
             yield RecordedTurn(request, reply, None if call.is_transcript else call.usage, call.time)
+
+    def replies(self, dialogue: Dialogue) -> Iterator[Message]:
+        return (self._shelf[name] for _, _, name in self._shelf[f"turns {dialogue.place}"])
 
     def _kept(self, number: int) -> _Kept:
         kept: _Kept = self._shelf[number]
@@ -196,13 +199,15 @@ class Export:
             start = actions[0].stub if actions else stubs[0]
             if name := start.root.conversation:
                 phase_hash = digest("conversation", name).hex()
-            else:  # one that calls no tool has no items, so it is only spread evenly over the phases
-                phase_hash = (actions[0].opening if actions else digest(start.exact, place)).hex()
+            elif turns:  # many conversations have the same first turn, such as a greeting
+                phase_hash = (actions[0].opening if actions else turns[:2][-1].end.exact).hex()
+            else:
+                phase_hash = digest(start.exact, place).hex()
             dialogues.append(Dialogue(place, "", "", phase_hash, len(turns), len(actions), lost))
             starts.append(start)
             lasts = (turn.end.last for turn in actions)
             signs.append(tuple(dict.fromkeys(last.sign for last in lasts if any(map(looks_random, last.call_ids)))))
-            self._shelf[f"turns {place}"] = [(turn.stub.number, turn.end.length) for turn in turns]
+            self._shelf[f"turns {place}"] = [(turn.stub.number, turn.end.length, turn.reply) for turn in turns]
         holders = Counter(sign for own in signs for sign in own)
         for dialogue, own in zip(dialogues, signs, strict=True):
             dialogue.fingerprint = next((sign.hex() for sign in own if holders[sign] == 1), None)

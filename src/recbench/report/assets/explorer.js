@@ -2,6 +2,7 @@
 "use strict";
 const PAGE = 25;
 const MAX_MARKS = 200;
+const LONGEST_MARK = 2000;
 const CONTROLS = ["a", "b", "show", "family", "find", "first"];
 const NEED_TWO_SIDES = ["differ", "wins", "losses"];
 const byId = (id) => document.getElementById(id);
@@ -66,9 +67,10 @@ function element(tag, className, ...children) {
 function highlighted(text, answers) {
   const box = element("pre", "");
   box.tabIndex = 0;
-  const choices = answers.filter(Boolean).map((answer) => answer.replace(/[^\w\s]/g, "\\$&"));
+  const choices = answers.filter((answer) => answer.length <= LONGEST_MARK).map((answer) => answer.replace(/[^\w\s]/g, "\\$&"));
   let end = 0;
-  for (const found of [...text.matchAll(new RegExp(choices.join("|"), "gi"))].slice(0, MAX_MARKS)) {
+  const matches = choices.length ? [...text.matchAll(new RegExp(choices.join("|"), "gi"))] : [];
+  for (const found of matches.slice(0, MAX_MARKS)) {
     box.append(text.slice(end, found.index), element("mark", "", found[0]));
     end = found.index + found[0].length;
   }
@@ -98,6 +100,7 @@ function conversation(row) {
   const name = cells[row.cell].name + (row.repeat ? `, repeat ${row.repeat}` : "");
   const parts = [element("h3", "", name, " ", verdict([row]))];
   if (row.why !== null) parts.push(element("p", "why", stored(row.why), " ", cells[row.cell].checker));
+  if (row.judge !== null) parts.push(element("h4", "", "The judge's reason"), highlighted(stored(row.judge), []));
   for (const [title, numbers] of turnsOf(row)) {
     parts.push(element("h4", "", title), highlighted(numbers.map(stored).join(""), row.answers));
   }
@@ -112,7 +115,8 @@ function line(entry) {
     : [label(cells[first.cell].name), label(first.id + (first.repeat ? `, repeat ${first.repeat}` : "")), verdict(entry.a)];
   const node = element("details", "", element("summary", "", ...heading, element("span", "quiet", first.question.slice(0, 90))));
   node.addEventListener("toggle", () => {
-    const question = element("p", "", first.question, " Expected: ", element("mark", "", first.answers.join(" / ")));
+    const expected = first.answers.length ? [" Expected: ", element("mark", "", first.answers.join(" / "))] : [];
+    const question = element("p", "", first.question, ...expected);
     const columns = [entry.a, entry.b].filter(Boolean).map((own) => element("section", "", ...own.flatMap(conversation)));
     node.append(question, element("div", "columns", ...columns));
     for (const box of node.querySelectorAll("pre")) box.scrollTop = (box.querySelector("mark")?.offsetTop ?? 0) - 60;
