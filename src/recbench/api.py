@@ -1,6 +1,7 @@
 """Runs and opens studies. The command line and a notebook both come through here."""
 
 import contextlib
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -142,16 +143,28 @@ def load(path: StrPath, code: StrPath | Sequence[StrPath] = ()) -> Study:
     return Study(Path(path).expanduser(), _files(code))
 
 
-def check(checker: str, reply: str, expected: str) -> bool:
+def check(checker: str, reply: str, expected: object) -> bool:
     """Returns whether `reply` is right under the named checker, which means a score of 1."""
     return score(checker, reply, expected) == 1
 
 
-def score(checker: str, reply: str, expected: str) -> float:
-    """Scores `reply` from 0 to 1, under the newest version of a checker that `family.checker` can name."""
+def score(checker: str, reply: str, expected: object) -> float:
+    """Scores `reply` from 0 to 1, under the newest version of a checker that `family.checker` can name.
+
+    `expected` is a text. For `json` it may also be the value itself, such as a dict or a list.
+    """
     from recbench.scorers.checkers import make_checker, require_named
+    from recbench.scorers.json_values import value_in
 
     require_named(checker)
+    if checker == "json" and not isinstance(expected, str):
+        with contextlib.suppress(TypeError, ValueError, RecursionError):
+            expected = json.dumps(expected)
+    if not isinstance(reply, str):
+        raise UsageError(f"The reply is a {type(reply).__name__}.", "Pass the text that the model wrote.")
+    if not isinstance(expected, str) or (checker == "json" and value_in(expected) is None):
+        form = "JSON" if checker == "json" else "a text"
+        raise UsageError(f"The expected answer {expected!r:.60} is not {form}.", f"Pass it as {form}.")
     return float(make_checker(checker)(reply, expected).value)
 
 

@@ -10,7 +10,7 @@ import recbench
 from recbench.core.messages import ToolCall
 from recbench.data.base import meaning_of
 from recbench.data.records import FirstRecords, Records
-from recbench.scorers.json_values import by_value, is_object_or_array
+from recbench.scorers.json_values import by_value, field_results, is_object_or_array
 from tests.data.support import answers, read, refusal
 
 DEEP = "[" * 100_000 + "]" * 100_000
@@ -65,6 +65,42 @@ def test_spellings_of_one_value_are_right(reply, expected):
 )
 def test_another_value_is_wrong_and_so_is_what_is_not_json(reply, expected):
     assert not recbench.check("json", reply, expected)
+
+
+def test_the_expected_answer_may_be_a_python_value():
+    assert recbench.check("json", '{"b": [1.0, null], "a": 0.1}', {"a": 0.1, "b": [1, None]})
+    assert recbench.score("json", "[1]", [True]) == 0
+    for checker, reply, expected in [
+        ("json", "{}", "Oslo"),
+        ("json", "[]", [float("nan")]),
+        ("json", "[]", {1, 2}),
+        ("json", {}, {}),
+        ("exact", "{}", {}),
+    ]:
+        with pytest.raises(recbench.UsageError):
+            recbench.check(checker, reply, expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "wrong"),
+    [
+        ({}, set()),
+        ({"paid": 1}, {"paid"}),
+        ({"note": "Hello"}, {None}),
+        ({"to": {"city": "Oslo"}}, {"to", "to.zip"}),
+        ({"to": None}, {"to", "to.city", "to.zip"}),
+        ({"to.city": "Bergen"}, {'"to.city"'}),
+        ({"lines": [{"n": 1.0, "sum": "5"}, {"n": 2}]}, {"lines", "lines[].sum"}),
+        ({"lines": [{"n": 1}, {"n": 2, "sum": 5}]}, {"lines", "lines[].sum"}),
+        ({"lines": [{"n": 1, "sum": 5}]}, {"lines", "lines[].n"}),
+    ],
+)
+def test_each_field_has_its_own_result(change, wrong):
+    order = {"paid": True, "to": {"city": "Oslo", "zip": None}, "to.city": "", "lines": [{"n": 1, "sum": 5}, {"n": 2}]}
+    results = field_results(json.dumps(order | change), json.dumps(order))
+    assert len(results) == 9
+    assert {path for path, is_right in results.items() if not is_right} == wrong
+    assert not any(field_results("Sorry.", json.dumps(order)).values())
 
 
 def test_the_spelling_keeps_the_value_of_random_json():

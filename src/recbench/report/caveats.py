@@ -22,8 +22,8 @@ _WORD_WITH_A_DIGIT = re.compile(r"(?<!HTTP )\b\w*\d\w*")
 
 def warnings_of(answer: Answer) -> list[str]:
     """Warns where the checker or the token limit may be behind a low score, or a figure is not what it seems."""
-    found = _token_limit_warning(answer), _checker_warning(answer), _bill_warning(answer), _older_claim_warning(answer)
-    return [text for text in found if text]
+    warnings = _token_limit_warning, _checker_warning, _json_warning, _bill_warning, _older_claim_warning
+    return [text for warning in warnings if (text := warning(answer))]
 
 
 def _older_claim_warning(answer: Answer) -> str | None:
@@ -88,6 +88,17 @@ def _checker_warning(answer: Answer) -> str | None:
     else:
         fix = "If a sentence may hold it, try family.checker=contains, or family.checker=f1 for partial credit."
     return f"Replies that were scored as wrong contain the answer, on {_where(answer, counts)}. {fix}"
+
+
+def _json_warning(answer: Answer) -> str | None:
+    misses = ((entry, _misses(answer, entry, "not_json")) for entry in answer.study.summary)
+    counts = {entry.cell: count for entry, count in misses if _are_many(count, entry)}
+    if not counts:
+        return None
+    return (
+        f"Replies are not JSON, on {_where(answer, counts)}. They are wrong in every field. Ask for JSON alone in the "
+        "prompt, or name the words that come before it in prompt.answer_after."
+    )
 
 
 def _checker(study: StoredStudy, entry: Summary) -> object:

@@ -3,14 +3,17 @@
 import decimal
 import json
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from recbench.core.item import Score
-from recbench.core.values import canonical_json
+from recbench.core.values import canonical_json, well_formed
 
 _FENCED = re.compile(
     r"(`{3,}+|~{3,}+) *+(?:json\b(?!5)|[a-z]\w*+(?= *\r?\n))?(?P<inside>.*)\1", re.DOTALL | re.IGNORECASE
 )
+_PLAIN_KEY = re.compile(r"[\w -]+")
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[decimal.Inexact])
 _MAX_DEPTH = 100
 """Python's own limit depends on the caller's stack, so it could give the runner and the verifier different verdicts."""
@@ -47,6 +50,38 @@ def by_value(text: str) -> str | None:
         return _spelling(_DECODER.decode(text))
     except (ValueError, ArithmeticError, RecursionError):
         return None
+
+
+def field_results(reply: str, expected: str) -> dict[str | None, bool]:
+    """Says for each field of `expected`, by its path, whether the reply has it right. None stands for having no others.
+
+    A reply that is not JSON has nothing right.
+    """
+    wanted, given = _fields(expected) or {}, _fields(reply)
+    results: dict[str | None, bool] = {None: given is not None and given.keys() <= wanted.keys()}
+    return results | {path: given is not None and given.get(path) == values for path, values in wanted.items()}
+
+
+def _fields(text: str) -> dict[str, list[str]] | None:
+    """A path through a list, such as `lines[].price`, has one value for each entry with that key."""
+    if value_in(text) is None:
+        return None
+    found = defaultdict(list)
+    for path, place, value in _walk(_DECODER.decode(unfenced(text))):
+        found[well_formed(path.removeprefix("."))].append(place + _spelling(value))
+    return found
+
+
+def _walk(value: object, path: str = "", place: str = "") -> Iterator[tuple[str, str, object]]:
+    """Yields each field at any depth, with its path and its place in the lists around it."""
+    if isinstance(value, list):
+        for at, each in enumerate(value):
+            yield from _walk(each, f"{path}[]", f"{place}{at}:")
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            inner = f"{path}.{key if _PLAIN_KEY.fullmatch(key) else canonical_json(key)}"
+            yield inner, place, each
+            yield from _walk(each, inner, place)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
