@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, gsm8k, model_calls, real_studies, shared_work, traffic
+from benchmarks import commands, gsm8k, labels, model_calls, real_studies, shared_work, traffic
 from recbench.engine.assembly import processor_name
 
 PARTS = {
@@ -21,6 +21,7 @@ PARTS = {
     "scale": commands.scale,
     "log": commands.large_log,
     "traffic": traffic.growth,
+    "labels": labels.false_passes,
     "sweep": commands.sweep,
     "startup": commands.startup,
     "bfloat16": model_calls.bfloat16,
@@ -34,6 +35,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="interleaved runs of each contender (3)")
     parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
+    parser.add_argument("--studies", type=int, default=2000, help="simulated for each row of the part labels (2000)")
     parser.add_argument("--dtype", default="auto", help="of the parts that run a model (auto)")
     parser.add_argument("--weights", type=Path, help="a model's folder, for the parts architectures and gpu")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")

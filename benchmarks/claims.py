@@ -184,15 +184,17 @@ TABLES = {
 def simulate(design: Design, studies: int) -> tuple[float, float]:
     """Returns the mean of the design's measure, and of the groups that were used."""
     rng = random.Random(f"{design.truth} {design.stops_early}")
-    protocol = _protocol(design.systems, design.margin, design.stops_early, design.weigh)
-    results = [_study(protocol, design, rng) for _ in range(studies)]
+    protocol = holdout_protocol(design.systems, design.margin, design.stops_early, design.weigh)
+    results = [
+        study_of(protocol, [design.draw(rng, design.groups) for _ in protocol.comparisons]) for _ in range(studies)
+    ]
     return fmean(map(design.measure, results)), fmean(map(groups_used, results))
 
 
-def _study(protocol: Protocol, design: Design, rng: random.Random) -> Study:
+def study_of(protocol: Protocol, drawn: list[list[list[Drawn]]]) -> Study:
+    """`drawn` has the groups of each comparison."""
     evidence = []
-    for pairing in protocol.comparisons:
-        groups = design.draw(rng, design.groups)
+    for pairing, groups in zip(protocol.comparisons, drawn, strict=True):
         horizon = Horizon.of(list(map(len, groups)), protocol.policy.weigh)
         evidence.append(evidence_for(protocol, pairing, horizon, ledger=()))
         evidence[-1].add_all(_numbered(groups))
@@ -211,7 +213,7 @@ def _numbered(groups: list[list[Drawn]]) -> Iterator[tuple[int, list[Pair]]]:
 
 
 @cache
-def _protocol(systems: int, margin: float | None, stops_early: bool, weigh: str) -> Protocol:
+def holdout_protocol(systems: int, margin: float | None, stops_early: bool, weigh: str) -> Protocol:
     """Returns that of a real holdout, with each system against raw."""
     overrides = [
         "phase=holdout",

@@ -252,12 +252,12 @@ def _bill_figures(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _claimant_first(result: Comparison) -> tuple[str, str]:
+def claimant_first(result: Comparison) -> tuple[str, str]:
     return (result.a, result.b) if result.margin is not None or result.difference > 0 else (result.b, result.a)
 
 
 def _claim(index: int, result: Comparison) -> Claim:
-    subject, other = _claimant_first(result)
+    subject, other = claimant_first(result)
     if subject == result.a:
         difference, low, high = result.difference, result.low, result.high
     else:
@@ -287,6 +287,6 @@ def _withheld(
     score, chance = result.b_score or 0.0, result.chance_level or 0.0
     if result.margin and not beats_chance(score, chance, result.margin, result.groups or 0):
         reasons.append(wording.NEAR_CHANCE)
-    if history.first_run and not history.first_run.has_claim(*_claimant_first(result), result.margin):
+    if history.first_run and not history.first_run.has_claim(*claimant_first(result), result.margin):
         reasons.append(wording.REPLICATION)
     return tuple(reasons)

@@ -1,13 +1,14 @@
 """What each comparison has seen, group by group, and so which groups each cell still has to run."""
 
 import math
+import typing
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from recbench.analysis.betting import Horizon, StoppingRule
 from recbench.analysis.bill import Bill
@@ -46,7 +47,7 @@ class Outcome(NamedTuple):
     """The hashes of its right answers."""
 
 
-class Outcomes:
+class Outcomes(Sequence[Outcome]):
     """The outcomes of one cell. They are kept in columns, since a study may have millions."""
 
     def __init__(self, protocol: Protocol) -> None:
@@ -68,7 +69,7 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self._columns[0])
 
-    def __getitem__(self, index: int) -> Outcome:
+    def __getitem__(self, index: int) -> Outcome:  # type: ignore[override]
         return Outcome._make(column[index] for column in self._columns)
 
     def __iter__(self) -> Iterator[Outcome]:
@@ -235,7 +236,15 @@ class Evidence:
         return abs(score - chance - self._margin) < _CLEAR * error
 
 
-def paired_groups(pairing: Pairing, outcomes: Mapping[str, Outcomes]) -> Iterator[tuple[int, list[Pair]]]:
+class _InAGroup(typing.Protocol):
+    @property
+    def group(self) -> int: ...
+
+
+T = TypeVar("T", bound=_InAGroup)
+
+
+def paired_groups(pairing: Pairing, outcomes: Mapping[str, Sequence[T]]) -> Iterator[tuple[int, list[tuple[T, T]]]]:
     """Each group's rank and pairs, in order, as far as both sides ran."""
     sides = [(outcomes[a], outcomes[b]) for a, b in zip(pairing.a_cells, pairing.b_cells, strict=True)]
     places = sorted(

@@ -160,6 +160,12 @@ def _report(parser: argparse.ArgumentParser) -> None:
     _code(parser, "run this system of yours, for the tables of its details")
 
 
+def _label(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="STUDY", help=_STUDY)
+    parser.add_argument("file", type=Path, nargs="?", metavar="FILE", help="the filled sheet, as XLSX or CSV")
+    _code(parser, "run this family of yours for its items, or this system for its tables in the report")
+
+
 def _log(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="STUDY", help=_STUDY)
     _places(parser)
@@ -201,6 +207,7 @@ COMMANDS = {
     "power": Command("statistics", "the items that an effect or a margin needs, or what a size can show", _power),
     "history": Command("stored", "the studies of this project, each with its model, data and verdict", _places),
     "report": Command("stored", "write a study's report as HTML, Markdown or CSV", _report),
+    "label": Command("label", "write a blind sheet for a person to mark, or read it back", _label),
     "log": Command("stored", "log a saved study to MLflow", _log),
     "ui": Command("stored", "open MLflow on this project's runs", _ui),
     "list": Command("installed", "the choices in each group", _list),

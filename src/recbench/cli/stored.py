@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from recbench.console import note, say
 from recbench.core.errors import RecbenchError, UsageError
@@ -22,6 +23,10 @@ from recbench.formats.protocol import Protocol, read_protocol
 from recbench.formats.reading import read_study
 from recbench.formats.study import REPORT_FILE, STUDY_FILE, StoredStudy, study_file
 
+if TYPE_CHECKING:
+    from recbench.report.answer import Answer
+
+MARKDOWN_FILE = "report.md"
 _MOST_STUDIES = 3
 
 
@@ -47,17 +52,12 @@ def verify_command(arguments: argparse.Namespace) -> int:
 
 
 def report_command(arguments: argparse.Namespace) -> int:
-    from recbench.report.answer import Answer
     from recbench.report.files import write_csv, write_html, write_markdown
     from recbench.report.terminal import print_study
 
     if arguments.format == "text" and arguments.output:
         raise UsageError("--format text prints, and writes no file.", "Leave --output out, and redirect the output.")
-    folder = _intact_study(arguments.path, arguments.code, otherwise="it gets no report")
-    study = read_study(study_file(arguments.path))
-    if study.next_step:
-        study = study.model_copy(update={"next_step": study.next_step.as_recorded()})
-    answer = Answer(study, folder, arguments.code)
+    answer = stored_answer(arguments.path, arguments.code, otherwise="it gets no report")
     for system in dict.fromkeys(
         each.setup.cell.system for each in answer.diagnosis.cells.values() if not each.has_code
     ):
@@ -67,12 +67,12 @@ def report_command(arguments: argparse.Namespace) -> int:
         print_study(answer, verbose=True)
     writers: dict[str, tuple[str, Callable[[Path], None]]] = {
         "html": (REPORT_FILE, partial(write_html, answer)),
-        "markdown": ("report.md", partial(write_markdown, answer)),
+        "markdown": (MARKDOWN_FILE, partial(write_markdown, answer)),
         "csv": ("rows.csv", partial(write_csv, answer)),
     }
     for kind, (name, write) in writers.items():
         if chosen in (None, kind):
-            target = (arguments.output or folder).absolute() / name
+            target = (arguments.output or answer.folder).absolute() / name
             write(target)
             print(target)
     return 0
@@ -88,6 +88,15 @@ def log_command(arguments: argparse.Namespace) -> int:
         return 1
     say("\n".join(logged.lines(verbose=True)))
     return 0
+
+
+def stored_answer(path: Path, code: Sequence[Path], otherwise: str) -> "Answer":
+    from recbench.report.answer import Answer
+
+    folder, study = _intact_study(path, code, otherwise), read_study(study_file(path))
+    if study.next_step:
+        study = study.model_copy(update={"next_step": study.next_step.as_recorded()})
+    return Answer(study, folder, code)
 
 
 def _intact_study(path: Path, code: Sequence[Path], otherwise: str) -> Path:

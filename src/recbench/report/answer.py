@@ -12,8 +12,10 @@ from recbench.core.item import Phase
 from recbench.core.values import some
 from recbench.diagnostics import Diagnosis
 from recbench.formats import wording
+from recbench.formats.labels import StoredLabels
 from recbench.formats.sides import counted
 from recbench.formats.study import NextStep, StoredStudy
+from recbench.report.labels import Labels
 from recbench.report.slices import Slices
 from recbench.report.verdicts import NoClaim, Verdict, claim_verdict, outlook_lines
 
@@ -48,11 +50,24 @@ class Answer:
         return Slices(self.study, self.folder)
 
     @cached_property
-    def verdicts(self) -> list[Verdict]:
-        """A regression gate that failed comes first."""
+    def labels(self) -> Labels | None:
+        """What a person's labels show, if the study has any."""
+        stored = StoredLabels.beside(self.study, self.folder)
+        return Labels(self.study, self.folder, stored) if stored.readings else None
+
+    @cached_property
+    def alarms(self) -> list[Verdict]:
+        """Labels that contradict a claim, and a regression gate that failed, come before all else."""
+        found = list(map(self.labels.verdict, self.labels.contradicted)) if self.labels else []
         failures = [f"Regression: {line}" for line in self.study.regressions or ()]
-        gate = [Verdict("The regression gate failed.", failures)] if failures else []
-        return gate + (self._of_a_sweep(self.ranking) if self.ranking else self._of_a_holdout())
+        return found + ([Verdict("The regression gate failed.", failures)] if failures else [])
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        own = self._of_a_sweep(self.ranking) if self.ranking else self._of_a_holdout()
+        unclaimed = list(map(self.labels.verdict, self._withheld)) if self.labels else []
+        briefly = [Verdict(each.finding) for each in unclaimed[MOST_WITHHELD:]]
+        return [*self.alarms, *own, *unclaimed[:MOST_WITHHELD], *briefly]
 
     def other_verdicts(self) -> list[str]:
         """Returns what `verdicts` leaves unsaid about the comparisons."""
@@ -75,7 +90,8 @@ class Answer:
             " ".join([verdict.finding, *(line for line in verdict.lines if line.startswith(_BUT))])
             for verdict in verdicts or self.verdicts
         ]
-        return " ".join([*findings[:-1], "Provisional pick.", findings[-1]] if self.pick else findings)
+        at = len(self.alarms)
+        return " ".join([*findings[:at], "Provisional pick.", *findings[at:]] if self.pick else findings)
 
     @property
     def _withheld(self) -> list[int]:
@@ -101,7 +117,11 @@ class Answer:
         for number, claim in enumerate(study.claim_data):
             pairing, (finding, lines) = study.protocol.comparisons[claim.comparison], claim_verdict(study, number)
             own, rivals = (pairing.a_cells, pairing.b_cells)[:: 1 if claim.subject == pairing.a else -1]
-            found.append(Verdict(finding, [*self._lost(own, rivals, pairing.margin), *lines]))
+            lines = [*self._lost(own, rivals, pairing.margin), *lines]
+            if self.labels and claim.comparison in self.labels.contradicted:
+                found.append(Verdict(finding, ["Labels: they contradict this claim, as said above.", *lines]))
+            else:
+                found += [Verdict(finding, lines), *([self.labels.verdict(claim.comparison)] if self.labels else [])]
         found += [NoClaim(study, index).verdict() for index in self._withheld[:MOST_WITHHELD]]
         if others := self._withheld[MOST_WITHHELD:]:
             found.append(Verdict(f"The report has the reasons for {len(others)} more without a claim."))

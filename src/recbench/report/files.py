@@ -43,6 +43,7 @@ def write_html(answer: Answer, target: Path) -> None:
         title=f"{study.protocol.name} on {study.data_name}",
         facts=_facts(study),
         verdicts=answer.verdicts,
+        alarms=answer.alarms,
         provisional=PROVISIONAL,
         next_step=answer.next_step,
         command_line=command_line,

@@ -124,6 +124,7 @@ def study_tables(answer: Answer) -> list[Table]:
     ]
     if any(entry.correct < entry.n for entry in study.summary):
         found.append(_causes(answer, is_minor=many_families))
+    found += [answer.labels.differences()] if answer.labels else []
     return [table for table in (*found, _calls(answer), _comparisons(study)) if table.rows]
 
 

@@ -21,7 +21,7 @@ def print_study(answer: Answer, *, verbose: bool) -> None:
     """The answer comes first. Without `verbose`, one table follows it."""
     study = answer.study
     for verdict in answer.verdicts:
-        _print_verdict(verdict)
+        print_verdict(verdict)
     if answer.next_step:
         _print_next_step(answer.next_step)
     for warning in warnings_of(answer):
@@ -66,7 +66,7 @@ def print_verdicts(study: StoredStudy) -> None:
     """Prints only what the verifier has checked."""
     say(gates_line(study))
     for finding, *lines in (f"Claim: {claim}".split("\n") for claim in study.claims):
-        _print_verdict(Verdict(finding, lines))
+        print_verdict(Verdict(finding, lines))
     withheld = [index for index, each in enumerate(study.comparisons) if each.withheld and each.holdout_number]
     for index in withheld[:MOST_WITHHELD]:
         _prose(NoClaim(study, index).verdict().finding)
@@ -89,7 +89,7 @@ def print_findings(findings: Findings) -> None:
         say("Verified: intact.")
 
 
-def _print_verdict(verdict: Verdict) -> None:
+def print_verdict(verdict: Verdict) -> None:
     _prose(verdict.finding)
     for line in verdict.lines:
         _prose(f"  {line}", indent="    ")
