@@ -42,6 +42,10 @@ GENERAL_CAUSES = {
     "refusal": Cause("refusal", "The server marked the reply as a refusal."),
     "execution_error": Cause("execution error", "A model call or the system failed. The item counts as wrong."),
 }
+_OF_A_SCORERS_MODEL = {
+    "judged_wrong": Cause("judged wrong", "The model that scores the replies did not accept this one."),
+    "no_verdict": Cause("no verdict", "The model that scores the replies gave no verdict, so the outcome is unknown."),
+}
 
 
 class CellDiagnosis(Totals):
@@ -54,6 +58,7 @@ class CellDiagnosis(Totals):
         self.has_code = system is not None
         plugins_own = self.details.CAUSES | Details.CAUSES if setup.pin.kind == PLUGIN else {}
         self._all_causes = self.details.CAUSES | plugins_own | GENERAL_CAUSES
+        self._all_causes |= _OF_A_SCORERS_MODEL if setup.family and setup.family.models else {}
         known = self._all_causes if known_causes is None else {*known_causes, *plugins_own}
         self.causes = {name: cause for name, cause in self._all_causes.items() if name in known}
         self._counts: Counter[str] = Counter()
@@ -75,9 +80,11 @@ class CellDiagnosis(Totals):
             return None
         general = {
             "execution_error": row.error is not None,
+            "no_verdict": row.no_verdict is not None,
             "token_limit": row.is_cut_off(self.setup.prompt),
             "bad_format": not row.has_output,
             "refusal": is_refused(row.calls),
+            "judged_wrong": bool(row.scorer_calls),  # the other causes look for the answer's own words
         }
         for name in chain((name for name, fits in general.items() if fits), details.causes(row, self.setup)):
             if name in self.causes:

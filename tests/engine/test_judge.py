@@ -108,7 +108,7 @@ def test_a_judge_that_fails_its_probes_is_refused_before_the_holdout_opens(judge
 
 @pytest.mark.parametrize(("misses", "code"), [(4, 0), (5, 2)])
 def test_sixteen_probes_are_enough_and_those_that_pass_wrongly_raise_the_chance_level(judged, judge, misses, code):
-    lenient = ('""', "\"I don't know", '"It is not this', '"This would be wrong', '"Here is what I have. ')[:misses]
+    lenient = ('""', "\"I don't know", '"It is not this', '"This would be wrong' if misses == 4 else '"My answer: ')
     judge.reply = lambda prompt: RIGHT if any(f"check: {each}" in prompt for each in lenient) else fair(prompt)
     outcome = run(*judged, *HOLDOUT, "policy.stop_early=true", code=code)
     if not code:
@@ -224,7 +224,7 @@ def test_a_baseline_with_another_rubric_is_not_compared(judged):
 def test_its_cost_is_shown_and_capped_and_in_no_sides_bill(judged, judge):
     judge.usage = lambda body: (100, 10)
     priced = [*judged, "judge.price_input=1000", "judge.price_output=10000"]
-    assert re.search(r"the judge, with its probes +34 to 46 ", recbench("plan", *priced).expect(0).out)
+    assert re.search(r"the judge, with its probes +33 to 46 ", recbench("plan", *priced).expect(0).out)
     run(*priced, "run.max_cost=12", code=1)
     outcome = run(*priced)
     assert len(judge.requests) == 46
@@ -299,13 +299,14 @@ def test_on_traffic_it_scores_the_prose_beside_the_actions(server, judge):
     )
 
     def wordy(messages):
-        reply, number = agent(messages), int(re.search(r"parcel (\d+)", messages[1]["content"])[1])
-        if isinstance(reply, str):
+        reply = agent(messages)
+        if isinstance(reply, str) and messages[1:]:
+            number = int(re.search(r"parcel (\d+)", messages[1]["content"])[1])
             return Calls("find", {"parcel": 1}) if number % 4 == 0 else f"Done: Sent{number}x"
         return reply
 
     server.agent = wordy
-    outcome = run(*export, "family.checker=judge", "family.holdout_share=0.01", *server.model(), *judge.keys)
+    outcome = run(*export, "family.checker=judge", "family.holdout_share=0.0001", *server.model(), *judge.keys)
     rows = api.load(outcome.folder).rows()
     assert (len(rows), rows.correct.sum(), set(rows.cause.dropna())) == (64, 60, {"needless_call"})
     assert len(judge.requests) == 22 + 12

@@ -100,10 +100,10 @@ def test_a_score_must_follow_from_the_recorded_verdict(judged, edit, failure):
 @pytest.mark.parametrize(
     "reply", [completion(None, "length", reasoning_content="Well"), completion(None, "stop", refusal="No.")]
 )
-def test_a_judge_that_gives_no_verdict_makes_error_rows_and_no_claim(judged, server, reply):
+def test_a_judge_that_gives_no_verdict_makes_unknown_outcomes_and_no_claim(judged, server, reply):
     server.by_model["judge"] = lambda prompt: reply
     study = recbench.run(*judged, "phase=holdout", "policy.margin=0.9")
-    assert study.rows().error.str.contains("the scorer's model judge").all()
+    assert study.rows().no_verdict.str.contains("the scorer's model judge").all()
     assert study.claims == []
 
 

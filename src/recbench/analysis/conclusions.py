@@ -15,7 +15,6 @@ from recbench.analysis.evidence import (
     Outcomes,
     PlannedGroups,
     beats_chance,
-    evidence_for,
     paired_groups,
 )
 from recbench.analysis.ledger import Standing, standing
@@ -25,6 +24,7 @@ from recbench.core.item import Phase
 from recbench.core.row import Row
 from recbench.core.values import some
 from recbench.formats import wording
+from recbench.formats.config import JUDGE_GATE
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Cell, Pairing, Protocol
 from recbench.formats.study import Claim, Comparison, Gate, Method, Summary
@@ -36,8 +36,8 @@ from recbench.stats import holm, wilson
 class Tally:
     """Sums the figures of one cell that a claim or a pick rests on, as its rows stream past."""
 
-    def __init__(self, protocol: Protocol, cell: Cell) -> None:
-        self.cell, self.outcomes = cell, Outcomes(protocol)
+    def __init__(self, protocol: Protocol, cell: Cell, least_chance: float) -> None:
+        self.cell, self.outcomes, self._least_chance = cell, Outcomes(protocol), least_chance
         self.counts: Counter[str] = Counter()
         self.answered_by: set[str] = set()
         self._score = 0.0
@@ -65,7 +65,7 @@ class Tally:
         sizes = Counter(outcome.group for outcome in self.outcomes).values()
         effective = sum(sizes) ** 2 / sum(size**2 for size in sizes)
         low, high = wilson(right / n * effective, effective)
-        constant = ConstantReply()
+        constant = ConstantReply(self._least_chance)
         for outcome in self.outcomes:
             constant.add([outcome])
         return Summary(
@@ -109,7 +109,7 @@ def conclude(
     if isinstance(demand, EarlyStop):
         evidence = demand.evidence
     else:
-        evidence = [evidence_for(protocol, each, planned.horizon(each), ledger) for each in protocol.comparisons]
+        evidence = [planned.evidence_for(each, ledger) for each in protocol.comparisons]
     outcomes = {name: tally.outcomes for name, tally in tallies.items()}
     for pairing, own in zip(protocol.comparisons, evidence, strict=True):
         own.add_all(paired_groups(pairing, outcomes))
@@ -122,6 +122,9 @@ def conclude(
         references = [each.counts for each in tallies.values() if protocol.systems[each.cell.system].is_reference]
         failures["raw_accuracy"] = sum(own["correct"] / own["n"] < least for own in references) if references else 1
     declared = [name for name, setting in protocol.gates if setting is not None and setting is not False]
+    if planned.judge_tests:
+        declared.append(JUDGE_GATE)
+        failures[JUDGE_GATE] = sum(not test.passed for test in planned.judge_tests)
     gates = tuple(Gate(name=name, passed=not failures[name], failures=failures[name]) for name in declared)
     return gates, compare(protocol, evidence, gates, ledger, {entry.cell: entry for entry in summary})
 

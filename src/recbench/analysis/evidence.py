@@ -18,6 +18,7 @@ from recbench.core.item import Item
 from recbench.core.row import Row
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Cell, Pairing, Protocol
+from recbench.formats.study import JudgeTest
 from recbench.scorers.text import canonical
 
 _ROUNDING = 1e-9
@@ -91,7 +92,7 @@ class Outcomes(Sequence[Outcome]):
             document=int(first.source_sha256[:15], 16) if first.input_tokens else 0,
             family=hash(first.family),
             reply=hash(replies.pop()) if len(replies) == 1 else _SEVERAL,
-            answers=tuple(hash(canonical(target)) for target in first.targets),
+            answers=tuple(hash(canonical(target)) for target in first.targets if target),
         )
 
 
@@ -101,7 +102,9 @@ class ConstantReply:
     A reply scores 1 where it is a right answer, and elsewhere what a side got that gave it. So no scorer is asked.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, least: float) -> None:
+        """`least` is what a judge is known to give to wrong replies."""
+        self._least = least
         self._totals: defaultdict[tuple[int, int], float] = defaultdict(float)
         self._best: dict[int, float] = {}
         self._weight = 0.0
@@ -119,7 +122,7 @@ class ConstantReply:
 
     @property
     def score(self) -> float:
-        return min(sum(self._best.values()) / self._weight, 1.0)
+        return min(max(sum(self._best.values()) / self._weight, self._least), 1.0)
 
     def forget_the_replies(self) -> None:
         self._totals.clear()
@@ -161,7 +164,9 @@ class SideEvidence:
 
 
 class Evidence:
-    def __init__(self, margin: float | None, horizon: Horizon, rule: StoppingRule | None = None) -> None:
+    def __init__(
+        self, margin: float | None, horizon: Horizon, rule: StoppingRule | None = None, least_chance: float = 0.0
+    ) -> None:
         """Without a rule, it takes every group."""
         self.a, self.b, self.horizon = SideEvidence(), SideEvidence(), horizon
         self._margin, self._rule = margin, rule
@@ -170,7 +175,7 @@ class Evidence:
         """The sums of the weights of all items, and of those without an error."""
         self.billed_items = 0
         self._squared_weights = self._squared_scores = 0.0
-        self.constant = ConstantReply()
+        self.constant = ConstantReply(least_chance)
         self.is_graded = self.has_divided_document = False
         self.last_group: int | None = None
         """The rank of the group that ended it."""
@@ -266,13 +271,23 @@ class PlannedGroups:
         """For each item, the rank of the first group that has it."""
         self._answers: dict[tuple[str, int], Counter[int]] = {}
         self._distinct_sizes: dict[tuple[tuple[str, int], ...], list[int]] = {}
+        self.judge_tests: tuple[JudgeTest, ...] = ()
+        """The engine sets these once it has tested the judge."""
+
+    def least_chance(self, cells: Iterable[Cell]) -> float:
+        families = {cell.family for cell in cells}
+        return max((test.least_chance for test in self.judge_tests if test.family in families), default=0.0)
+
+    def evidence_for(self, pairing: Pairing, ledger: Sequence[Entry]) -> Evidence:
+        least_chance = self.least_chance(self._protocol.sides(pairing)[0])
+        return evidence_for(self._protocol, pairing, self.horizon(pairing), ledger, least_chance)
 
     def add(self, cell: Cell, item: Item) -> None:
         """An item is added once for all cells with that family and seed."""
         key, group = (cell.family, cell.seed), self._protocol.group_rank(item.group_name)
         self._sizes.setdefault(key, Counter())[group] += 1
         _keep_the_first(self._first_groups.setdefault(key, {}), hash(item.sha256), group)
-        self._answers.setdefault(key, Counter()).update({hash(canonical(target)) for target in item.targets})
+        self._answers.setdefault(key, Counter()).update({hash(canonical(target)) for target in item.targets if target})
 
     def sizes(self, cell: Cell) -> Counter[int]:
         """The number of items, by each group's rank."""
@@ -292,7 +307,9 @@ class PlannedGroups:
     def commonest_answer(self, pairing: Pairing) -> float:
         """Returns the share of the items that have their family's commonest answer."""
         keys = [(cell.family, cell.seed) for cell in self._protocol.sides(pairing)[0]]
-        return sum(max(self._answers[key].values()) for key in keys) / sum(self._sizes[key].total() for key in keys)
+        return sum(max(self._answers[key].values(), default=0) for key in keys) / sum(
+            self._sizes[key].total() for key in keys
+        )
 
     def horizon(self, pairing: Pairing) -> Horizon:
         return Horizon.of(self.distinct_sizes(pairing), self._protocol.policy.weigh)
@@ -309,12 +326,14 @@ def _keep_the_first(groups: dict[int, int], item: int, group: int) -> None:
     groups[item] = min(group, groups.get(item, group))
 
 
-def evidence_for(protocol: Protocol, pairing: Pairing, horizon: Horizon, ledger: Sequence[Entry]) -> Evidence:
+def evidence_for(
+    protocol: Protocol, pairing: Pairing, horizon: Horizon, ledger: Sequence[Entry], least_chance: float = 0.0
+) -> Evidence:
     """Returns a comparison that has seen nothing yet."""
     if not protocol.stops_early:
-        return Evidence(pairing.margin, horizon)
+        return Evidence(pairing.margin, horizon, None, least_chance)
     rule = StoppingRule(pairing.margin, standing(protocol, pairing, ledger).level / 2, horizon)
-    return Evidence(pairing.margin, horizon, rule)
+    return Evidence(pairing.margin, horizon, rule, least_chance)
 
 
 class Demand:
@@ -339,7 +358,7 @@ class EarlyStop(Demand):
         """The evidence of each of the protocol's comparisons."""
         self._evidence_of: dict[str, list[Evidence]] = {}
         for pairing in protocol.comparisons:
-            self.evidence.append(evidence_for(protocol, pairing, planned.horizon(pairing), ledger))
+            self.evidence.append(planned.evidence_for(pairing, ledger))
             for name in (*pairing.a_cells, *pairing.b_cells):
                 self._evidence_of.setdefault(name, []).append(self.evidence[-1])
         self._first_group = {cell.name: min(planned.sizes(cell)) for cell in protocol.cells}

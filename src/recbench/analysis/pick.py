@@ -23,6 +23,7 @@ from recbench.stats import wilson
 DEFAULT_MARGIN = 0.05
 ADVICE_ON_ERRORS = "Run the same command again, which retries the calls that failed."
 ADVICE_ON_THE_LIMIT = "Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
+ADVICE_ON_VERDICTS = "Read in the report why there was no verdict, and raise judge.max_new_tokens or change the judge."
 _LEAST_SAVING = 0.02  # the length of the replies alone moves the tokens by about this much
 _ROUNDING = 1e-9
 
@@ -334,9 +335,11 @@ class Ranking:
             )
         closest = max(self.matches, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
         if closest.other.unknown and (closest.lead > 0 or (closest.saves and -closest.lead < self.margin - _ROUNDING)):
+            at_limit = sum(entry.misses_at_limit or 0 for entry in self.reference.entries)
+            advice = ADVICE_ON_THE_LIMIT if 2 * at_limit >= closest.other.unknown else ADVICE_ON_VERDICTS
             return (
                 f"{closest.other.unknown} outcomes of {reference} are unknown, and could have decided it. The closest "
-                f"is {closest}. {ADVICE_ON_ERRORS if closest.other.errors else ADVICE_ON_THE_LIMIT}"
+                f"is {closest}. {ADVICE_ON_ERRORS if closest.other.errors else advice}"
             )
         saved = "money" if self._arms.by_cost else "tokens"
         if closest.saves:

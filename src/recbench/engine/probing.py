@@ -41,7 +41,8 @@ def probe_the_judge(
                 results = [Probed(probe, call) for (probe, _), call in zip(probes, calls, strict=True)]
                 digest = write_source((call.plain() for call in calls), workspace.folder, share_contexts=False)
                 tests.append(_test(label, results, digest))
-                _tell(tests[-1], results, name, protocol.phase)
+                if not tests[-1].passed:
+                    _report_failure(tests[-1], results, name, protocol.phase)
     return tuple(tests)
 
 
@@ -67,10 +68,7 @@ def _test(family: str, results: Sequence[Probed], calls_sha256: str) -> JudgeTes
     )
 
 
-def _tell(test: JudgeTest, results: Sequence[Probed], name: str, phase: Phase) -> None:
-    if test.passed:
-        note(f"The judge {name} passed its test on {test.family}. {test}")
-        return
+def _report_failure(test: JudgeTest, results: Sequence[Probed], name: str, phase: Phase) -> None:
     misses = "".join(f"\n  {each}" for each in [each for each in results if each.is_missed][:_MISSES_SHOWN])
     cause = f"The judge {name} failed its test on {test.family}. {test} It missed these, among others:{misses}\n"
     fix = "Choose a stronger judge, or change family.rubric. If the probes do not fit it, give yours in family.probes."

@@ -15,7 +15,7 @@ from recbench.engine.design import Design
 from recbench.formats.config import StudyConfig
 from recbench.formats.limits import checker_of
 from recbench.formats.money import dollars
-from recbench.formats.protocol import ROUTED, Cell, FamilyPin, Prices, Protocol
+from recbench.formats.protocol import ROUTED, Cell, Prices, Protocol
 from recbench.formats.reading import read_study, rules_of
 from recbench.formats.released.studies import released_defaults
 from recbench.formats.study import StoredStudy, study_file

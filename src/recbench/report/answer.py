@@ -23,7 +23,7 @@ NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
 PROVISIONAL = "This pick is provisional, since development items make no claims."
 MOST_WITHHELD = 3
 _BUT = "But:"
-_WITHOUT_DATA = ("Score:", "Unknown:", "Bill:", "Data:", "Test:", "Sides:", "Failed:", "Next:")
+_WITHOUT_DATA = ("Score:", "Unknown:", "Judge:", "Bill:", "Data:", "Test:", "Sides:", "Failed:", "Next:")
 """The labels of the lines that are made of figures and the protocol's names alone, as every finding is."""
 
 

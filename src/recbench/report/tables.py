@@ -9,6 +9,7 @@ from recbench.formats.reading import rules_of
 from recbench.formats.sides import confidence_of
 from recbench.formats.study import Comparison, StoredStudy
 from recbench.report.answer import Answer
+from recbench.report.judges import missed_probes
 from recbench.systems.details import Figures, Table, shown
 
 COMPARISONS = "Paired comparisons"
@@ -124,6 +125,7 @@ def study_tables(answer: Answer) -> list[Table]:
     ]
     if any(entry.correct < entry.n for entry in study.summary):
         found.append(_causes(answer, is_minor=many_families))
+    found.append(missed_probes(study, answer.folder))
     found += [answer.labels.differences()] if answer.labels else []
     return [table for table in (*found, _calls(answer), _comparisons(study)) if table.rows]
 

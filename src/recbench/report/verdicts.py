@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from recbench.analysis import sizing
 from recbench.analysis.paired import Test
-from recbench.analysis.pick import ADVICE_ON_ERRORS, ADVICE_ON_THE_LIMIT, advice_near_chance
+from recbench.analysis.pick import ADVICE_ON_ERRORS, ADVICE_ON_THE_LIMIT, ADVICE_ON_VERDICTS, advice_near_chance
 from recbench.analysis.sizing import USUAL_POWER, USUAL_RATES, Rates
 from recbench.core.item import Phase
 from recbench.core.values import some
@@ -121,6 +121,10 @@ class NoClaim:
                 f"{_lower(ADVICE_ON_ERRORS)} The holdout still counts. If they fail each time, as under a content "
                 "filter, it takes another provider or a larger holdout."
             )
+        if 2 * sum(entry.misses_at_limit or 0 for entry in self._cells) < sum(
+            each.unknown or 0 for each in self._cells
+        ):
+            return f"{_lower(ADVICE_ON_VERDICTS)} {self._new_holdout}"
         return f"{_lower(ADVICE_ON_THE_LIMIT)} {self._new_holdout}"
 
     def _undecided(self) -> tuple[str, str, str]:

@@ -13,7 +13,7 @@ from recbench.core.record import Record
 from recbench.core.row import Row
 from recbench.core.values import canonical_json
 from recbench.formats.config import Budget
-from recbench.formats.protocol import DIRECT, REFERENCE, Cell, Protocol, SystemPin
+from recbench.formats.protocol import DIRECT, REFERENCE, Cell, FamilyPin, Protocol, SystemPin
 from recbench.formats.study import Calibration, StoredStudy
 from recbench.scorers.text import mentions
 
@@ -34,13 +34,16 @@ class Setup(NamedTuple):
     model_name: str = ""
     """The name of the model that answers, on its hub or server."""
     has_conversations: bool = False
+    family: FamilyPin | None = None
+    """None where no study is pinned, as for the bill of an export."""
 
     @classmethod
     def of(cls, protocol: Protocol, cell: Cell, calibration: Calibration | None = None) -> "Setup":
         pin = protocol.systems[cell.system]
         setup = cls(cell, pin, protocol.prompt(cell), protocol.budgets[cell.budget], calibration)
         model, family = protocol.models.get(setup.model), protocol.families[cell.family]
-        return setup._replace(model_name=model.name if model else "", has_conversations=family.has_conversations)
+        name = model.name if model else ""
+        return setup._replace(model_name=name, has_conversations=family.has_conversations, family=family)
 
     @property
     def model(self) -> str:
@@ -50,7 +53,8 @@ class Setup(NamedTuple):
     def for_calibrating(self, model: str) -> "Setup":
         """A candidate model is measured with the reference system, whatever the cell's own is."""
         pin = self.pin.model_copy(update={"settings": {"kind": REFERENCE}, "behaviour": DIRECT, "code_sha256": None})
-        return Setup(self.cell.model_copy(update={"candidates": (model,)}), pin, self.prompt, self.budget)
+        cell = self.cell.model_copy(update={"candidates": (model,)})
+        return Setup(cell, pin, self.prompt, self.budget, family=self.family)
 
 
 class Cause(NamedTuple):
