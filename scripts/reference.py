@@ -64,6 +64,8 @@ def _config(catalog: Catalog) -> Iterator[str]:
             kinds = [yaml.safe_load(path.read_text())["kind"] for path in choices.values()]
             shared = list(_rows(base, f"{group}."))
             yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
+            if group == "model":
+                yield "A [judge](judge.md) takes the same choices and keys, as in `judge=ollama judge.name=NAME`."
             for kind in dict.fromkeys(
                 [*kinds, *(("function", "pipeline", "command", "mcp", "proxy") if base is System else ())]
             ):

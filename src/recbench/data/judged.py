@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from recbench.console import collected_notices, note
 from recbench.core.errors import NoVerdict, UsageError
 from recbench.core.item import Item, Output, Phase, Score, Scorer, Task
-from recbench.core.messages import Request, Step
+from recbench.core.messages import Reply, Request, Step, Stop
 from recbench.core.prompt import Prompt
 from recbench.core.record import added_later
 from recbench.core.row import Call
@@ -101,10 +101,16 @@ class Judge(Rule):
         request = self._family.judges_request(item, answer)
         if request is None or output.message.tool_calls:
             return (yield from super().score(item, output))
-        verdict = verdict_in((yield request))
-        if verdict is None:
-            raise NoVerdict('the judge did not begin or end with "Verdict: right" or "Verdict: wrong"')
+        reply = yield request
+        if (verdict := verdict_in(reply)) is None:
+            raise NoVerdict(_why_no_verdict(reply))
         return Score(verdict)
+
+
+def _why_no_verdict(reply: Reply) -> str:
+    if reply.stop is Stop.LENGTH:
+        return "the judge reached judge.max_new_tokens before its verdict"
+    return 'the judge did not begin or end with "Verdict: right" or "Verdict: wrong"'
 
 
 class Probed(NamedTuple):
@@ -124,7 +130,9 @@ class Probed(NamedTuple):
     def __str__(self) -> str:
         case, known = self.probe.case, "right" if self.probe.is_right else "wrong"
         expected = f", where {_short(case.expected[0])} was expected" if case.expected else ""
-        said = _short(self.call.reply) + ("" if self.verdict is not None else ", which has no verdict")
+        said = _short(self.call.reply) + (
+            "" if self.verdict is not None else f", but {_why_no_verdict(self.call.as_reply())}"
+        )
         return (
             f"{_short(case.reply)} is a {known} reply to {_short(case.shown[-1][1])}{expected}. The judge said {said}."
         )

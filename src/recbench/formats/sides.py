@@ -108,7 +108,8 @@ class Sides:
         result, sign = self._result, -1 if self._is_turned else 1
         own, others = (result.a_score or 0.0, result.b_score or 0.0)[::sign]
         low, high = sorted([sign * result.low, sign * result.high])
-        chance = "" if result.chance_level is None else f" A constant reply would score {result.chance_level:.1%}."
+        blind = "A constant or wrong reply" if self._judge else "A constant reply"
+        chance = "" if result.chance_level is None else f" {blind} would score {result.chance_level:.1%}."
         return (
             f"{own:.1%} against {others:.1%}, a difference of {signed_points(sign * result.difference)} points "
             f"({confidence_of(result)} interval {signed_points(low)} to {signed_points(high)}).{chance}"
