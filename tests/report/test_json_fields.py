@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from recbench import load
 from recbench.report.answer import Answer
 from recbench.report.slices import Slices
-from tests.support import forge, recbench, run
+from tests.support import REPOSITORY, forge, recbench, run
+from tests.test_docs import follow
 
 TWO_PROMPTS = "family.prompt='{question} full','{question} short'"
 
@@ -74,3 +77,11 @@ def test_the_study_is_compared_and_verified_and_a_forged_score_is_refused(server
     *rows, last = outcome.rows
     forge(outcome.folder, outcome.study, [*rows, last | {"score": 1.0, "correct": True}])
     assert any("row 8" in each and "score" in each for each in load(outcome.folder).verify().failures)
+
+
+@pytest.mark.real
+def test_the_manuals_short_prompt_loses_the_date_and_no_other_field():
+    Path("examples").symlink_to(REPOSITORY / "examples")
+    full, short = totals_of(follow(REPOSITORY / "docs/json.md", lambda _: ["family.n=3", "tracking.enabled=false"]))
+    assert set(full.values()) == {(3, 3)}
+    assert {name for name in short if short[name] != full[name]} == {"due"}
