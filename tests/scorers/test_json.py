@@ -29,6 +29,8 @@ DEEP = "[" * 100_000 + "]" * 100_000
         ("10e999999999", "1e1000000000"),
         ("1" + "0" * 5000, "1e5000"),
         ("null", "null"),
+        ("[THINK]It may be [2].[/THINK]\n```json\n[1]\n```", "[1]"),
+        ('["<think>", "</think>"]', '["\\u003cthink>","</think>"]'),
     ],
 )
 def test_spellings_of_one_value_are_right(reply, expected):
@@ -59,6 +61,7 @@ def test_spellings_of_one_value_are_right(reply, expected):
         ('It is not this:\n```json\n{"a": 1}\n```', '{"a": 1}'),
         ('```json\n{"a": 1}\n```\n```json\n{"a": 1}\n```', '{"a": 1}'),
         ("", "null"),
+        ("<thinking>[1]", "[1]"),
         pytest.param(DEEP, "[]", id="deep"),
         pytest.param("`" * 1_000_000, "[]", id="backticks"),
     ],

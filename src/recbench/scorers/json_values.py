@@ -9,6 +9,7 @@ from typing import Any
 
 from recbench.core.item import Score
 from recbench.core.values import canonical_json, well_formed
+from recbench.scorers.text import without_reasoning
 
 _FENCED = re.compile(
     r"(`{3,}+|~{3,}+) *+(?:json\b(?!5)|[a-z]\w*+(?= *\r?\n))?(?P<inside>.*)\1", re.DOTALL | re.IGNORECASE
@@ -22,20 +23,26 @@ _MAX_DEPTH = 100
 def check(reply: str, expected: str) -> Score:
     value = value_in(reply)
     is_right = value is not None and value == value_in(expected)
-    return Score(is_right, format_exact=is_right and unfenced(reply) == reply.strip())
+    return Score(is_right, format_exact=is_right and _bare(reply) == reply.strip())
 
 
 def value_in(text: str) -> str | None:
-    """Does what `by_value` does, for a text that may be in a code fence."""
-    return by_value(unfenced(text))
+    """Does what `by_value` does, for a text that may follow reasoning or be in a code fence."""
+    return by_value(_bare(text))
 
 
 def is_object_or_array(text: str) -> bool:
     """A reply such as `42` is JSON too, but it may well be meant as prose."""
-    return unfenced(text).startswith(("{", "[")) and value_in(text) is not None
+    return _bare(text).startswith(("{", "[")) and value_in(text) is not None
 
 
-def unfenced(text: str) -> str:
+def _bare(text: str) -> str:
+    """Removes reasoning only from a text that is not JSON with it, since a string inside may hold such a tag."""
+    whole = _unfenced(text)
+    return whole if by_value(whole) else _unfenced(without_reasoning(text))
+
+
+def _unfenced(text: str) -> str:
     """Removes a code fence that is the whole text. One with prose around it stays, so that text is not JSON."""
     found = _FENCED.fullmatch(text.strip())
     return (found["inside"] if found else text).strip()
@@ -67,7 +74,7 @@ def _fields(text: str) -> dict[str, list[str]] | None:
     if value_in(text) is None:
         return None
     found = defaultdict(list)
-    for path, place, value in _walk(_DECODER.decode(unfenced(text))):
+    for path, place, value in _walk(_DECODER.decode(_bare(text))):
         found[well_formed(path.removeprefix("."))].append(place + _spelling(value))
     return found
 
