@@ -20,7 +20,7 @@ from recbench.core.errors import Damaged, UsageError
 from recbench.core.messages import Stop, Usage
 from recbench.core.row import Row, is_refused
 from recbench.core.values import sha256_text
-from recbench.formats.protocol import SystemPin
+from recbench.formats.protocol import FamilyPin, SystemPin
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import (
     PROMISED_IN_A_ROW,
@@ -30,6 +30,7 @@ from recbench.formats.study import (
     StoredStudy,
     Summary,
 )
+from recbench.scorers.json_values import value_in
 from recbench.scorers.text import canonical
 from recbench.systems.base import System
 from recbench.systems.details import Cause, Details, Figures, Flag, Setup, Table, Totals
@@ -46,6 +47,7 @@ _OF_A_SCORERS_MODEL = {
     "judged_wrong": Cause("judged wrong", "The model that scores the replies did not accept this one."),
     "no_verdict": Cause("no verdict", "The model that scores the replies gave no verdict, so the outcome is unknown."),
 }
+_OF_JSON = {"not_json": Cause("not JSON", "The reply is not one JSON value, alone or in a code fence.")}
 
 
 class CellDiagnosis(Totals):
@@ -59,6 +61,8 @@ class CellDiagnosis(Totals):
         plugins_own = self.details.CAUSES | Details.CAUSES if setup.pin.kind == PLUGIN else {}
         self._all_causes = self.details.CAUSES | plugins_own | GENERAL_CAUSES
         self._all_causes |= _OF_A_SCORERS_MODEL if setup.family and setup.family.models else {}
+        self._expects_json = named_checker(setup.family) == "json"
+        self._all_causes |= _OF_JSON if self._expects_json else {}
         known = self._all_causes if known_causes is None else {*known_causes, *plugins_own}
         self.causes = {name: cause for name, cause in self._all_causes.items() if name in known}
         self._counts: Counter[str] = Counter()
@@ -78,12 +82,16 @@ class CellDiagnosis(Totals):
     def cause(self, row: Row, details: Details) -> str | None:
         if row.correct:
             return None
+        is_text_for_json = self._expects_json and not (row.expected_calls or row.tool_calls)
+        is_not_json = is_text_for_json and value_in(self.setup.prompt.final_answer(row.reply)) is None
         general = {
             "execution_error": row.error is not None,
             "no_verdict": row.no_verdict is not None,
-            "token_limit": row.is_cut_off(self.setup.prompt),
+            # The start of a JSON value is no answer, as the start of a sentence may be.
+            "token_limit": row.is_cut_off(self.setup.prompt) or (is_not_json and row.is_miss_at_limit),
             "bad_format": not row.has_output,
             "refusal": is_refused(row.calls),
+            "not_json": is_not_json,
             "judged_wrong": bool(row.scorer_calls),  # the other causes look for the answer's own words
         }
         for name in chain((name for name, fits in general.items() if fits), details.causes(row, self.setup)):
@@ -217,6 +225,11 @@ class Diagnosis:
 
 def _is_undefined(figure: object) -> bool:
     return isinstance(figure, float) and not math.isfinite(figure)
+
+
+def named_checker(family: FamilyPin | None) -> object:
+    """None for a family without the key `family.checker`, and for a user's own checker."""
+    return None if family is None or family.checker_sha256 else family.settings.get("checker")
 
 
 def setups(study: StoredStudy) -> list[Setup]:

@@ -8,6 +8,7 @@ import pytest
 from recbench import load
 from recbench.report.answer import Answer
 from recbench.report.slices import Slices
+from tests.scripted import Calls, completion
 from tests.support import REPOSITORY, forge, recbench, run
 from tests.test_docs import follow
 
@@ -52,6 +53,38 @@ def test_fields_are_read_after_the_marker_and_an_extra_one_spoils_no_other(serve
     outcome = study_of(server, [{"n": at} for at in range(6)], reply, "prompt=step_by_step")
     assert [row["correct"] for row in outcome.rows] == [True, False, False] * 2
     assert totals_of(outcome) == [{"n": (4, 6), "no extra field": (2, 6)}]
+
+
+def test_a_reply_that_is_not_json_has_that_cause_unless_the_limit_cut_it(server):
+    replies = ['{"n": 0}', '{"n": 7}', 'It is {"n":2}', "", "{n: 4}", completion('{"n": ', "length")]
+    outcome = study_of(server, [{"n": at} for at in range(6)], lambda answer, _: replies[answer["n"]])
+    causes = [None, "reader_missed_context", "not_json", "not_json", "not_json", "token_limit"]
+    assert [row["cause"] for row in outcome.rows] == causes
+    assert "not JSON, on 3 of 6" in outcome.out + outcome.err
+    assert "model.max_new_tokens" in outcome.out + outcome.err
+    assert load(outcome.folder).verify()
+
+
+def test_on_traffic_only_the_turns_in_json_have_fields(server):
+    def conversation(n):
+        call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": json.dumps({"row": n})}}
+        return [
+            {"role": "user", "content": f"case {n}"},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": f"found {n}"},
+            {"role": "assistant", "content": json.dumps({"n": n, "paid": True})},
+        ]
+
+    def reply(prompt):
+        kind, _, n = prompt.partition(" ")
+        return f'{{"paid": 1, "n": {n}}}' if kind == "found" else "No." if kind == "case" else Calls("look", {})
+
+    Path("t.jsonl").write_text("\n".join(json.dumps({"messages": conversation(n)}) for n in range(30)))
+    server.reply = reply
+    outcome = run(*server.model(), "family=traffic", "family.path=t.jsonl", "family.checker=json")
+    [totals], n = totals_of(outcome), len(outcome.rows) // 2
+    assert totals == {"n": (n, n), "no extra field": (n, n)} | dict.fromkeys(["paid", "look", "no tool"], (0, n))
+    assert {row["cause"] for row in outcome.rows} == {"no_call", "wrong_answer"}
 
 
 def test_keys_that_are_data_give_no_slices(server):

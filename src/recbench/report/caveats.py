@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from recbench.analysis.pick import ADVICE_ON_THE_LIMIT
+from recbench.diagnostics import named_checker
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import StoredStudy, Summary
 from recbench.report.answer import Answer
@@ -102,9 +103,7 @@ def _json_warning(answer: Answer) -> str | None:
 
 
 def _checker(study: StoredStudy, entry: Summary) -> object:
-    """None for a family without the key `family.checker`, and for a user's own checker."""
-    pin = study.protocol.families[entry.family]
-    return None if pin.checker_sha256 else pin.settings.get("checker")
+    return named_checker(study.protocol.families[entry.family])
 
 
 def _are_many(count: int, entry: Summary) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from recbench.core.prompt import Prompt
 from recbench.core.row import Row
+from recbench.diagnostics import named_checker
 from recbench.formats.reading import read_rows
 from recbench.formats.study import StoredStudy
 from recbench.scorers.json_values import field_results, is_object_or_array
@@ -66,8 +67,8 @@ class Slices:
         unread = {(entry.family, entry.seed) for entry in study.summary}
         with closing(read_rows(folder, study)) as rows:
             for entry in study.summary:
-                pin, prompt = protocol.families[entry.family], protocol.prompt(protocol.cell[entry.cell])
-                is_json = pin.settings.get("checker") == "json" and not pin.checker_sha256
+                prompt = protocol.prompt(protocol.cell[entry.cell])
+                is_json = named_checker(protocol.families[entry.family]) == "json"
                 for row in islice(rows, entry.n):
                     self._add(
                         row, prompt, has_fields=is_json and not row.expected_calls and is_object_or_array(row.expected)
