@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from recbench import load
 from recbench.report.answer import Answer
 from recbench.report.slices import Slices
-from tests.support import forge, recbench, run
+from tests.scripted import Calls, completion
+from tests.support import REPOSITORY, forge, recbench, run
+from tests.test_docs import follow
 
 TWO_PROMPTS = "family.prompt='{question} full','{question} short'"
 
@@ -51,6 +55,38 @@ def test_fields_are_read_after_the_marker_and_an_extra_one_spoils_no_other(serve
     assert totals_of(outcome) == [{"n": (4, 6), "no extra field": (2, 6)}]
 
 
+def test_a_reply_that_is_not_json_has_that_cause_unless_the_limit_cut_it(server):
+    replies = ['{"n": 0}', '{"n": 7}', 'It is {"n":2}', "", "{n: 4}", completion('{"n": ', "length")]
+    outcome = study_of(server, [{"n": at} for at in range(6)], lambda answer, _: replies[answer["n"]])
+    causes = [None, "reader_missed_context", "not_json", "not_json", "not_json", "token_limit"]
+    assert [row["cause"] for row in outcome.rows] == causes
+    assert "not JSON, on 3 of 6" in outcome.out + outcome.err
+    assert "model.max_new_tokens" in outcome.out + outcome.err
+    assert load(outcome.folder).verify()
+
+
+def test_on_traffic_only_the_turns_in_json_have_fields(server):
+    def conversation(n):
+        call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": json.dumps({"row": n})}}
+        return [
+            {"role": "user", "content": f"case {n}"},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": f"found {n}"},
+            {"role": "assistant", "content": json.dumps({"n": n, "paid": True})},
+        ]
+
+    def reply(prompt):
+        kind, _, n = prompt.partition(" ")
+        return f'{{"paid": 1, "n": {n}}}' if kind == "found" else "No." if kind == "case" else Calls("look", {})
+
+    Path("t.jsonl").write_text("\n".join(json.dumps({"messages": conversation(n)}) for n in range(30)))
+    server.reply = reply
+    outcome = run(*server.model(), "family=traffic", "family.path=t.jsonl", "family.checker=json")
+    [totals], n = totals_of(outcome), len(outcome.rows) // 2
+    assert totals == {"n": (n, n), "no extra field": (n, n)} | dict.fromkeys(["paid", "look", "no tool"], (0, n))
+    assert {row["cause"] for row in outcome.rows} == {"no_call", "wrong_answer"}
+
+
 def test_keys_that_are_data_give_no_slices(server):
     answers = [{"stock": {f"part{at // 3}-{key}": 1 for key in range(30)}} for at in range(12)]
     [totals] = totals_of(study_of(server, answers, lambda answer, _: json.dumps(answer)))
@@ -74,3 +110,11 @@ def test_the_study_is_compared_and_verified_and_a_forged_score_is_refused(server
     *rows, last = outcome.rows
     forge(outcome.folder, outcome.study, [*rows, last | {"score": 1.0, "correct": True}])
     assert any("row 8" in each and "score" in each for each in load(outcome.folder).verify().failures)
+
+
+@pytest.mark.real
+def test_the_manuals_short_prompt_loses_the_date_and_no_other_field():
+    Path("examples").symlink_to(REPOSITORY / "examples")
+    full, short = totals_of(follow(REPOSITORY / "docs/json.md", lambda _: ["family.n=3", "tracking.enabled=false"]))
+    assert set(full.values()) == {(3, 3)}
+    assert {name for name in short if short[name] != full[name]} == {"due"}
