@@ -63,9 +63,15 @@ def test_the_commands_of_a_page_run(page, server):
         data = [f"family.path={shared('data')}", "system=raw,entroly,headroom,summary,mask"] if is_real else []
         has_a_margin = "phase=holdout" in arguments and any("policy.margin" in each for each in arguments)
         margin = ["policy.margin=0.99"] if has_a_margin else []  # a holdout that is too small for it is refused
-        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed, *data, *margin]
+        judge = (
+            [each.replace("model", "judge", 1) for each in server.model()]
+            if "family.checker=judge" in arguments
+            else []
+        )
+        return [*server.model(kind), "family.n=1", "tracking.enabled=false", *feed, *data, *margin, *judge]
 
     Path("access.log").write_text(access_log())
+    Path("examples").symlink_to(REPOSITORY / "examples")
     write_the_tutorials_log()
     record(20)
     follow(page, smaller)

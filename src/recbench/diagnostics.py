@@ -20,7 +20,7 @@ from recbench.core.errors import Damaged, UsageError
 from recbench.core.messages import Stop, Usage
 from recbench.core.row import Row, is_refused
 from recbench.core.values import sha256_text
-from recbench.formats.protocol import FamilyPin, SystemPin
+from recbench.formats.protocol import SystemPin
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import (
     PROMISED_IN_A_ROW,
@@ -61,7 +61,7 @@ class CellDiagnosis(Totals):
         plugins_own = self.details.CAUSES | Details.CAUSES if setup.pin.kind == PLUGIN else {}
         self._all_causes = self.details.CAUSES | plugins_own | GENERAL_CAUSES
         self._all_causes |= _OF_A_SCORERS_MODEL if setup.family and setup.family.models else {}
-        self._expects_json = named_checker(setup.family) == "json"
+        self._expects_json = setup.family is not None and setup.family.checker == "json"
         self._all_causes |= _OF_JSON if self._expects_json else {}
         known = self._all_causes if known_causes is None else {*known_causes, *plugins_own}
         self.causes = {name: cause for name, cause in self._all_causes.items() if name in known}
@@ -225,11 +225,6 @@ class Diagnosis:
 
 def _is_undefined(figure: object) -> bool:
     return isinstance(figure, float) and not math.isfinite(figure)
-
-
-def named_checker(family: FamilyPin | None) -> object:
-    """None for a family without the key `family.checker`, and for a user's own checker."""
-    return None if family is None or family.checker_sha256 else family.settings.get("checker")
 
 
 def setups(study: StoredStudy) -> list[Setup]:

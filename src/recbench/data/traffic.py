@@ -13,7 +13,7 @@ from recbench.core.item import Conversation, Item, Phase, RecordedTurn
 from recbench.core.messages import UNCONSTRAINED, Constraints, Message, Request, Tool, ToolCall, Usage
 from recbench.core.record import Record, added_later
 from recbench.core.settings import Local, Text, UserPath
-from recbench.core.values import sha256_json, some
+from recbench.core.values import sha256_json, some, well_formed
 from recbench.data.base import Family, Source, meaning_of
 from recbench.data.judged import Judgeable
 from recbench.data.listed import phase_by_hash
@@ -22,7 +22,7 @@ from recbench.data.traces.conversations import Dialogue, Export, read_export
 from recbench.data.traces.schemas import tools_in_file
 from recbench.formats.protocol import Coverage, Volume
 from recbench.formats.sides import SCORED_TURNS, counted
-from recbench.scorers.json_values import is_object_or_array
+from recbench.scorers.json_values import is_object_or_array, value_in
 from recbench.tokens import count_all
 
 T = TypeVar("T")
@@ -188,7 +188,7 @@ class Traffic(Judgeable):
                 ToolCall(name=name, arguments=text) for name, text in sorted(map(meaning_of, reply.tool_calls))
             )
             labels = {"tool": ", ".join(dict.fromkeys(call.name for call in calls)) or "no tool"}
-            expected = Message(role="assistant", tool_calls=calls) if calls else reply.text
+            expected = Message(role="assistant", tool_calls=calls) if calls else self._expected_text(reply)
             yield Item(f"{stored.origin}/{turn.number}", sent, expected, group=stored.group, labels=labels)
 
     def hashes_if_misread(self, source: Source) -> Iterator[str]:
@@ -281,6 +281,10 @@ class Traffic(Judgeable):
 
     def _is_scored(self, reply: Message) -> bool:
         return bool(reply.tool_calls) or (self.checker in _SCORED_TEXTS and _SCORED_TEXTS[self.checker](reply.text))
+
+    def _expected_text(self, reply: Message) -> str:
+        """Equal JSON values get one spelling, for the chance level."""
+        return well_formed(value_in(reply.text) or "") if self.checker == "json" else reply.text
 
     def _items_of(self, dialogue: Dialogue) -> int:
         if self.checker not in _SCORED_TEXTS:

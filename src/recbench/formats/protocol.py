@@ -215,6 +215,11 @@ class FamilyPin(Pin):
     """Where a judge scores its replies, this names the file in `sources/` that has the probes for that judge."""
 
     @property
+    def checker(self) -> str | None:
+        """None for a family without the key `family.checker`, and for a user's own checker."""
+        return None if self.checker_sha256 or "checker" not in self.settings else str(self.settings["checker"])
+
+    @property
     def judge(self) -> str | None:
         """The label of the judge's model."""
         return self.models.get(JUDGE) if self.probes_sha256 else None

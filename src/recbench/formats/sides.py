@@ -151,10 +151,10 @@ class Sides:
             low, high = 1 / high, 1 / low
         return interval_of_change(ratio, low, high)
 
-    def _checker_of_traffic(self) -> str:
+    def _checker_of_traffic(self) -> str | None:
         """Names the checker, if all the items are recorded turns and one of ours scores them all."""
-        kinds = {pin.coverage and not pin.checker_sha256 and pin.settings.get("checker") for pin in self._families}
-        return str(kinds.pop() or "") if len(kinds) == 1 else ""
+        kinds = {pin.checker if pin.coverage else None for pin in self._families}
+        return kinds.pop() if len(kinds) == 1 else None
 
     def _coverage(self) -> str:
         """The share of the bill is that of the recorded tokens at the prices of the other side, without a cache."""

@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 from recbench.analysis.pick import ADVICE_ON_THE_LIMIT
-from recbench.diagnostics import named_checker
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import StoredStudy, Summary
 from recbench.report.answer import Answer
@@ -103,7 +102,7 @@ def _json_warning(answer: Answer) -> str | None:
 
 
 def _checker(study: StoredStudy, entry: Summary) -> object:
-    return named_checker(study.protocol.families[entry.family])
+    return study.protocol.families[entry.family].checker
 
 
 def _are_many(count: int, entry: Summary) -> bool:

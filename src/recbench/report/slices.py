@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from recbench.core.prompt import Prompt
 from recbench.core.row import Row
-from recbench.diagnostics import named_checker
 from recbench.formats.reading import read_rows
 from recbench.formats.study import StoredStudy
 from recbench.scorers.json_values import field_results, is_object_or_array
@@ -68,7 +67,7 @@ class Slices:
         with closing(read_rows(folder, study)) as rows:
             for entry in study.summary:
                 prompt = protocol.prompt(protocol.cell[entry.cell])
-                is_json = named_checker(protocol.families[entry.family]) == "json"
+                is_json = protocol.families[entry.family].checker == "json"
                 for row in islice(rows, entry.n):
                     self._add(
                         row, prompt, has_fields=is_json and not row.expected_calls and is_object_or_array(row.expected)
