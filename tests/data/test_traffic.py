@@ -225,7 +225,7 @@ def test_the_ledger_knows_a_conversation_whose_inferred_schemas_have_changed():
 
 def test_nothing_to_score_is_refused_and_its_turns_can_still_be_billed():
     family = traffic(write(pairs([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}])))
-    with pytest.raises(UsageError, match="family.checker=judge"):
+    with pytest.raises(UsageError, match="checker=judge"):
         list(family.source(Phase.HOLDOUT))
     assert [turn.reply.text for turn in family.recorded_turns()] == ["Hello"]
     family, _ = all_in_the_holdout(pairs(chat("x")), "one.jsonl")
