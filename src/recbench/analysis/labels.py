@@ -16,6 +16,7 @@ from recbench.analysis.betting import Horizon, gambler_for
 from recbench.analysis.conclusions import claimant_first
 from recbench.analysis.evidence import Outcome, SideEvidence, paired_groups
 from recbench.core.errors import UsageError
+from recbench.core.messages import Stop
 from recbench.core.row import Row
 from recbench.core.values import sha256_json, sha256_text
 from recbench.data.base import meaning_of
@@ -31,9 +32,9 @@ class Said(NamedTuple):
     """What one side replied to an item, in one repeat."""
 
     key: str | None
-    """Equal replies to an item have the same one. It is None where a failure left nothing to mark."""
+    """The hashes of the task and of the text, joined by a dash. It is None where a failure left nothing to mark."""
     score: float | None
-    """The checker's, or None if the checker failed."""
+    """The checker's, or None if it gave no verdict."""
     is_unknown_if_wrong: bool = False
     text: str = ""
 
@@ -217,9 +218,12 @@ def labelling_of(study: StoredStudy, folder: Path) -> Labelling:
 
 def _said(protocol: Protocol, row: Row) -> Said:
     """The text is the part that a checker judges. Calls are written in one way, whichever provider made them."""
+    if not row.has_output:
+        return Said(None, row.score, row.is_unknown)
     answer = protocol.prompt(protocol.cell[row.cell]).final_answer(row.reply)
     text = "\n".join([answer.strip(), *("{}({})".format(*meaning_of(call)) for call in row.tool_calls)]).strip()
     task = [row.item_sha256, row.targets, protocol.families[row.family].settings.get("rubric")]
-    key = f"{sha256_json(task)[:16]}-{sha256_text(text)[:16]}" if row.has_output else None
-    as_a_miss = row.model_copy(update={"correct": False, "error": None if row.error_in_scorer else row.error})
-    return Said(key, None if row.error_in_scorer else row.score, as_a_miss.is_unknown, text)
+    has_verdict = not row.is_unknown or row.is_miss_at_limit
+    is_at_limit = any(call.stop is Stop.LENGTH for call in row.calls)
+    key = f"{sha256_json(task)[:16]}-{sha256_text(text)[:16]}"
+    return Said(key, row.score if has_verdict else None, is_at_limit, text)
