@@ -1,6 +1,5 @@
 """A family makes the items of a study, and scores the replies to them."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,14 +8,15 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from recbench.components import PLUGIN, from_protocol, load_code
+from recbench.core import JUDGE
 from recbench.core.item import Item, Output, Phase, RecordedTurn, Score, Scorer, Split
-from recbench.core.messages import Step, ToolCall, without_calls
+from recbench.core.messages import Request, Step, ToolCall, without_calls
 from recbench.core.prompt import Prompt
 from recbench.core.record import added_later
 from recbench.core.settings import Component, Local, Text, UserPath, choose_version
-from recbench.core.values import canonical_json
 from recbench.formats.protocol import Coverage, FamilyPin
 from recbench.scorers import checkers
+from recbench.scorers.json_values import by_value
 
 Source = Iterable[dict[str, Any]]
 """A source has records of real data. The study keeps them, and items are made from that copy alone."""
@@ -66,7 +66,7 @@ class Family(Component):
 
     @model_validator(mode="after")
     def _uses_its_checker_file(self) -> Self:
-        if self.checker_file and type(self).scorer is not Family.scorer:
+        if self.checker_file and self.kind == PLUGIN and type(self).scorer is not Family.scorer:
             raise ValueError("This family has a scorer of its own, so leave family.checker_file out")
         return self
 
@@ -149,6 +149,18 @@ class Family(Component):
         """Names the model presets that its scorer asks. A request that names none goes to the first."""
         return ()
 
+    @property
+    def is_judged(self) -> bool:
+        return self.kind != PLUGIN and self.checker_kind() == JUDGE
+
+    def judges_request(self, item: Item, reply: str) -> Request | None:
+        """Returns what the study's judge is asked about that reply, or None if it has no say on the item."""
+        return None
+
+    def probes_for(self, phase: Phase) -> Source | None:
+        """Returns the probes that the study's judge is tested on, if it scores this family."""
+        return None
+
     def judge_reply(self, item: Item, reply: str, prompt: Prompt) -> Score:
         """Judges the part of `reply` that the prompt set aside for the answer."""
         answer = prompt.final_answer(reply)
@@ -199,10 +211,4 @@ class Rule(Scorer):
 
 def meaning_of(call: ToolCall) -> tuple[str, str]:
     """Calls mean the same whatever the order of their keys, their white space, and whether they write 1 or 1.0."""
-    try:
-        arguments = json.loads(
-            call.arguments, parse_float=lambda text: int(x) if (x := float(text)).is_integer() else x
-        )
-    except (ValueError, RecursionError):
-        return call.name, call.arguments
-    return call.name, canonical_json(arguments)
+    return call.name, by_value(call.arguments) or call.arguments

@@ -1,22 +1,23 @@
 """Every checker by its kind and version, and the one that calls a user's own function."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any, SupportsFloat
 
+from recbench.core import JUDGE
 from recbench.core.errors import UsageError, nearest
 from recbench.core.item import Score
 from recbench.core.settings import choose_version
-from recbench.scorers import free_form, literal, overlap, readings, version1
+from recbench.scorers import free_form, json_values, literal, overlap, readings, version1
 from recbench.scorers.readings import as_amounts, as_statements, as_text
 from recbench.scorers.text import canonical
 
 Checker = Callable[[str, str], Score]
 """A checker takes a reply and an expected answer."""
 
-NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "cve", "arxiv_id")
+NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "json", "cve", "arxiv_id")
 """These kinds need no options, so a user can choose them by name."""
 GRADED = ("f1", "squad_f1")
 """These give partial credit. Stored studies chose their test by this list, so add only new kinds."""
@@ -63,12 +64,14 @@ VERSIONS: dict[str, dict[str, Callable[..., Score]]] = {
     "squad_f1": {"1": overlap.squad_f1},
     "f1": {"1": overlap.squad_f1, "2": partial(as_text, overlap.f1)},
     "regex": {"1": literal.matches, "2": partial(literal.matches, equals=_EXACT)},
+    "json": {"1": json_values.check},
     "cve": {"1": version1.cve, "2": free_form.cve, "3": partial(as_statements, free_form.cve)},
     "arxiv_id": {"1": version1.arxiv_id, "2": free_form.arxiv_id, "3": partial(as_statements, free_form.arxiv_id)},
     "one_of": {"1": version1.one_of, "2": free_form.one_of, "3": partial(as_statements, free_form.one_of)},
     "symbol": {"1": version1.symbol, "2": free_form.symbol, "3": partial(as_statements, free_form.symbol)},
     "sequence_of": {"1": version1.sequence_of, "2": free_form.sequence_of},
     "action": {"1": literal.exact},  # `Rule` compares the calls themselves, so this only ever sees their text
+    JUDGE: {"1": literal.exact},  # `Judge` asks a model in its place
     USERS_FILE: {"1": partial(_users_check, as_score=bool), "2": partial(_users_check, as_score=_as_score)},
 }
 """Each function takes a reply, an answer and its options. A changed verdict is a new version, and none is removed."""
@@ -79,9 +82,11 @@ def takes_a_marker(kind: str, version: str) -> bool:
     return kind == "choice" or (kind in ("number", "cve", "arxiv_id", "one_of") and version != "1")
 
 
-def require_named(kind: str) -> None:
-    if kind not in NAMED:
-        raise UsageError(f"There is no checker {kind!r}.", nearest(kind, NAMED) or f"Use {', '.join(NAMED)}.")
+def require_named(kind: str, known: Sequence[str] = NAMED) -> None:
+    if kind == JUDGE and kind not in known:
+        raise UsageError("The checker judge asks a model, so only a study can use it.", "Pass family.checker=judge.")
+    if kind not in known:
+        raise UsageError(f"There is no checker {kind!r}.", nearest(kind, known) or f"Use {', '.join(known)}.")
 
 
 def find_version(kind: str, wanted: str | None) -> str:
