@@ -15,8 +15,9 @@ from recbench.formats.labels import StoredLabels
 from recbench.formats.reading import read_study
 from recbench.report.answer import Answer
 from tests.agent import agent, record
+from tests.engine.test_judge import fair, write_probes
 from tests.scripted import Calls, Raw, completion
-from tests.support import REPOSITORY, recbench, run, shared
+from tests.support import REPOSITORY, own_items, recbench, run, shared
 
 MARKS = ("reply 1 is right", "reply 2 is right")
 
@@ -266,6 +267,28 @@ def test_a_conversation_shows_its_turns_whole_and_its_calls_as_text(server):
         assert "Ship parcel" in row["context"]
 
 
+def test_a_rubric_comes_with_its_context_and_a_mark_settles_a_lost_verdict(server):
+    items = own_items(*(f"Order {n} is late.,Where is order {n}?" for n in range(40)), header="context,question")
+    server.by_model = {
+        "large": lambda prompt: "Sorry, it is late.",
+        "small": lambda prompt: "<think>I am the small one.</think>Sorry!",
+        "judge": lambda prompt: "Hm." if "Order 7 " in prompt and "Sorry!" in prompt else fair(prompt),
+    }
+    judge = ["family.checker=judge", "judge=openai", f"judge.host={server.host}", "judge.name=judge", write_probes()]
+    models = [*server.model(), "model.name=large,small", "policy.margin=0.3"]
+    folder = run(*items, *models, *judge, "family.rubric=The reply apologises.").folder
+    rows = sheet_of(folder)
+    for row in rows:
+        assert (row["rubric"], row["context"]) == ("The reply apologises.", f"Order {number_of(row)} is late.")
+        assert {row["reply 1"], row["reply 2"]} == {"Sorry, it is late.", "Sorry!"}
+    assert read_study(folder).comparisons[0].a_unknown == 1
+    assert "79 of 79 marks" in read_back(folder, marked(rows, lambda row, reply: "Sorry" in reply)).out
+    assert (results(folder)[0].unknown, results(folder)[0].holds) == (0, True)
+    (folder / "labels.json").unlink()
+    read_back(folder, marked(rows, lambda row, reply: reply != "Sorry!"))
+    assert (results(folder)[0].unknown, results(folder)[0].most) == (0, -1)
+
+
 def test_a_released_study_is_refused():
     for name in ("v1/recovery", "v5/study"):
         folder = shutil.copytree(REPOSITORY / "tests/formats" / name, Path(name))
@@ -306,7 +329,7 @@ def test_human_labels_of_two_systems_give_the_difference_that_is_computed_apart(
 
 
 def test_a_judge_that_favours_the_worse_side_does_not_carry_the_labels():
-    worse, equal = simulate(AT_THE_MARGIN[0], 60), simulate(OTHERS[0], 30)
+    worse, equal = simulate(AT_THE_MARGIN[0], 60), simulate(OTHERS[0], 60)
     assert worse.claimed > 0.9
     assert max(*worse.confirmed.values(), worse.contradicted) <= 0.06
     assert equal.confirmed["Full"] > 0.8

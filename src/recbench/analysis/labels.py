@@ -23,6 +23,7 @@ from recbench.data.base import meaning_of
 from recbench.formats.protocol import Protocol
 from recbench.formats.reading import read_rows, rules_of
 from recbench.formats.study import Comparison, StoredStudy
+from recbench.scorers.text import without_reasoning
 
 Marks = Mapping[str, float]
 """1 for a right reply and 0 for a wrong one, by the reply's key."""
@@ -220,10 +221,10 @@ def _said(protocol: Protocol, row: Row) -> Said:
     """The text is the part that a checker judges. Calls are written in one way, whichever provider made them."""
     if not row.has_output:
         return Said(None, row.score, row.is_unknown)
-    answer = protocol.prompt(protocol.cell[row.cell]).final_answer(row.reply)
+    answer = protocol.prompt(protocol.cell[row.cell]).final_answer(without_reasoning(row.reply))
     text = "\n".join([answer.strip(), *("{}({})".format(*meaning_of(call)) for call in row.tool_calls)]).strip()
     task = [row.item_sha256, row.targets, protocol.families[row.family].settings.get("rubric")]
-    has_verdict = not row.is_unknown or row.is_miss_at_limit
+    has_verdict = not row.error_in_scorer and row.no_verdict is None
     is_at_limit = any(call.stop is Stop.LENGTH for call in row.calls)
     key = f"{sha256_json(task)[:16]}-{sha256_text(text)[:16]}"
     return Said(key, row.score if has_verdict else None, is_at_limit, text)
