@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, gsm8k, labels, model_calls, real_studies, shared_work, traffic
+from benchmarks import commands, gsm8k, judge, labels, model_calls, real_studies, shared_work, traffic
 from recbench.engine.assembly import processor_name
 
 PARTS = {
@@ -27,6 +27,7 @@ PARTS = {
     "bfloat16": model_calls.bfloat16,
     "gpu": model_calls.gpu,
     "gsm8k": gsm8k.against_lm_eval,
+    "judge": judge.agreement,
 }
 
 
@@ -40,6 +41,8 @@ def main() -> int:
     parser.add_argument("--weights", type=Path, help="a model's folder, for the parts architectures and gpu")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
     parser.add_argument("--gsm8k", type=Path, help="GSM8K's test.jsonl, for the part of that name")
+    parser.add_argument("--judged", type=Path, help="the folder of OpenQA-eval's files, for the part judge")
+    parser.add_argument("--judge", default="smollm2_1_7b", help="the model preset for that part (smollm2_1_7b)")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")

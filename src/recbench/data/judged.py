@@ -19,7 +19,7 @@ from recbench.core.settings import Local, Text, UserPath
 from recbench.core.values import sha256_json
 from recbench.data.base import Rule, Source
 from recbench.data.listed import Listed
-from recbench.data.readers.cells import as_text, is_missing
+from recbench.data.readers.cells import as_text, as_verdict, is_missing
 from recbench.data.readers.formats import read_table
 from recbench.data.readers.table import MissingColumns, TableFile
 from recbench.formats.protocol import FamilyPin
@@ -34,10 +34,6 @@ _PROBES_FILE = (
     f"Pass family.probes=FILE, with {OF_EACH_KIND} right and {OF_EACH_KIND} wrong replies in the columns question, "
     "reply and verdict (right or wrong), and where they apply, context and answer."
 )
-_VERDICTS = {
-    **dict.fromkeys(("right", "yes", "true", "1"), True),
-    **dict.fromkeys(("wrong", "no", "false", "0"), False),
-}
 
 
 class Judgeable(Listed):
@@ -177,11 +173,11 @@ def _cases_in(path: Path, rubric: str | None) -> Iterator[tuple[bool, Case]]:
         for row in read_table(TableFile(path, required, [*required, ("context",), ("answer",)], as_shown=True)):
             cells = {name: as_text(value) for name, value in row.values.items() if not is_missing(value)}
             question, verdict, answer = (cells.get(name, "").strip() for name in ("question", "verdict", "answer"))
-            if verdict.lower() not in _VERDICTS:
+            if (is_right := as_verdict(verdict)) is None:
                 raise row.error(f"has the verdict {verdict[:40]!r}", "Write right or wrong.")
             if not question or not (answer or rubric):
                 raise row.error(f"has no {'answer' if question else 'question'}", "Fill it in, or remove that row.")
             task = Task(cells.get("context", ""), question)
-            yield _VERDICTS[verdict.lower()], Case.of(task, (answer,), cells.get("reply", ""), rubric)
+            yield is_right, Case.of(task, (answer,), cells.get("reply", ""), rubric)
     except MissingColumns as error:
         raise UsageError(str(error), _PROBES_FILE) from None

@@ -8,7 +8,7 @@ from recbench.console import escape_controls
 from recbench.core.errors import UsageError
 from recbench.core.findings import Findings
 from recbench.core.item import Conversation, Item
-from recbench.data.readers.cells import as_text, is_missing
+from recbench.data.readers.cells import as_text, as_verdict, is_missing
 from recbench.data.readers.formats import read_table
 from recbench.data.readers.table import MissingColumns, TableFile
 from recbench.files import replacing, require_file
@@ -19,10 +19,6 @@ SHEET_FILE = "sheet.xlsx"
 _ID, _MARKS = "row id", ("reply 1 is right", "reply 2 is right")
 _WIDTHS = {_ID: 18, "question": 50, "reference": 30, "reply 1": 50, _MARKS[0]: 10, "reply 2": 50, _MARKS[1]: 10}
 _TITLE = "Mark each reply yes or no. Work from the top and skip nothing; you may stop anywhere."
-_SPELLINGS = {
-    **dict.fromkeys(("yes", "y", "1", "1.0", "right", "true", "correct"), True),
-    **dict.fromkeys(("no", "n", "0", "0.0", "wrong", "false", "incorrect"), False),
-}
 _LONGEST_CELL = 16_000  # a cell holds 32,767 units of UTF-16, and a character may take two
 _RECENT_MESSAGES = 4
 
@@ -111,7 +107,7 @@ def read_marks(path: Path, rows: Sequence[SheetRow]) -> dict[str, bool]:
                 cause = f"has the {_ID} {name[:40]!r}, which is not in the sheet of this study"
                 raise line.error(cause, "Give the study that the sheet was written for, and leave its ids as they are.")
             for key, text in zip(row.replies, texts, strict=False):
-                if text and (mark := _SPELLINGS.get(text.casefold())) is None:
+                if text and (mark := as_verdict(text)) is None:
                     raise line.error(f"has the mark {text[:40]!r} for {row.id}", "Write yes or no, or leave it empty.")
                 if text and marks.setdefault(key, bool(mark)) != mark:
                     raise line.error(f"repeats {row.id} with another mark", "Keep one of the two rows.")

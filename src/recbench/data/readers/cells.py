@@ -18,6 +18,10 @@ _ENTRY = re.compile(
     re.DOTALL,
 )
 _NUMPY_ARRAY = re.compile(rf"(?P<text>{_QUOTED})|\barray\(|(?<=\])(?:,\s*dtype=[\w<']+)?\)")
+_VERDICTS = {
+    **dict.fromkeys(("yes", "y", "1", "1.0", "right", "true", "correct"), True),
+    **dict.fromkeys(("no", "n", "0", "0.0", "wrong", "false", "incorrect"), False),
+}
 
 
 class Number(str):
@@ -45,6 +49,11 @@ def _json(value: object) -> str:
         return "[" + ", ".join(map(_json, value)) + "]"
     plain = isinstance(value, str | bool | None) and not isinstance(value, Number)
     return json.dumps(value, ensure_ascii=False) if plain else str(value)
+
+
+def as_verdict(text: str) -> bool | None:
+    """Reads a person's word for right or wrong, and returns None for any other text."""
+    return _VERDICTS.get(text.casefold())
 
 
 def is_missing(value: object) -> bool:

@@ -56,7 +56,8 @@ def _find_table(table: TableFile, book: Any) -> tuple[Any, str, list[str], int]:
     if len(fitting) > 1:
         titles = " or ".join(repr(each[0].title) for each in fitting)
         raise UsageError(
-            f"{path} reads more than one way: the rows could be in the sheet {titles}.", "Pass family.sheet=NAME."
+            f"{path} reads more than one way: the rows could be in the sheet {titles}.",
+            "Keep only one of them, or for a family's items pass family.sheet=NAME.",
         )
     return fitting[0]
 
