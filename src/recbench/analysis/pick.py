@@ -370,6 +370,8 @@ class Ranking:
         return round(totals.mean_score, 9), (totals.cost if self._arms.by_cost else totals.tokens) / totals.n
 
     def _obstacle(self) -> str | None:
+        if not all(test.passed for test in self._study.judge_tests):
+            return "the judge failed its probes, so these scores cannot be trusted."
         if not self.matches:
             return "no two cells differ in system, model, prompt or budget and have the same items."
         for match in self.matches:

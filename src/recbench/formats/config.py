@@ -181,7 +181,7 @@ GATE_MEANINGS = {
     "exact_evidence": "whatever was retrieved is in the source, byte for byte",
     "no_oracle": "retrieval ran only on its declared trigger",
     "raw_accuracy": "the model is accurate enough on the whole text",
-    JUDGE_GATE: "the judge scored rightly on probes whose verdict is known",
+    JUDGE_GATE: "the judge passes its test on probes, which are replies whose verdict is known",
 }
 
 
