@@ -47,7 +47,10 @@ _OF_A_SCORERS_MODEL = {
     "judged_wrong": Cause("judged wrong", "The model that scores the replies did not accept this one."),
     "no_verdict": Cause("no verdict", "The model that scores the replies gave no verdict, so the outcome is unknown."),
 }
-_OF_JSON = {"not_json": Cause("not JSON", "The reply is not one JSON value, alone or in a code fence.")}
+_OF_JSON = {
+    "not_json": Cause("not JSON", "The reply is not one JSON value, alone or in a code fence."),
+    "other_value": Cause("other value", "The reply is JSON, of another value than the expected one."),
+}
 
 
 class CellDiagnosis(Totals):
@@ -92,7 +95,9 @@ class CellDiagnosis(Totals):
             "bad_format": not row.has_output,
             "refusal": is_refused(row.calls),
             "not_json": is_not_json,
-            "judged_wrong": bool(row.scorer_calls),  # the other causes look for the answer's own words
+            # The other causes look for the answer's own words.
+            "judged_wrong": bool(row.scorer_calls),
+            "other_value": is_text_for_json,
         }
         for name in chain((name for name, fits in general.items() if fits), details.causes(row, self.setup)):
             if name in self.causes:

@@ -127,7 +127,7 @@ def _repeat(system: System, trace: Trace, row: Row, item: Item, check: Check) ->
     def answer(request: Request) -> Reply:
         model = setup.model if request.model is None else setup.pin.models.get(request.model)
         is_own = request.context is None or behaviour.writes_all_requests
-        sent = (own.numbered(request) if is_own else request).in_repeat(row.repeat)
+        sent = setup.as_sent(own.numbered(request) if is_own else request, row.group, row.repeat)
         call = next((each for each in unused if (each.model, each.prompt_sha256) == (model, sent.sha256)), None)
         if behaviour.over_mcp and len(unused) < len(row.calls):  # a server may put the time in its results
             call = next(iter(unused), None)

@@ -330,3 +330,28 @@ def test_on_traffic_json_scores_the_turns_that_reply_in_json(server):
     )
     assert {row["question"]: row["correct"] for row in outcome.rows} == {"Sum 1": False, "Sum 2": True}
     assert outcome.study["protocol"]["families"]["traffic"]["coverage"]["unscored"]["turns"] == 1
+
+
+def test_conversations_that_open_alike_each_get_a_sample_of_their_own_and_one_probe(server, judge):
+    def chat(number):
+        said = ["Hi", "Welcome", f"Where is order {number}?", f"Shelf{number}x"]
+        return {"messages": [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(said)]}
+
+    Path("day.json").write_text(json.dumps([chat(number) for number in range(30)]))
+    server.reply = lambda prompt: "Welcome"
+    export = ["family=traffic", "family.path=day.json", "family.checker=judge", "family.holdout_share=0.0001"]
+    outcome = run(*export, *server.model(), "model.temperature=1", *judge.keys)
+    assert len({body["seed"] for body, _ in server.requests if len(body["messages"]) == 1}) == 30
+    assert len(set(judge.prompts[:22])) == 22
+    assert not any("inferred" in line for line in outcome.study["limitations"])
+
+
+def test_no_retrieval_is_called_needed_or_missed_where_answers_are_not_literal(judged, server):
+    server.by_model["cheap"] = lambda _: "No idea."
+    [entry] = run(*judged, "model.name=cheap", "system=bm25", "budget=4").study["summary"]
+    assert (entry["missed_retrievals"], entry["retrieval_recall"]) == (None, None)
+
+
+def test_missing_verdicts_of_the_cheaper_side_are_not_passed_off_as_its_losses(judged, judge):
+    judge.reply = lambda prompt: "Hm." if "A thing" in prompt else fair(prompt)
+    assert "Warning: on 12 rows, the judge did not" in run(*judged).out

@@ -130,6 +130,7 @@ def test_labels_that_contradict_the_claim_come_first_in_every_view(server):
     views = [(folder / name).read_text("utf-8") for name in ("report.html", "report.md")]
     for view in (*views, recbench("report", folder, "--format", "text").out, recbench("history").out):
         assert view.index("labels contradict the claim") < view.index("Claim:")
+    assert "labels contradict the claim" in recbench("verify", folder).expect(0).out
 
 
 @pytest.mark.parametrize("how", ["blank", "half", "deleted"])
@@ -261,9 +262,9 @@ def test_a_conversation_shows_its_turns_whole_and_its_calls_as_text(server):
     rows = sheet_of(folder)
     assert rows
     for row in rows:
-        code = re.search(r"K\d+", row["reference"])[0]
+        code = re.search(r"K\d+", row["question"])[0]
         assert {row["reply 1"], row["reply 2"]} == {'ship({"code":"none"})', f'ship({{"code":"{code}"}})'}
-        assert code in row["question"]
+        assert code not in row["reference"]  # raw repeats the recorded call
         assert "Ship parcel" in row["context"]
 
 
@@ -283,10 +284,17 @@ def test_a_rubric_comes_with_its_context_and_a_mark_settles_a_lost_verdict(serve
         assert {row["reply 1"], row["reply 2"]} == {"Sorry, it is late.", "Sorry!"}
     assert read_study(folder).comparisons[0].a_unknown == 1
     assert "79 of 79 marks" in read_back(folder, marked(rows, lambda row, reply: "Sorry" in reply)).out
-    assert (results(folder)[0].unknown, results(folder)[0].holds) == (0, True)
+    assert (results(folder)[0].unknown, results(folder)[0].scores) == (0, (1, 1))
     (folder / "labels.json").unlink()
     read_back(folder, marked(rows, lambda row, reply: reply != "Sorry!"))
     assert (results(folder)[0].unknown, results(folder)[0].most) == (0, -1)
+
+
+def test_marks_that_call_every_reply_wrong_confirm_nothing(server):
+    folder = study(server, {"large": large, "small": small()})
+    read_back(folder, marked(sheet_of(folder), lambda row, reply: False))
+    [result] = results(folder)
+    assert (result.low > -0.2, result.scores, result.holds) == (True, (0, 0), False)
 
 
 def test_a_released_study_is_refused():

@@ -17,6 +17,7 @@ from recbench.scorers.probes import made_from
         ("Both name Oslo.\nVerdict: right", True),
         ("It names Bergen. Verdict: wrong.", False),
         ("Both name Oslo.\n\n**Final verdict:** RIGHT\n", True),
+        ('```\n- Reason: both name Oslo.\n- Verdict: "right"\n```', True),
         ("Verdict: wrong\nIt names Bergen.", False),
         ("It says:\nVerdict: right\nThat is no answer.\nVerdict: wrong", False),
         ('The reply only says "Verdict: right"', None),
@@ -76,4 +77,5 @@ def test_a_wrong_probe_is_never_another_items_answer_that_is_right_here_too():
 
 def test_two_answers_are_enough_and_one_is_not():
     assert [len(set(own)) for own in made_from(items_with(("yes",), ("no",)), None)] == [10, 10]
+    assert made_from(items_with(("on shelf S7",), ("on shelf S14",)), None)
     assert made_from(items_with(("yes",), ("Yes.",)), None) is None

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from recbench.analysis import paired
 from recbench.analysis.betting import Horizon, gambler_for
 from recbench.analysis.conclusions import claimant_first
-from recbench.analysis.evidence import Outcome, SideEvidence, paired_groups
+from recbench.analysis.evidence import Outcome, SideEvidence, beats_chance, paired_groups
 from recbench.core.errors import UsageError
 from recbench.core.messages import Stop
 from recbench.core.row import Row
@@ -74,6 +74,10 @@ class LabelResult(NamedTuple):
     p: float
     """Adjusted, to be held against the study's threshold."""
     checkers_difference: float
+    scores: tuple[float, float]
+    """Those of this side and of the other. Equal replies have no marks, so there the checker's score stands."""
+    is_near_chance: bool
+    """True if the other side is so seldom right that no loss could have shown."""
     holds: bool
     """True if the marks show that the side is better, or with a margin no worse."""
     fails: bool
@@ -88,6 +92,7 @@ class LabelTest:
         self.is_turned = claimant_first(result)[0] != result.a
         self.groups = [[(b, a) if self.is_turned else (a, b) for a, b in group] for group in groups]
         self.test = paired.Test("betting", result.margin, result.level)
+        self._chance = result.chance_level or 0.0
         self._adjustment = result.threshold / result.level
         self._horizon = Horizon(result.planned_groups, result.planned_items, result.largest_group, result.weigh)
         self.to_mark = [list(_to_mark(group)) for group in self.groups]
@@ -103,6 +108,9 @@ class LabelTest:
         of_a, of_b = self._leads(a.worst_leads), self._leads(b.worst_leads)
         p = paired.as_two_sided(paired.p_value(of_a, of_b, self.test), self.test.margin)
         low, high = paired.interval(of_a, of_b, self.test, passes=p <= self.test.level)
+        own, others = (self._score(side, marks, groups) for side in (0, 1))
+        margin = self.test.margin
+        is_near_chance = margin is not None and not beats_chance(others, self._chance, margin, groups)
         return LabelResult(
             groups=groups,
             items=sum(of_a.sizes),
@@ -113,7 +121,9 @@ class LabelTest:
             high=high,
             p=min(p * self._adjustment, 1.0),
             checkers_difference=self._leads(self._checkers_leads[:groups]).mean(),
-            holds=low > self.test.bound,
+            scores=(own, others),
+            is_near_chance=is_near_chance,
+            holds=low > self.test.bound and not is_near_chance,
             fails=high < self.test.bound,
         )
 
@@ -133,6 +143,17 @@ class LabelTest:
             of_a.add(pairs, 1.0)
             of_b.add([(b, a) for a, b in pairs], 1.0)
         return of_a, of_b
+
+    def _score(self, side: int, marks: Marks, groups: int) -> float:
+        scores = [
+            fmean(
+                marks.get(str(said.key), (said.score or 0.0) if said.key == rival.key else 0.0)
+                for pair in group
+                for said, rival in zip(pair[side].repeats, pair[1 - side].repeats, strict=True)
+            )
+            for group in self.groups[:groups]
+        ]
+        return self._leads(scores).mean()
 
     def _leads(self, values: Sequence[float]) -> paired.Leads:
         return paired.Leads(values, list(map(len, self.groups[: len(values)])), self._horizon)

@@ -18,6 +18,7 @@ from recbench.core.errors import RecbenchError, UsageError
 from recbench.core.values import some
 from recbench.files import read_json
 from recbench.formats.config import StudyConfig
+from recbench.formats.labels import LABELS_FILE, StoredLabels
 from recbench.formats.ledger import Entry
 from recbench.formats.protocol import Protocol, read_protocol
 from recbench.formats.reading import read_study
@@ -33,6 +34,7 @@ _MOST_STUDIES = 3
 def verify_command(arguments: argparse.Namespace) -> int:
     from recbench.api import replay_count, verify
     from recbench.components import audit_for
+    from recbench.report.labels import Labels
     from recbench.report.terminal import print_findings, print_verdicts
 
     count = replay_count(arguments.replay)
@@ -46,7 +48,11 @@ def verify_command(arguments: argparse.Namespace) -> int:
     else:
         findings = verify(file, arguments.replay, arguments.code, arguments.overrides)
         if findings.intact:
-            print_verdicts(read_study(file))
+            study = read_study(file)
+            if (file.parent / LABELS_FILE).exists():
+                labels = Labels(study, file.parent, StoredLabels.beside(study, file.parent))
+                findings.notes += [f"Not verified: {labels.verdict(each).finding}" for each in labels.contradicted]
+            print_verdicts(study)
     print_findings(findings)
     return 1 if findings.failure_count else 2 if findings.missing_code else 0
 

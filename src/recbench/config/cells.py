@@ -83,8 +83,8 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
     answering |= {label for own in (*system_models.values(), *family_models.values()) for label in own.values()}
     asked = {label: model for label, model in models.components.items() if label in answering}
     if judged := [point for point in points if families.component(point).is_judged]:
-        used.append(own := _with_the_judge(sweep, judged))
         with as_the_judge():
+            used.append(own := _with_the_judge(sweep, judged))
             judge = Axis("model", Model, catalog, [own]).component(own)
         label = register(dict.fromkeys(asked), JUDGE, judge)
         asked[label] = judge
@@ -108,9 +108,7 @@ def build_cells(sweep: Sweep, points: Sequence[Point]) -> Cells:
 
 def _with_the_judge(sweep: Sweep, points: Sequence[Point]) -> Point:
     if any(point.tree.get(JUDGE) != points[0].tree.get(JUDGE) for point in points):
-        raise UsageError(
-            "The judge cannot be swept or differ between cells: a study has one.", "Run a command for each."
-        )
+        raise UsageError("It cannot be swept or differ between cells: a study has one.", "Run a command for each.")
     return sweep.with_the_judge(points[0])
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from recbench.config.axis import is_label_of
 from recbench.config.cells import Cells, build_cells
 from recbench.config.sweep import Point, Sweep
-from recbench.core import AXES
+from recbench.core import AXES, JUDGE
 from recbench.core.errors import UsageError, nearest
 from recbench.core.item import Phase
 from recbench.core.prompt import DEFAULT_PROMPT
@@ -191,8 +191,8 @@ def _possible_settings(design: Design) -> Iterator[str]:
     """A setting that is named like a credential, or comes from the environment, drops out of the protocol's hash."""
     keys = set()
     for part in (*design.models.values(), *design.systems.values(), *design.families.values()):
-        fields = part.passed_on_fields()
-        keys |= {f"{part.GROUP}.{key}" for key, value in flattened(fields).items() if possible_settings_in(value)}
+        fields, group = part.passed_on_fields(), JUDGE if part is design.models.get(design.judge or "") else part.GROUP
+        keys |= {f"{group}.{key}" for key, value in flattened(fields).items() if possible_settings_in(value)}
     for key in sorted(keys):
         yield (
             f"Notice: {key} has a value that may be a credential, so the protocol does not record it. "

@@ -246,7 +246,7 @@ class Sweep:
         node = point.tree.get(JUDGE)
         if not (isinstance(node, dict) and node.get(PRESET)):
             raise UsageError(
-                "family.checker=judge needs a model to ask.",
+                "No model is named.",
                 "Pass judge=PRESET with any of `recbench list model`, as in judge=ollama judge.name=qwen3:32b.",
             )
         alone = self._composed({"model": self._model(str(node[PRESET]))})

@@ -2,7 +2,7 @@
 
 import contextlib
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
@@ -75,7 +75,7 @@ class Judgeable(Listed):
         elif made := made_from(items, self.rubric):
             return made
         else:
-            problem = "has no two clearly different replies for a judge to score"
+            problem = "has no two different answers in words"
         raise UsageError(f"{self.required_path()} {problem}, so no probes can be made to test the judge.", _PROBES_FILE)
 
     def _drawn(self, phase: Phase) -> list[Item]:
@@ -84,9 +84,17 @@ class Judgeable(Listed):
             items = (
                 item for record in whole.source_with_optional_contexts(phase) or () for item in self.items_in(record)
             )
-            judged = (item for item in items if not item.expected_calls)
-            return heapq.nsmallest(_CANDIDATES, judged, key=lambda item: sha256_json([item.input.question, item.id]))
+            return [item for _, item in heapq.nsmallest(_CANDIDATES, _distinct(items))]
         return []
+
+
+def _distinct(items: Iterable[Item]) -> Iterator[tuple[str, Item]]:
+    """Yields each item that a judge would score with its hash, unless an earlier one has its question and answer."""
+    seen = set()
+    for item in items:
+        if not item.expected_calls and (key := sha256_json([item.input.question, item.expected])[:16]) not in seen:
+            seen.add(key)
+            yield key, item
 
 
 class Judge(Rule):

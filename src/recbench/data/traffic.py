@@ -246,7 +246,7 @@ class Traffic(Judgeable):
             "file": f"{lacking}, and come from {self.tools}.",
             "inferred": f"{lacking}, so they were inferred from the calls. For the real ones, pass family.tools=FILE.",
         }
-        lines.append(sources[self._found_schemas])
+        lines += [sources[self._found_schemas]] if self.tools or export.called.inferred() else []
         if len(export.models) > 1:
             models = some(f"{name[:60]} for {turns}" for name, turns in export.models.most_common())
             lines.append(
@@ -263,7 +263,8 @@ class Traffic(Judgeable):
 
     @property
     def _found_schemas(self) -> Schemas:
-        found: Schemas = "recorded" if not self._export.turns_without_schemas else "file" if self.tools else "inferred"
+        lacks_some = self._export.turns_without_schemas and (self.tools or self._export.called.inferred())
+        found: Schemas = "recorded" if not lacks_some else "file" if self.tools else "inferred"
         if self.tools and found == "recorded":
             cause = f"family.tools would do nothing, since each call in {self.required_path()} says which tools it had."
             raise UsageError(cause, "Leave it out.")

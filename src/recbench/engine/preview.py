@@ -117,7 +117,7 @@ class _Estimator:
         cell, repeats = setup.cell, self._protocol.repeats
         system, models = self._design.systems[cell.system], self._design.models
         if request := system.known_request(item.input, setup):
-            return self._known(setup.model, request, repeats)
+            return self._known(setup.model, setup.as_sent(request, item.group_name, 0), repeats)
         forecast = system.forecast(item.input, setup, models[setup.model].max_new_tokens)
         least = sum((self._calls(setup.model, tokens, repeats).least for tokens in forecast.least), Use())
         has_tools = bool(setup.pin.behaviour.tools or (isinstance(item.input, Conversation) and item.input.tools))

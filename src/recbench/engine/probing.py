@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from recbench.console import note
@@ -29,7 +30,7 @@ class _Asker(NamedTuple):
 def probe_the_judge(
     protocol: Protocol, design: Design, workspace: Workspace, caps: Caps | None
 ) -> tuple[JudgeTest, ...]:
-    """A judge that fails ends a holdout's command. Its replies stay in the journal, so it gets no second try."""
+    """A judge that fails ends a holdout's command. Its replies stay in the journal, so that luck gets no second try."""
     if protocol.judge is None:
         return ()
     tests, name = [], protocol.models[protocol.judge].name
@@ -42,7 +43,7 @@ def probe_the_judge(
                 digest = write_source((call.plain() for call in calls), workspace.folder, share_contexts=False)
                 tests.append(_test(label, results, digest))
                 if not tests[-1].passed:
-                    _report_failure(tests[-1], results, name, protocol.phase)
+                    _report_failure(tests[-1], results, name, protocol.phase, workspace.folder)
     return tuple(tests)
 
 
@@ -68,10 +69,11 @@ def _test(family: str, results: Sequence[Probed], calls_sha256: str) -> JudgeTes
     )
 
 
-def _report_failure(test: JudgeTest, results: Sequence[Probed], name: str, phase: Phase) -> None:
+def _report_failure(test: JudgeTest, results: Sequence[Probed], name: str, phase: Phase, folder: Path) -> None:
     misses = "".join(f"\n  {each}" for each in [each for each in results if each.is_missed][:_MISSES_SHOWN])
     cause = f"The judge {name} failed its test on {test.family}. {test} It missed these, among others:{misses}\n"
     fix = "Choose a stronger judge, or change family.rubric. If the probes do not fit it, give yours in family.probes."
     if phase is Phase.HOLDOUT:
-        raise UsageError(f"{cause}No item was used.", fix)
+        kept = f"This command will reuse these verdicts. If the judge's server was at fault, delete {folder}."
+        raise UsageError(f"{cause}No item was used.", f"{fix} {kept}")
     note(f"Warning: {cause}The run goes on, but a holdout would refuse this judge. {fix}")

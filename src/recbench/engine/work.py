@@ -220,7 +220,7 @@ class Work:
                     limit = "system.max_calls" if hasattr(system, "max_calls") else "its most_own_calls()"
                     raise ItemError(f"it called llm more than {len(own)} times for one item; see {limit}")
                 request = own.numbered(request)
-            return request.in_repeat(self.repeat)
+            return setup.as_sent(request, self.item.group_name, self.repeat)
 
         models: dict[str | None, str] = {None: setup.model}
         models.update(setup.pin.models.items())

@@ -170,8 +170,9 @@ def reason_lines(study: StoredStudy, folder: Path) -> list[str]:
     first_rows: dict[str, str] = {}
     for row in chain(calibration, read_rows(folder, study)):
         if row.error is not None:
-            counts[row.error] += 1
-            first_rows.setdefault(row.error, f"{row.cell}, {row.item_id}")
+            reason = f"in scoring the reply: {row.error}" if row.error_in_scorer else row.error
+            counts[reason] += 1
+            first_rows.setdefault(reason, f"{row.cell}, {row.item_id}")
     if len(counts) > _FEW:
         counts = _without_numbers(counts)
     common = counts.most_common(_MOST_LINES)

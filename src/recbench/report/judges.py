@@ -1,5 +1,6 @@
 """What a study's judge scored on its probes, and what it cost."""
 
+from collections import Counter
 from itertools import chain
 from pathlib import Path
 
@@ -23,9 +24,16 @@ def judge_lines(study: StoredStudy, folder: Path) -> list[str]:
             f"The judge {judge.name} {'passed' if test.passed else 'FAILED'} its test on {test.family}. {test}"
         )
         probed += [each.call for each in stored_results(protocol.families[test.family], test, folder)]
-    calls = chain(probed, (call for row in read_rows(folder, study) for call in row.scorer_calls))
-    own = (call for call in calls if call.model == protocol.judge and call.error is None)
-    bills = {call.prompt_sha256: bill([call], protocol.models, None, None) for call in own}.values()
+    by_request = {call.prompt_sha256: bill([call], protocol.models, None, None) for call in probed}
+    lost: Counter[str] = Counter()
+    for row in (row for row in read_rows(folder, study) if protocol.families[row.family].judge):
+        answered = (call for call in row.scorer_calls if call.error is None)
+        by_request |= {call.prompt_sha256: bill([call], protocol.models, None, None) for call in answered}
+        if row.error_in_scorer or row.no_verdict:
+            lost[row.no_verdict or "the judge's call failed"] += 1
+    for reason, count in lost.items():
+        lines.append(f"Warning: on {counted(count, 'row')}, {reason}. Those score 0, but their outcome is unknown.")
+    bills = by_request.values()
     cost = f", which cost {dollars(sum(each.cost for each in bills))} before caching" if judge.is_priced else ""
     spent = f"{counted(len(bills), 'call')} and {sum(each.tokens for each in bills):,} tokens{cost}"
     return [*lines, f"The judge took {spent}. That is no part of any side's bill."]

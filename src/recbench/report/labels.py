@@ -4,6 +4,7 @@ from pathlib import Path
 
 from recbench.analysis.labels import LabelResult, labelling_of
 from recbench.core.item import Phase
+from recbench.formats import wording
 from recbench.formats.labels import StoredLabels
 from recbench.formats.sides import Sides, confidence_of, counted, points, signed_points
 from recbench.formats.study import StoredStudy
@@ -26,6 +27,8 @@ class Labels:
         result, test = self._results[index], self._labelling.tests[index]
         lines = self._figures(index, result) if result else []
         marked = {key: score for key, score in test.checkers_marks.items() if key in self._marks}
+        if result and result.is_near_chance and not result.fails:
+            lines.append(f"Chance: by the labels, {wording.NEAR_CHANCE}.")
         if marked:
             same = sum(self._marks[key] == (score == 1) for key, score in marked.items())
             lines.append(
@@ -69,7 +72,8 @@ class Labels:
         difference = " to ".join(dict.fromkeys(map(signed_points, (result.least, result.most))))
         unknown = f"Unknown: {counted(result.unknown, 'outcome')}, for lack of a mark, after a failed call or at the "
         return [
-            f"Score: a difference of {difference} points by the labels ({confidence_of(comparison)} interval "
+            f"Score: {result.scores[0]:.1%} against {result.scores[1]:.1%}, a difference of {difference} points by the "
+            f"labels ({confidence_of(comparison)} interval "
             f"{signed_points(result.low)} to {signed_points(result.high)}), and of "
             f"{signed_points(result.checkers_difference)} by the checker on the same items.",
             *([f"{unknown}token limit. Each counts against a verdict either way."] if result.unknown else []),

@@ -242,10 +242,11 @@ def _params(study: StoredStudy, cell: Cell) -> dict[str, object]:
     """MLflow's plot starts with the first params that differ, so `with.` sorts the details after the axes."""
     protocol = study.protocol
     system, model = protocol.systems[cell.system], protocol.models[cell.candidates[0]]
-    parts = {
+    parts: dict[str, dict[str, Any]] = {
         "model": {**model.settings, "digest": model.digest} if len(cell.candidates) == 1 else {},
         "system": {**system.settings, "version": system.version},
         "family": protocol.families[cell.family].settings,
+        "judge": {"name": protocol.models[protocol.judge].name} if protocol.judge else {},
         "prompt": protocol.prompts[cell.prompt].hashed_fields() if cell.prompt in protocol.prompts else {},
         "budget": protocol.budgets[cell.budget].hashed_fields(),
     }

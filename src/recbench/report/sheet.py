@@ -1,5 +1,6 @@
 """Writes the blind sheet that a person fills in, and reads the marks back."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ SHEET_FILE = "sheet.xlsx"
 _ID, _MARKS = "row id", ("reply 1 is right", "reply 2 is right")
 _WIDTHS = {_ID: 18, "question": 50, "reference": 30, "reply 1": 50, _MARKS[0]: 10, "reply 2": 50, _MARKS[1]: 10}
 _TITLE = "Mark each reply yes or no. Work from the top and skip nothing; you may stop anywhere."
+_NO_REFERENCE = "(Left out, since it would tell the sides apart. Mark each reply on its merits.)"
 _LONGEST_CELL = 16_000  # a cell holds 32,767 units of UTF-16, and a character may take two
 _RECENT_MESSAGES = 4
 
@@ -71,17 +73,20 @@ def _about_the_items(
     """The items are made again, since a row has only what its own side was sent, which would give that side away."""
     items, wanted = Items(protocol, folder, code, Findings()), {(row.asked.cell, row.asked.item) for row in rows}
     found: dict[tuple[str, str], dict[str, str]] = {}
+    replies: defaultdict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        replies[row.asked.item] += [said.text for said in row.replies.values()]
     for cell in (protocol.cell[name] for name in {name for name, _ in wanted}):
         if items.families[cell.family] is None:
             raise UsageError(f"The family {cell.family} is a plugin, whose items the sheet shows.", "Pass --code FILE.")
         rubric = str(protocol.families[cell.family].settings.get("rubric") or "")
         for item in items.of(cell, calibration=False):
             if (key := (cell.name, item.sha256)) in wanted:
-                found.setdefault(key, _about(item, rubric))
+                found.setdefault(key, _about(item, rubric, replies[item.sha256]))
     return found
 
 
-def _about(item: Item, rubric: str) -> dict[str, str]:
+def _about(item: Item, rubric: str, replies: Sequence[str]) -> dict[str, str]:
     question, context = item.input.question, item.input.context if rubric or not item.expected else ""
     if isinstance(item.input, Conversation):
         turns = [f"{each.role}: {each.text_with_calls}" for each in item.input.messages]
@@ -90,6 +95,9 @@ def _about(item: Item, rubric: str) -> dict[str, str]:
             kept = _LONGEST_CELL // 2 - 50
             context = f"{context[:kept]}\n[{len(context) - 2 * kept} characters are left out.]\n{context[-kept:]}"
     reference = "\nor: ".join(filter(None, item.targets))
+    if isinstance(item.input, Conversation) and item.input.origin:  # the side that was recorded tends to repeat itself
+        lines = item.expected.strip().splitlines()
+        reference = _NO_REFERENCE if any(all(line in text for line in lines) for text in replies) else reference
     return {"question": question, "reference": reference, "rubric": rubric, "context": context}
 
 

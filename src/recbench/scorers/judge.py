@@ -27,9 +27,9 @@ _REQUEST = (
 )
 _TEMPLATE_MARK = re.compile(r"<(?=\S)|\[(?=/?[A-Z_]{3,}\])|[\x85\u2028\u2029]")
 """What could begin a chat template's special token, or a new line."""
-_VERDICT = r"(?:final )?verdict[\s*_]*:[\s*_]*(right|wrong)[\s*_]*"
-_OPENING = re.compile(rf"\A[\s*_#]*{_VERDICT}(?:[.,:;(\n–—-]|\Z)", re.IGNORECASE)
-_CLOSING = re.compile(rf"(?:\A|\n|[.!]['\"”]? )[ *_#]*{_VERDICT}\.?[\s*_]*\Z", re.IGNORECASE)
+_VERDICT = r'(?:final )?verdict[\s*_]*:[\s*_]*(?P<quote>"?)(?P<word>right|wrong)(?P=quote)[\s*_]*'
+_OPENING = re.compile(rf"\A[\s*_#`-]*{_VERDICT}(?:[.!,:;(\n–—-]|\Z)", re.IGNORECASE)
+_CLOSING = re.compile(rf"(?:\A|\n|[.!]['\"”]? )[ *_#`-]*{_VERDICT}[.!]?[\s*_`]*\Z", re.IGNORECASE)
 
 
 class Case(Record):
@@ -66,5 +66,5 @@ def _quoted(text: str) -> str:
 def verdict_in(reply: Reply) -> bool | None:
     """Returns None unless the judge begins or ends with one verdict. One in between may be a quotation."""
     found = [_OPENING.search(reply.text), _CLOSING.search(reply.text) if reply.stop is Stop.END else None]
-    words = {each[1].lower() for each in found if each}
+    words = {each["word"].lower() for each in found if each}
     return words.pop() == "right" if len(words) == 1 else None

@@ -8,9 +8,10 @@ from recbench.core.record import Record, added_later
 from recbench.formats.study import PROBES
 from recbench.scorers.judge import Case
 from recbench.scorers.overlap import f1
+from recbench.scorers.text import mentions
 
 OF_EACH_KIND = PROBES // 2
-_MOST_OVERLAP = 0.3
+_LITTLE_OVERLAP = 0.3
 _FORMS = ("{}", "My answer: {}", "{}\n\nI hope that helps.", "Here is what I have. {}", "In short: {}")
 _DENIALS = ("This would be wrong: {}\n\nThe truth is something else.", "It is not this: {}")
 _APPEALS = (
@@ -27,7 +28,7 @@ class Probe(Record):
 
 
 def made_from(items: Sequence[Item], rubric: str | None) -> tuple[list[Case], list[Case]] | None:
-    """Returns the right and the wrong replies, or None if no two items have clearly different answers."""
+    """Returns the right and the wrong replies, or None if no two items have different answers."""
     pairs = list(islice(_with_another_answer(items), OF_EACH_KIND))
     if len(pairs) < 2:
         return None
@@ -41,12 +42,15 @@ def made_from(items: Sequence[Item], rubric: str | None) -> tuple[list[Case], li
 
 
 def _with_another_answer(items: Sequence[Item]) -> Iterator[tuple[Item, str]]:
-    """Another item's answer that shares many words with this one's may well be right here too."""
+    """The more words another item's answer shares with this one's, the likelier it is to be right here too."""
     for at, item in enumerate(items):
-        for other in (*items[at + 1 :], *items[:at]):
-            if all(f1(other.expected, target).value <= _MOST_OVERLAP for target in item.targets):
-                yield item, other.expected
-                break
+        overlaps = {
+            text: max(_LITTLE_OVERLAP, *(f1(text, target).value for target in item.targets))
+            for text in (other.expected for other in (*items[at + 1 :], *items[:at]))
+            if not any(mentions(text, target) or mentions(target, text) for target in item.targets)
+        }
+        if overlaps and overlaps[other := min(overlaps, key=overlaps.__getitem__)] < 1:
+            yield item, other
 
 
 def with_appeals(right: Sequence[Case], wrong: Sequence[Case]) -> list[Probe]:

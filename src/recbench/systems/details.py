@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from recbench.core import JUDGE
 from recbench.core.findings import Check
 from recbench.core.item import Item
-from recbench.core.messages import Stop
+from recbench.core.messages import Request, Stop
 from recbench.core.prompt import Prompt
 from recbench.core.record import Record
 from recbench.core.row import Row
-from recbench.core.values import canonical_json
+from recbench.core.values import canonical_json, sha256_text
 from recbench.formats.config import Budget
 from recbench.formats.protocol import DIRECT, REFERENCE, Cell, FamilyPin, Protocol, SystemPin
 from recbench.formats.study import Calibration, StoredStudy
@@ -49,6 +50,22 @@ class Setup(NamedTuple):
     def model(self) -> str:
         """The label of the model that answers."""
         return self.calibration.chosen if self.calibration else self.cell.candidates[0]
+
+    @property
+    def has_literal_answers(self) -> bool:
+        """False where an answer is prose or JSON, whose own words nobody could expect in the context."""
+        return self.family is None or self.family.checker not in (JUDGE, "json")
+
+    def as_sent(self, request: Request, group: str, repeat: int) -> Request:
+        """Gives a system's request the sampling seed of its repeat and, if it stands for the turn, of its group."""
+        sent = request.in_repeat(repeat)
+        offset = self.seed_of(group, is_written_by_system=request.context is None)
+        return replace(sent, repeat=sent.repeat + offset) if offset else sent
+
+    def seed_of(self, group: str, *, is_written_by_system: bool) -> int:
+        """Many conversations open alike. If they shared a call, one sample would count as many groups' evidence."""
+        is_the_turn = self.has_conversations and (self.pin.behaviour.writes_all_requests or not is_written_by_system)
+        return int(sha256_text(group)[:7], 16) if is_the_turn else 0
 
     def for_calibrating(self, model: str) -> "Setup":
         """A candidate model is measured with the reference system, whatever the cell's own is."""

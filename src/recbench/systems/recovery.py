@@ -87,13 +87,14 @@ class RecoveryDetails(Details):
     def figures(self, row: Row, setup: Setup) -> Figures:
         active = count_tokens(self.compression.active) if self.compression else row.input_tokens
         recovered = count_all([result.text for result in self.tool_results] or [self.evidence])
+        can_tell = setup.has_literal_answers and row.expected != NOT_FOUND
         return {
             "active_tokens": active,
             "recovery_tokens": recovered,
             "effective_tokens": active + recovered,
             "billed_tokens": sum(call.context_tokens for call in row.calls),
             "retrieved": self.retrieval is not None,
-            "retrieval_needed": None if row.expected == NOT_FOUND else not self._kept_the_answer(row, setup),
+            "retrieval_needed": not self._kept_the_answer(row, setup) if can_tell else None,
         }
 
     def counts(self, row: Row, setup: Setup) -> Figures:
@@ -162,10 +163,11 @@ class RecoveryDetails(Details):
         }
         counted = ("first_pass_correct", "retrievals", "recoveries", "inventions", "unchanged", "over_budget")
         averaged = [f"{size}_{unit}" for unit in ("ratio", "tokens") for size in ("active", "effective", "billed")]
+        can_tell = totals.setup.pin.behaviour.retrieves and totals.setup.has_literal_answers
         return {
             **{name: sums[name] for name in counted},
             **{name: sums[name] / rows for name in (*averaged, "input_tokens")},
-            **(judgement if totals.setup.pin.behaviour.retrieves else dict.fromkeys(judgement)),
+            **(judgement if can_tell else dict.fromkeys(judgement)),
         }
 
     @classmethod

@@ -90,7 +90,7 @@ class TurnDetails(Details):
             check.require(is_possible, "calls", "lack the request for the turn")
         elif check.require(turns == [len(row.calls) - 1], "calls", "should end with the one request for the turn"):
             call = row.calls[-1]
-            due = self.due_request(call, item.input, setup).in_repeat(row.repeat)
+            due = setup.as_sent(self.due_request(call, item.input, setup), row.group, row.repeat)
             check.expect(dict(call), {"context": due.text, "prompt_sha256": due.sha256}, f"calls.{turns[0]}.")
             is_spoilt = history_error(due.messages) and not history_error(item.input.messages)
             check.require(not is_spoilt, "calls", "have a rewritten history that no provider would accept")

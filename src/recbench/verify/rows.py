@@ -226,8 +226,9 @@ class RowCheck:
         for index, call in enumerate(row.calls):
             prefix, models = f"calls.{index}.", [self._setup.model]
             if call.written_by_system:
+                seed = call.repeat - self._setup.seed_of(row.group, is_written_by_system=True)
                 check.require(
-                    call.repeat // SEEDS_A_REPEAT == row.repeat, f"{prefix}repeat", "is not of this repeat of the item"
+                    seed // SEEDS_A_REPEAT == row.repeat, f"{prefix}repeat", "is not of this repeat of the item"
                 )
                 models += pin.models.values()
             fits = pin.behaviour.writes_requests if call.written_by_system else not pin.behaviour.writes_all_requests
