@@ -94,7 +94,7 @@ def test_a_document_is_computed_once_for_all_of_its_questions(tmp_path, computed
 def test_a_head_that_shares_the_embeddings_is_not_stored_twice(tmp_path, architecture):
     import torch
 
-    model = model_of(architecture, tmp_path, tie_word_embeddings=True)
+    model = model_of(architecture, tmp_path, tie_word_embeddings=True).model_copy(update={"device": "cpu"})
     vocabulary = json.loads((model.folder() / "config.json").read_text())["vocab_size"]
     with mock.patch("torch.ops.mkldnn._reorder_linear_weight", wraps=torch.ops.mkldnn._reorder_linear_weight) as pack:
         assert tokens_of(opened(model), PROMPTS) == tokens_of_generate(model, PROMPTS)
