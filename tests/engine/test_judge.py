@@ -355,3 +355,12 @@ def test_no_retrieval_is_called_needed_or_missed_where_answers_are_not_literal(j
 def test_missing_verdicts_of_the_cheaper_side_are_not_passed_off_as_its_losses(judged, judge):
     judge.reply = lambda prompt: "Hm." if "A thing" in prompt else fair(prompt)
     assert "Warning: on 12 rows, the judge did not" in run(*judged).out
+
+
+@pytest.mark.slow
+def test_jobs_of_a_launcher_ask_the_judge_and_replay_asks_it_again(judged, judge):
+    outcome = run(*judged, *HOLDOUT, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    assert [entry["correct"] for entry in outcome.study["summary"]] == [48, 47]
+    recbench("verify", outcome.folder, "--replay", "all").expect(0)
+    judge.reply = lambda _: WRONG
+    assert "scorer_calls.0" in recbench("verify", outcome.folder, "--replay", "all").expect(1).out
