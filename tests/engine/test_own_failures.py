@@ -132,7 +132,8 @@ def test_a_failure_is_on_disk_before_the_run_is_killed(server):
     command = holdout(server)
     server.reply = lambda prompt: time.sleep(30 * ("refused" in prompt)) or "a"
     process = start(*command, "tracking.enabled=false")
-    wait_until(lambda: any(b"failure/" in path.read_bytes() for path in Path().glob("outputs/**/steps/*.jsonl")))
+    steps = "outputs/.unfinished/*/journal/steps/*.jsonl"  # `**` would enter folders that the run is removing
+    wait_until(lambda: any(b"failure/" in path.read_bytes() for path in Path().glob(steps)))
     process.kill()
     process.communicate()
     server.reply = lambda _: "a"

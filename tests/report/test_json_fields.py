@@ -58,7 +58,7 @@ def test_fields_are_read_after_the_marker_and_an_extra_one_spoils_no_other(serve
 def test_a_reply_that_is_not_json_has_that_cause_unless_the_limit_cut_it(server):
     replies = ['{"n": 0}', '{"n": 7}', 'It is {"n":2}', "", "{n: 4}", completion('{"n": ', "length")]
     outcome = study_of(server, [{"n": at} for at in range(6)], lambda answer, _: replies[answer["n"]])
-    causes = [None, "reader_missed_context", "not_json", "not_json", "not_json", "token_limit"]
+    causes = [None, "other_value", "not_json", "not_json", "not_json", "token_limit"]
     assert [row["cause"] for row in outcome.rows] == causes
     assert "not JSON, on 3 of 6" in outcome.out + outcome.err
     assert "model.max_new_tokens" in outcome.out + outcome.err
@@ -84,7 +84,7 @@ def test_on_traffic_only_the_turns_in_json_have_fields(server):
     outcome = run(*server.model(), "family=traffic", "family.path=t.jsonl", "family.checker=json")
     [totals], n = totals_of(outcome), len(outcome.rows) // 2
     assert totals == {"n": (n, n), "no extra field": (n, n)} | dict.fromkeys(["paid", "look", "no tool"], (0, n))
-    assert {row["cause"] for row in outcome.rows} == {"no_call", "wrong_answer"}
+    assert {row["cause"] for row in outcome.rows} == {"no_call", "other_value"}
 
 
 def test_keys_that_are_data_give_no_slices(server):
