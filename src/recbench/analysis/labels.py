@@ -244,7 +244,7 @@ def _said(protocol: Protocol, row: Row) -> Said:
         return Said(None, row.score, row.is_unknown)
     answer = protocol.prompt(protocol.cell[row.cell]).final_answer(without_reasoning(row.reply))
     text = "\n".join([answer.strip(), *("{}({})".format(*meaning_of(call)) for call in row.tool_calls)]).strip()
-    task = [row.item_sha256, row.targets, protocol.families[row.family].settings.get("rubric")]
+    task = [row.item_sha256, row.targets, protocol.families[row.family].rubric]
     has_verdict = not row.error_in_scorer and row.no_verdict is None
     is_at_limit = any(call.stop is Stop.LENGTH for call in row.calls)
     key = f"{sha256_json(task)[:16]}-{sha256_text(text)[:16]}"

@@ -5,6 +5,7 @@ An arm is one thing that a user could adopt: a system with its model, prompt and
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +24,6 @@ from recbench.stats import wilson
 DEFAULT_MARGIN = 0.05
 ADVICE_ON_ERRORS = "Run the same command again, which retries the calls that failed."
 ADVICE_ON_THE_LIMIT = "Raise model.max_new_tokens, or for a model that reasons, set model.thinking=false."
-ADVICE_ON_VERDICTS = "Read in the report why there was no verdict, and raise judge.max_new_tokens or change the judge."
 _LEAST_SAVING = 0.02  # the length of the replies alone moves the tokens by about this much
 _ROUNDING = 1e-9
 
@@ -335,8 +335,7 @@ class Ranking:
             )
         closest = max(self.matches, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
         if closest.other.unknown and (closest.lead > 0 or (closest.saves and -closest.lead < self.margin - _ROUNDING)):
-            at_limit = sum(entry.misses_at_limit or 0 for entry in self.reference.entries)
-            advice = ADVICE_ON_THE_LIMIT if 2 * at_limit >= closest.other.unknown else ADVICE_ON_VERDICTS
+            advice = advice_on_unknown(self.reference.entries, closest.other.unknown)
             return (
                 f"{closest.other.unknown} outcomes of {reference} are unknown, and could have decided it. The closest "
                 f"is {closest}. {ADVICE_ON_ERRORS if closest.other.errors else advice}"
@@ -413,6 +412,13 @@ def token_change(ratio: float) -> str:
     if not percent:
         return "as many"
     return f"{percent}% more" if ratio > 1 else f"{min(percent, 99) if ratio else 100}% fewer"
+
+
+def advice_on_unknown(cells: Iterable[Summary], unknown: int) -> str:
+    """Goes by whether the token limit explains at least half of the cells' `unknown` outcomes."""
+    if 2 * sum(entry.misses_at_limit or 0 for entry in cells) >= unknown:
+        return ADVICE_ON_THE_LIMIT
+    return "Read in the report why there was no verdict, and raise judge.max_new_tokens or change the judge."
 
 
 def advice_near_chance(chance: float) -> str:

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from recbench.analysis.labels import Labelling, labelling_of
+from recbench.analysis.labels import Labelling
 from recbench.cli.stored import MARKDOWN_FILE, stored_answer
 from recbench.console import note, say
 from recbench.formats.labels import LABELS_FILE, StoredLabels
@@ -20,7 +20,7 @@ _MOST_DIFFERENCES = 20
 
 def label_command(arguments: argparse.Namespace) -> int:
     answer = stored_answer(arguments.path, arguments.code, otherwise="it cannot be labelled")
-    labelling = labelling_of(answer.study, answer.folder)
+    labelling = answer.labelling
     if not labelling.rows:
         say("The sides gave equal replies wherever they gave any, so there is nothing to mark.")
     elif arguments.file is None:

@@ -32,6 +32,7 @@ _MOST_STUDIES = 3
 
 
 def verify_command(arguments: argparse.Namespace) -> int:
+    from recbench.analysis.labels import labelling_of
     from recbench.api import replay_count, verify
     from recbench.components import audit_for
     from recbench.report.labels import Labels
@@ -50,7 +51,7 @@ def verify_command(arguments: argparse.Namespace) -> int:
         if findings.intact:
             study = read_study(file)
             if (file.parent / LABELS_FILE).exists():
-                labels = Labels(study, file.parent, StoredLabels.beside(study, file.parent))
+                labels = Labels(study, labelling_of(study, file.parent), StoredLabels.beside(study, file.parent))
                 findings.notes += [f"Not verified: {labels.verdict(each).finding}" for each in labels.contradicted]
             print_verdicts(study)
     print_findings(findings)

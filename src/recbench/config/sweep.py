@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -232,14 +232,12 @@ class Sweep:
 
     def with_own_model(self, point: Point, choice: str) -> Point:
         """A system's own model takes its file and `model.<choice>.<key>`, and no other `model` key."""
-        alone = self._composed({"model": self._model(choice)})
 
-        def with_scope(own: dict[str, Any], cells: dict[str, Any]) -> dict[str, Any]:
-            scoped = cells["model"].get(choice) if isinstance(cells["model"], dict) else None
-            return merged(own, {"model": {choice: scoped}}) if isinstance(scoped, dict) else own
+        def scope_in(tree: dict[str, Any]) -> dict[str, Any]:
+            scoped = tree["model"].get(choice) if isinstance(tree["model"], dict) else None
+            return {"model": {choice: scoped}} if isinstance(scoped, dict) else {}
 
-        with_stand_ins = with_scope(alone.with_stand_ins, point.with_stand_ins)
-        return replace(alone, tree=with_scope(alone.tree, point.tree), with_stand_ins=with_stand_ins)
+        return self._model_alone(choice, point, scope_in)
 
     def with_the_judge(self, point: Point) -> Point:
         """Returns a point whose model is the judge of `point`. That takes its file and the keys of `judge` alone."""
@@ -249,14 +247,18 @@ class Sweep:
                 "No model is named.",
                 "Pass judge=PRESET with any of `recbench list model`, as in judge=ollama judge.name=qwen3:32b.",
             )
-        alone = self._composed({"model": self._model(str(node[PRESET]))})
 
-        def with_its_keys(own: dict[str, Any], cells: dict[str, Any]) -> dict[str, Any]:
-            keys = {key: value for key, value in (cells[JUDGE] or {}).items() if key != PRESET}
-            return merged(own, {"model": keys, "run": cells.get("run") or {}})
+        def keys_in(tree: dict[str, Any]) -> dict[str, Any]:
+            keys = {key: value for key, value in (tree[JUDGE] or {}).items() if key != PRESET}
+            return {"model": keys, "run": tree.get("run") or {}}
 
-        with_stand_ins = with_its_keys(alone.with_stand_ins, point.with_stand_ins)
-        return replace(alone, tree=with_its_keys(alone.tree, point.tree), with_stand_ins=with_stand_ins)
+        return self._model_alone(str(node[PRESET]), point, keys_in)
+
+    def _model_alone(self, choice: str, point: Point, take: Callable[[dict[str, Any]], dict[str, Any]]) -> Point:
+        """Composes a model's file by itself, and merges over it what `take` takes from the config of `point`."""
+        alone = self._composed({"model": self._model(choice)})
+        with_stand_ins = merged(alone.with_stand_ins, take(point.with_stand_ins))
+        return replace(alone, tree=merged(alone.tree, take(point.tree)), with_stand_ins=with_stand_ins)
 
     def _model(self, choice: str) -> Option:
         [option] = choice_options(Argument("", "model", quoted(choice)), self.grid.choices("model"))

@@ -151,9 +151,9 @@ def stored_probes(pin: FamilyPin, folder: Path) -> list[tuple[Probe, Request]]:
     """Returns the probes that a study keeps for this family, each with its request."""
     if pin.probes_sha256 is None:
         return []
-    path, rubric = source_file(folder, pin.probes_sha256), str(pin.settings.get("rubric", ""))
+    path = source_file(folder, pin.probes_sha256)
     probes = (Probe.load(record, path) for record in StoredSource(path))
-    return [(probe, probe.case.request(rubric)) for probe in probes]
+    return [(probe, probe.case.request(pin.rubric)) for probe in probes]
 
 
 def stored_results(pin: FamilyPin, test: JudgeTest, folder: Path) -> list[Probed]:

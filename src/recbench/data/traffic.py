@@ -169,9 +169,10 @@ class Traffic(Judgeable):
             raise self._nothing_to_score(phase)
         items = 0
         for dialogue in dialogues:
-            if self.n and items >= self.n and self._items_of(dialogue):
+            own = self._items_of(dialogue)
+            if self.n and items >= self.n and own:
                 return
-            items += self._items_of(dialogue)
+            items += own
             yield _StoredConversation.of(dialogue, list(export.turns(dialogue, tools)), self._is_scored).plain()
 
     def size(self, phase: Phase, source: Source) -> int:

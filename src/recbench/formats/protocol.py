@@ -220,6 +220,11 @@ class FamilyPin(Pin):
         return None if self.checker_sha256 or "checker" not in self.settings else str(self.settings["checker"])
 
     @property
+    def rubric(self) -> str | None:
+        """The user's own, if there is one."""
+        return str(self.settings["rubric"]) if self.settings.get("rubric") else None
+
+    @property
     def judge(self) -> str | None:
         """The label of the judge's model."""
         return self.models.get(JUDGE) if self.probes_sha256 else None

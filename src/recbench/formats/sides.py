@@ -44,7 +44,7 @@ class Sides:
             score = f"it loses at most {points(result.margin)}"
         if (checker := self._checker_of_traffic()) in SCORED_TURNS:
             does = "takes the recorded action" if checker == "action" else "matches the recorded reply"
-            if not any(pin.settings.get("rubric") for pin in self._families):
+            if not any(pin.rubric for pin in self._families):
                 verb = f"{does} {'more often than' if result.margin is None else 'as often as'}"
             scope += "" if checker == JUDGE else f", in turns that {SCORED_TURNS[checker]}"
         if self._judge:
@@ -122,7 +122,7 @@ class Sides:
         return f"{' and '.join(parts)}, {WHY_UNKNOWN}. Each counts against a claim." if parts else ""
 
     def _about_the_judge(self) -> str:
-        rubric = "the study's own" if any(pin.settings.get("rubric") for pin in self._families) else "the default"
+        rubric = "the study's own" if any(pin.rubric for pin in self._families) else "the default"
         return f"{described(self._judge)}, with {rubric} rubric." if self._judge else ""
 
     def _bill(self) -> str:

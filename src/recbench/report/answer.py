@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from recbench.analysis.labels import Labelling, labelling_of
 from recbench.analysis.pick import Arms, Ranking, without_a_command
 from recbench.core.item import Phase
 from recbench.core.values import some
@@ -15,6 +16,7 @@ from recbench.formats import wording
 from recbench.formats.labels import StoredLabels
 from recbench.formats.sides import counted
 from recbench.formats.study import NextStep, StoredStudy
+from recbench.report.judges import judge_lines
 from recbench.report.labels import Labels
 from recbench.report.slices import Slices
 from recbench.report.verdicts import NoClaim, Verdict, claim_verdict, outlook_lines
@@ -50,10 +52,18 @@ class Answer:
         return Slices(self.study, self.folder)
 
     @cached_property
+    def about_the_judge(self) -> list[str]:
+        return judge_lines(self.study, self.folder)
+
+    @cached_property
+    def labelling(self) -> Labelling:
+        return labelling_of(self.study, self.folder)
+
+    @cached_property
     def labels(self) -> Labels | None:
         """What a person's labels show, if the study has any."""
         stored = StoredLabels.beside(self.study, self.folder)
-        return Labels(self.study, self.folder, stored) if stored.readings else None
+        return Labels(self.study, self.labelling, stored) if stored.readings else None
 
     @cached_property
     def alarms(self) -> list[Verdict]:

@@ -17,7 +17,6 @@ from recbench.formats.study import CSV_COLUMNS, StoredStudy
 from recbench.report.answer import PROVISIONAL, Answer, command_line
 from recbench.report.caveats import flag_lines, warnings_of
 from recbench.report.explorer import Explorer
-from recbench.report.judges import judge_lines
 from recbench.report.plots import draw_plots
 from recbench.report.tables import COMPARISONS, gates_line, overview, study_tables, terms_of
 from recbench.report.verdicts import Verdict
@@ -49,7 +48,7 @@ def write_html(answer: Answer, target: Path) -> None:
         next_step=answer.next_step,
         command_line=command_line,
         other_verdicts=answer.other_verdicts(),
-        about_the_judge=judge_lines(study, folder),
+        about_the_judge=answer.about_the_judge,
         warnings=warnings_of(answer),
         flags=flag_lines(answer),
         gate_terms=GATE_MEANINGS,
@@ -112,7 +111,7 @@ def write_markdown(answer: Answer, target: Path) -> None:
         blocks.append(as_markdown(step.advice))
         blocks += [_code_block([command_line(step.arguments)])] if step.arguments else []
         blocks += [as_markdown(" ".join(step.remarks))] if step.remarks else []
-    blocks += map(as_markdown, judge_lines(study, folder))
+    blocks += map(as_markdown, answer.about_the_judge)
     blocks += [as_markdown(f"Warning: {warning}") for warning in warnings_of(answer)]
     blocks.append(as_markdown(gates_line(study)))
     blocks += [_markdown_table(table) for table in (overview(answer), *study_tables(answer)) if not table.is_minor]

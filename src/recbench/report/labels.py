@@ -1,8 +1,6 @@
 """The words for what a person's labels show. They are derived from the stored marks whenever a study is read."""
 
-from pathlib import Path
-
-from recbench.analysis.labels import LabelResult, labelling_of
+from recbench.analysis.labels import Labelling, LabelResult
 from recbench.core.item import Phase
 from recbench.formats import wording
 from recbench.formats.labels import StoredLabels
@@ -15,9 +13,9 @@ _LONGEST_TEXT = 60
 
 
 class Labels:
-    def __init__(self, study: StoredStudy, folder: Path, stored: StoredLabels) -> None:
+    def __init__(self, study: StoredStudy, labelling: Labelling, stored: StoredLabels) -> None:
         self._study, self._marks, self._changes = study, stored.marks, stored.changes
-        self._labelling = labelling_of(study, folder)
+        self._labelling = labelling
         self._results = [self._labelling.result(test, self._marks) for test in self._labelling.tests]
         self.claimed = [claim.comparison for claim in study.claim_data]
         self.contradicted = [index for index in self.claimed if (own := self._results[index]) and own.fails]

@@ -79,7 +79,7 @@ def _about_the_items(
     for cell in (protocol.cell[name] for name in {name for name, _ in wanted}):
         if items.families[cell.family] is None:
             raise UsageError(f"The family {cell.family} is a plugin, whose items the sheet shows.", "Pass --code FILE.")
-        rubric = str(protocol.families[cell.family].settings.get("rubric") or "")
+        rubric = protocol.families[cell.family].rubric or ""
         for item in items.of(cell, calibration=False):
             if (key := (cell.name, item.sha256)) in wanted:
                 found.setdefault(key, _about(item, rubric, replies[item.sha256]))

@@ -9,7 +9,6 @@ from recbench.core.findings import Findings
 from recbench.formats.study import NextStep, StoredStudy
 from recbench.report.answer import MOST_WITHHELD, NOTHING_TO_COMPARE, PROVISIONAL, Answer, command_line, withheld_lines
 from recbench.report.caveats import flag_lines, warnings_of
-from recbench.report.judges import judge_lines
 from recbench.report.tables import gates_line, overview, study_tables
 from recbench.report.verdicts import NoClaim, Verdict
 from recbench.systems.details import Table
@@ -25,7 +24,7 @@ def print_study(answer: Answer, *, verbose: bool) -> None:
         print_verdict(verdict)
     if answer.next_step:
         _print_next_step(answer.next_step)
-    for line in judge_lines(study, answer.folder):
+    for line in answer.about_the_judge:
         _prose(line)
     for warning in warnings_of(answer):
         _prose(f"Warning: {warning}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from recbench.analysis import sizing
 from recbench.analysis.paired import Test
-from recbench.analysis.pick import ADVICE_ON_ERRORS, ADVICE_ON_THE_LIMIT, ADVICE_ON_VERDICTS, advice_near_chance
+from recbench.analysis.pick import ADVICE_ON_ERRORS, advice_near_chance, advice_on_unknown
 from recbench.analysis.sizing import USUAL_POWER, USUAL_RATES, Rates
 from recbench.core.item import Phase
 from recbench.core.values import some
@@ -116,16 +116,13 @@ class NoClaim:
 
     def _against_unknown_outcomes(self) -> str:
         failed_calls = sum(entry.errors - (entry.own_failures or 0) for entry in self._cells)
-        if failed_calls and 2 * failed_calls >= sum(entry.unknown or 0 for entry in self._cells):
+        unknown = sum(entry.unknown or 0 for entry in self._cells)
+        if failed_calls and 2 * failed_calls >= unknown:
             return (
                 f"{_lower(ADVICE_ON_ERRORS)} The holdout still counts. If they fail each time, as under a content "
                 "filter, it takes another provider or a larger holdout."
             )
-        if 2 * sum(entry.misses_at_limit or 0 for entry in self._cells) < sum(
-            each.unknown or 0 for each in self._cells
-        ):
-            return f"{_lower(ADVICE_ON_VERDICTS)} {self._new_holdout}"
-        return f"{_lower(ADVICE_ON_THE_LIMIT)} {self._new_holdout}"
+        return f"{_lower(advice_on_unknown(self._cells, unknown))} {self._new_holdout}"
 
     def _undecided(self) -> tuple[str, str, str]:
         result = self._result

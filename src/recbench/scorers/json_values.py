@@ -21,25 +21,31 @@ _MAX_DEPTH = 100
 
 
 def check(reply: str, expected: str) -> Score:
-    value = value_in(reply)
+    bare, value = _read(reply)
     is_right = value is not None and value == value_in(expected)
-    return Score(is_right, format_exact=is_right and _bare(reply) == reply.strip())
+    return Score(is_right, format_exact=is_right and bare == reply.strip())
 
 
 def value_in(text: str) -> str | None:
     """Does what `by_value` does, for a text that may follow reasoning or be in a code fence."""
-    return by_value(_bare(text))
+    return _read(text)[1]
 
 
 def is_object_or_array(text: str) -> bool:
     """A reply such as `42` is JSON too, but it may well be meant as prose."""
-    return _bare(text).startswith(("{", "[")) and value_in(text) is not None
+    return (value_in(text) or "").startswith(("{", "["))
 
 
-def _bare(text: str) -> str:
-    """Removes reasoning only from a text that is not JSON with it, since a string inside may hold such a tag."""
+def _read(text: str) -> tuple[str, str | None]:
+    """Returns the part of the text that should be JSON, and the spelling of its value.
+
+    Reasoning is removed only from a text that is not JSON with it, since a string inside may hold such a tag.
+    """
     whole = _unfenced(text)
-    return whole if by_value(whole) else _unfenced(without_reasoning(text))
+    if value := by_value(whole):
+        return whole, value
+    rest = _unfenced(without_reasoning(text))
+    return rest, by_value(rest)
 
 
 def _unfenced(text: str) -> str:
@@ -71,10 +77,11 @@ def field_results(reply: str, expected: str) -> dict[str | None, bool]:
 
 def _fields(text: str) -> dict[str, list[str]] | None:
     """A path through a list, such as `lines[].price`, has one value for each entry with that key."""
-    if value_in(text) is None:
+    bare, spelling = _read(text)
+    if spelling is None:
         return None
     found = defaultdict(list)
-    for path, place, value in _walk(_DECODER.decode(_bare(text))):
+    for path, place, value in _walk(_DECODER.decode(bare)):
         found[well_formed(path.removeprefix("."))].append(place + _spelling(value))
     return found
 
