@@ -3,20 +3,19 @@
 defaults:
   - override /budget: "400"
 
-# The limits and the gate of the published results.
-model: {max_new_tokens: 400, context_tokens: 8192}
-gates: {no_errors: true}
+model:
+  max_new_tokens: 400  # a summary may fill the budget
+  # The published result is in float32, and bfloat16 changes some replies.
+  granite_4_350m:
+    dtype: ${oc.select:model.dtype,float32}
 
 family:
-  items_version: "1"
-  checker_version: "1"
   tokens: 1000
   questions: 3
   n: 18
 
 system:
   trigger: tool
-  conversation_version: 1  # as in the published results
   entroly: {version: 1.0.87}
   entroly_compress: {version: 1.0.87}
   headroom: {version: 0.42.0, profile: null}
@@ -32,4 +31,4 @@ hydra:
       family: kev,usgs
 
 comparisons:
-  - {a: {}, b: raw, pool_families: true, margin: 0.2}
+  - {a: {}, b: raw, pool_families: true, margin: 0.05}

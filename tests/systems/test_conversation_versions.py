@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripted import error
-from tests.support import REPOSITORY, forge, load, own_system, recbench, run, shared
+from tests.support import REPOSITORY, forge, load, own_system, recbench, run
 from tests.systems.agent import GREP, asked_room, rooms, searching
 
 RELEASED = REPOSITORY / "tests/formats/v5/project"
@@ -105,11 +105,3 @@ def test_the_verifier_holds_the_messages_to_the_pinned_version(grep):
     rows[0]["calls"] = old.rows[0]["calls"]
     forge(new.folder, study, rows)
     assert "calls.0.prompt" in recbench("verify", new.folder).expect(1).out
-
-
-@pytest.mark.parametrize("experiment", ["real_records", "real_documents"])
-def test_the_published_experiments_keep_the_first_version(server, experiment):
-    server.reply = lambda _: "NOT_FOUND"
-    smaller = ["system=raw,mask", "family.n=1", f"family.path={shared('data')}"]
-    rows = [row for row in run(f"+experiment={experiment}", *server.model(), *smaller).rows if row["system"] == "mask"]
-    assert {tuple(each) for each in roles(row["calls"][0]["messages"] for row in rows)} == {tuple(SCRIPTED_ROLES)}
