@@ -1,4 +1,4 @@
-# Every key and its default is in docs/reference.md, and docs/configuration.md says how files combine.
+# Every key and its default is in docs/reference.md, and docs/running.md says how files combine.
 defaults:
   - _self_
   - model: granite_4_350m

@@ -7,6 +7,7 @@ import inspect
 import json
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +24,7 @@ from recbench.formats.config import Budget, PromptSettings, Seed, StudyConfig
 from recbench.systems.base import System
 
 TARGET = Path(__file__).absolute().parents[1] / "docs" / "reference.md"
+_OWN_SYSTEMS = ("function", "pipeline", "command", "mcp", "proxy")
 _HEAD = "| Key | Default | Meaning |\n|---|---|---|"
 
 
@@ -62,17 +64,21 @@ def _config(catalog: Catalog) -> Iterator[str]:
         yield f"### {group}\n\n" + "\n".join(f"- `{name}`: {describe(path)}" for name, path in choices.items())
         if base := BASES.get(group):
             kinds = [yaml.safe_load(path.read_text())["kind"] for path in choices.values()]
-            shared = list(_rows(base, f"{group}."))
-            yield "\n".join([f"Every {group} has these keys.\n", _HEAD, *shared])
-            if group == "model":
-                yield "A [judge](judge.md) takes the same choices and keys, as in `judge=ollama judge.name=NAME`."
-            for kind in dict.fromkeys(
-                [*kinds, *(("function", "pipeline", "command", "mcp", "proxy") if base is System else ())]
-            ):
-                if own := [
-                    row for row in _rows(component_class(base, {"kind": kind}), f"{group}.") if row not in shared
-                ]:
-                    yield "\n".join([f"With `kind: {kind}`:\n", _HEAD, *own])
+            yield _keys_by_kind(group, base, [*kinds, *(_OWN_SYSTEMS if base is System else ())])
+        if group == "model":
+            yield "A [judge](scoring.md#a-judge) takes the same choices and keys, as in `judge=ollama judge.name=NAME`."
+
+
+def _keys_by_kind(group: str, base: type[Settings], kinds: list[str]) -> str:
+    """Each key stands once, with the kinds that have it. Those that all kinds have come first."""
+    shared = list(_rows(base, f"{group}."))
+    owners: dict[str, list[str]] = defaultdict(list)
+    for kind in dict.fromkeys(kinds):
+        for row in _rows(component_class(base, {"kind": kind}), f"{group}."):
+            if row not in shared:
+                owners[row].append(kind)
+    lines = ["| Key | Default | Meaning | With `kind` |\n|---|---|---|---|", *(f"{row} any |" for row in shared)]
+    return "\n".join([*lines, *(f"{row} {', '.join(owners[row])} |" for row in sorted(owners))])
 
 
 def _rows(schema: type[Settings], prefix: str, *, local: bool = False) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support import REPOSITORY
 
 BLOCK = re.compile(r'```(\w+)(?: title="(.+?)")?\n(.*?)```', re.S)
-TUTORIAL = BLOCK.findall((REPOSITORY / "docs/tutorial.md").read_text("utf-8"))
+TUTORIAL = BLOCK.findall((REPOSITORY / "docs/log.md").read_text("utf-8"))
 
 
 def commands_of(block):

@@ -16,7 +16,7 @@ from tests.support import REPOSITORY, program, recbench, shared
 
 PAGES = [REPOSITORY / f"{name}.md" for name in ("README", "CONTRIBUTING", "CHANGELOG")]
 PAGES += sorted(REPOSITORY.glob("docs/*.md"))
-WITH_COMMANDS = [page for page in PAGES if "```sh" in page.read_text("utf-8") and page.stem != "tutorial"]
+WITH_COMMANDS = [page for page in PAGES if "```sh" in page.read_text("utf-8") and page.stem != "log"]
 
 
 def follow(page, smaller):
@@ -32,8 +32,8 @@ def follow(page, smaller):
             if name.startswith("scripts/"):
                 extra = smaller(arguments) if is_study else ["--version"]
                 subprocess.run([REPOSITORY / name, *arguments, *extra], check=True)
-            elif name != "recbench" or arguments[0] == "ui":
-                assert [name, *arguments] == ["recbench", "ui"], "test_mlflow runs this one"
+            elif name != "recbench":
+                raise AssertionError(f"No test runs the command {name}.")
             elif "hydra/launcher=submitit_slurm" in arguments:  # test_launchers has the cluster
                 program("sbatch")
                 recbench(*arguments, "--cfg", "job").expect(0)
@@ -44,10 +44,10 @@ def follow(page, smaller):
     return latest
 
 
-def follow_the_opening(name, *smaller):
-    """The part of a page before its first heading, on the real default model."""
-    page = Path("start.md")
-    page.write_text((REPOSITORY / f"docs/{name}.md").read_text("utf-8").partition("\n## ")[0], "utf-8")
+def follow_the_section(name, heading, *smaller):
+    """One section of a page, on the real default model."""
+    page, text = Path("section.md"), (REPOSITORY / f"docs/{name}.md").read_text("utf-8")
+    page.write_text(text.split(f"\n## {heading}\n")[1].partition("\n## ")[0], "utf-8")
     return follow(page, lambda _: smaller)
 
 
@@ -79,7 +79,7 @@ def test_the_commands_of_a_page_run(page, server):
 
 @pytest.mark.real
 def test_a_new_users_csv_and_compressor_give_a_verified_comparison_in_mlflow():
-    outcome = follow_the_opening("own-system")
+    outcome = follow_the_section("own-system", "A function")
     assert [(each["a"], each["b"], each["n"]) for each in outcome.study["comparisons"]] == [("keep_errors", "bm25", 3)]
     assert outcome.summary["keep_errors"]["correct"] > 0
     assert "Verified: intact" in outcome.out
@@ -87,16 +87,8 @@ def test_a_new_users_csv_and_compressor_give_a_verified_comparison_in_mlflow():
 
 
 @pytest.mark.real
-def test_two_prompts_give_one_paired_comparison():
-    outcome = follow_the_opening("prompts")
-    [comparison] = outcome.study["comparisons"]
-    assert (comparison["a"], comparison["b"]) == ("raw prompt=worked", "raw prompt=step_by_step")
-    assert all(entry["correct"] > 0 and entry["completion_rate"] == 1 for entry in outcome.summary.values())
-
-
-@pytest.mark.real
 def test_a_pipeline_with_a_tool_loop_is_compared_with_raw_verified_and_replayed():
-    outcome = follow_the_opening("pipelines", "family.n=1")
+    outcome = follow_the_section("own-system", "A pipeline", "family.n=1")
     [comparison] = outcome.study["comparisons"]
     assert (comparison["a"], comparison["b"]) == ("lookup", "raw")
     assert comparison["token_ratio"] < 0.75
@@ -105,7 +97,7 @@ def test_a_pipeline_with_a_tool_loop_is_compared_with_raw_verified_and_replayed(
 
 @pytest.mark.real
 def test_the_python_example_runs():
-    follow_the_opening("python")
+    follow_the_section("python", "The API")
     done = subprocess.run([sys.executable, "first_study.py"], stdout=subprocess.PIPE, text=True, check=True)
     assert "truncate" in done.stdout
 

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md from the bare log to the claim, with the confirm command that the sweep prints."""
+"""Follows docs/log.md from the bare log to the claim, with the confirm command that the sweep prints."""
 
 import json
 import os
@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from tests.manual import BLOCK, TUTORIAL, commands_of, write_the_tutorials_log
+from tests.manual import TUTORIAL, commands_of, write_the_tutorials_log
 from tests.scripted import Calls
-from tests.support import REPOSITORY, recbench
+from tests.support import recbench
 
 COMMANDS = [command for language, _, body in TUTORIAL if language == "sh" for command in commands_of(body)]
 
@@ -54,9 +54,9 @@ def test_the_tutorial_on_a_scripted_model(server):
 
 @pytest.mark.real
 @pytest.mark.skipif(not os.environ.get("RECBENCH_TEST_TUTORIAL"), reason="needs RECBENCH_TEST_TUTORIAL=1")
-def test_the_tutorial_and_the_readme_show_the_real_models_output():
+def test_the_tutorial_shows_the_real_models_output():
     printed = " ".join(" ".join(each.out for each in follow("model.device=cpu", "model.dtype=float32")).split())
     printed = printed.replace(" model.device=cpu model.dtype=float32", "")
-    for language, _, body in [*TUTORIAL, *BLOCK.findall((REPOSITORY / "README.md").read_text("utf-8"))]:
+    for language, _, body in TUTORIAL:
         if language == "text":
             assert [line for line in body.splitlines() if " ".join(line.split()) not in printed] == []

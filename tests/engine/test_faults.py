@@ -1,4 +1,4 @@
-"""Crashes, disks, compressors and MLflow, from the fault table in docs/faults.md."""
+"""Crashes, disks, compressors and MLflow, as docs/running.md describes their failures."""
 
 import json
 import random

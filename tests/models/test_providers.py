@@ -1,4 +1,4 @@
-"""The examples of docs/servers.md, each against a mock with that provider's demands."""
+"""The examples of docs/models.md, each against a mock with that provider's demands."""
 
 import re
 
@@ -9,7 +9,7 @@ from tests.scripted import Raw, error
 from tests.support import REPOSITORY, run
 
 EXAMPLES = dict(
-    re.findall(r'title="conf/model/(\w+)\.yaml"\n(.*?)```', (REPOSITORY / "docs/servers.md").read_text(), re.S)
+    re.findall(r'title="conf/model/(\w+)\.yaml"\n(.*?)```', (REPOSITORY / "docs/models.md").read_text(), re.S)
 )
 BEARER = ("Authorization", "Bearer the-key")
 DEMANDS = {  # the path, the header with the key, the fields that it refuses, and what /models gives

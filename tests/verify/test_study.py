@@ -15,7 +15,7 @@ from tests.engine.doors import doors
 from tests.support import REPOSITORY, forge, load, recbench, run
 
 STUDIES = REPOSITORY / "tests/formats/v1"
-# The list in docs/verification.md, and nothing more.
+# The list in docs/claims.md, and nothing more.
 UNCHECKED = re.compile(
     r"""
     .*\.latency_s$                                  # timing
