@@ -10,6 +10,7 @@ from benchmarks import commands, gsm8k, judge, labels, model_calls, real_studies
 from recbench.engine.assembly import processor_name
 
 PARTS = {
+    "conversations": model_calls.conversations,
     "holdout": model_calls.holdout,
     "families": model_calls.families,
     "architectures": model_calls.architectures,
@@ -37,7 +38,9 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="interleaved runs of each contender (3)")
     parser.add_argument("--items", type=int, default=2, help="recovery items in the holdout part (2)")
     parser.add_argument("--studies", type=int, default=2000, help="simulated for each row of the part labels (2000)")
-    parser.add_argument("--dtype", default="auto", help="of the parts that run a model (auto)")
+    parser.add_argument(
+        "--dtype", default="auto", help="of the parts that run a model (auto, which is float32 in conversations)"
+    )
     parser.add_argument("--weights", type=Path, help="a model's folder, for the parts architectures and gpu")
     parser.add_argument("--feed", type=Path, help="a saved arXiv feed for the research family (default: fetch one)")
     parser.add_argument("--gsm8k", type=Path, help="GSM8K's test.jsonl, for the part of that name")

@@ -10,7 +10,6 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.measure import Timings, print_timings, verdict
@@ -19,6 +18,8 @@ from benchmarks.peers import peer
 RECBENCH = Path(sys.executable).with_name("recbench")
 _COMPOSING_LIMIT_S = 15
 _SWEEP_LIMIT_S = 120
+_MEMORY_CAP_MB = 4096
+_FLAT = 1.1
 _LM_EVAL_TASK = """\
 task: sums
 dataset_path: json
@@ -58,9 +59,7 @@ def _completions(host: str) -> int:
         return int(response.headers["Completions"])
 
 
-def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object]]:
-    """Each harness on the same file, with eight connections and its per-item log on."""
-    folder.mkdir()
+def _write_sums(path: Path, items: int) -> None:
     rows = (
         {
             "id": f"s{n}",
@@ -70,8 +69,14 @@ def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object
         }
         for n in range(items)
     )
-    with (folder / "items.jsonl").open("w") as file:
+    with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def whole_commands(folder: Path, host: str, items: int) -> dict[str, list[object]]:
+    """Each harness on the same file, with eight connections and its per-item log on."""
+    folder.mkdir()
+    _write_sums(folder / "items.jsonl", items)
     (folder / "sums.yaml").write_text(_LM_EVAL_TASK)
     (folder / "sums.py").write_text(_INSPECT_TASK)
     os.environ.update(INSTANT_API_KEY="none", OPENAI_API_KEY="none")
@@ -110,30 +115,31 @@ def against_a_server(folder: Path, options: argparse.Namespace) -> bool:
                         raise SystemExit(f"{name} asked the server {asked} times for {items} items.")
             print_timings(f"The whole command on {items} items, with MLflow, the report and verification", timings)
             fastest = min(timing.median for name, timing in timings.items() if name not in ours)
-            met += [verdict(f"{name} against the faster peer", fastest / timings[name].median, 1) for name in ours]
+            met += [verdict(f"{name} against the faster peer", fastest / timings[name].median, 1, 2) for name in ours]
     return all(met)
 
 
 def scale(folder: Path, options: argparse.Namespace) -> bool:
     """Without MLflow, whose fixed cost would flatter both ratios."""
-    met = []
+    met, sizes = [], (3000, 30_000)
+    for size in sizes:
+        _write_sums(folder / f"{size}.jsonl", size)
+    systems = ["system=raw,truncate,bm25", "system.trigger=always"]
+    series = {
+        "generated items": {n: ["family=arithmetic", f"family.n={n}"] for n in sizes},
+        "questions in a file": {n: ["family=records", f"family.path={n}.jsonl"] for n in sizes},
+        "records in a log": {n: [*systems, f"family.records={n}"] for n in (480, 4800)},
+    }
     with instant_server() as host:
-        base = [*through_openai(host), "tracking.enabled=false"]
-        series = {
-            "items": {n: ["family=arithmetic", f"family.n={n}"] for n in (1000, 10_000, 100_000)},
-            "records in a log": {
-                n: ["system=raw,truncate,bm25", "system.trigger=always", f"family.records={n}"] for n in (480, 4800)
-            },
-        }
-        for unit, sizes in series.items():
-            timings = {f"{size} {unit}": Timings() for size in sizes}
+        for unit, studies in series.items():
+            timings = {f"{size} {unit}": Timings() for size in studies}
             for _ in range(options.runs):
-                for timing, overrides in zip(timings.values(), sizes.values(), strict=True):
-                    timing.run([*base, *overrides], folder)
+                for timing, overrides in zip(timings.values(), studies.values(), strict=True):
+                    timing.run([*through_openai(host), "tracking.enabled=false", *overrides], folder, _MEMORY_CAP_MB)
             print_timings(f"Ten times the {unit}", timings)
-            steps = list(pairwise(timings.values()))
-            met.append(verdict("time, worst step", max(b.median / a.median for a, b in steps), 12, at_most=True))
-            met.append(verdict("memory, worst step", max(b.peak_mb / a.peak_mb for a, b in steps), 2, at_most=True))
+            few, many = timings.values()
+            met.append(verdict("time", many.median / few.median, 12, at_most=True))
+            met.append(verdict("memory", many.peak_mb / few.peak_mb, 2, _FLAT, at_most=True))
     return all(met)
 
 

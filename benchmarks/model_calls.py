@@ -8,48 +8,67 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.measure import ENVIRONMENT, Timings, verdict
+from benchmarks.measure import ENVIRONMENT, NEARLY, Timings, verdict
 from benchmarks.peers import peer
+from recbench.core.row import Call
 from recbench.formats.reading import read_rows, read_study
+from recbench.models.base import template_messages
 from recbench.models.transformers import Transformers
 
 CHILD = Path(__file__).with_name("children") / "reader.py"
 NINE = "family=arithmetic,unit_conversion,logic,planning,memory,extraction,code_symbol,data_statistics,research"
 _SHORT = (NINE.removesuffix(",research"), "model.max_new_tokens=48")
 KEPT = Path(__file__).parents[1] / ".tools" / "workloads"
+_EXPORT = Path(__file__).parents[1] / "examples" / "warehouse_week.jsonl.gz"
+_TURNS = 16
+
+
+class _Race(NamedTuple):
+    leads: dict[str, float]
+    """How many times as fast as each contender recbench is."""
+    replies_agree: bool
+
+    def against_lm_eval(self, target: float, goal: float) -> bool:
+        lead = min(lead for name, lead in self.leads.items() if name.startswith("lm-eval"))
+        return verdict("against lm-eval at its best", lead, target, goal)
+
+
+def conversations(folder: Path, options: argparse.Namespace) -> bool:
+    """recbench runs a whole study, so the order and the batches are the engine's own. lm-eval only generates."""
+    dtype = "float32" if options.dtype == "auto" else options.dtype  # in bfloat16, replies differ by rounding
+    study = ["family=traffic", f"family.path={_EXPORT}", "model.max_new_tokens=96", f"model.dtype={dtype}"]
+    path = _workload(folder, *study, f"family.n={_TURNS}")
+    work = json.loads(path.read_text())
+    if len({json.dumps(episode) for episode in work["episodes"]}) < _TURNS:
+        raise SystemExit("Two turns have the same prompt, which recbench would answer only once.")
+    path.write_text(json.dumps(work | {"study": study, "root": str(folder)}))
+    race = _race("Turns of recorded conversations", path, (1, 4, 8, 16), options.runs, {"recbench": "study"})
+    if not race.replies_agree:
+        print("  => The replies must agree: MISSED")
+    return race.against_lm_eval(4, 6) and race.replies_agree
 
 
 def holdout(folder: Path, options: argparse.Namespace) -> bool:
     overrides = ("system=raw,entroly,headroom", "model.max_new_tokens=24", f"family.n={options.items}")
     work = _workload(folder, *overrides, f"model.dtype={options.dtype}")
-    times = _race(
-        "The calls of holdout_v7 on development items", work, (1, 2), options.runs, {"generate loop": "plain"}
-    )
-    ours, plain = times.pop("recbench"), times.pop("generate loop")
-    return all(
-        [
-            verdict("against lm-eval at its best", min(times.values()) / ours, 1.25),
-            verdict("against the loop", plain / ours, 1),
-        ]
-    )
+    others = {"generate loop": "plain"}
+    race = _race("The calls of holdout_v7 on development items", work, (1, 2), options.runs, others)
+    return all([race.against_lm_eval(NEARLY * 1.35, 1.5), verdict("against the loop", race.leads["generate loop"], 1)])
 
 
 def families(folder: Path, options: argparse.Namespace) -> bool:
     work = _nine(folder, options, "family.n=8", f"model.dtype={options.dtype}")
-    times = _race("The nine families on development items", work, (1, 8, 16, 32), options.runs)
-    ours = times.pop("recbench")
-    return verdict("against lm-eval at its best", min(times.values()) / ours, 1.3)
+    race = _race("The nine families on development items", work, (1, 8, 16, 32), options.runs)
+    return race.against_lm_eval(NEARLY * 2.5, 3)
 
 
 def architectures(folder: Path, options: argparse.Namespace) -> bool:
     weights = options.weights or _smollm2_as_mistral(folder / "mistral")
     work = _workload(folder, *_SHORT, "family.n=6", f"model.dtype={options.dtype}", weights=weights)
     others = {"transformers' continuous batching": "continuous"}
-    times = _race(f"Short prompts on {weights.name}", work, (8, 16, 32), options.runs, others)
-    best = min(seconds for name, seconds in times.items() if name.startswith("lm-eval"))
-    return verdict("against lm-eval at its best", best / times["recbench"], 1)
+    return _race(f"Short prompts on {weights.name}", work, (8, 16, 32), options.runs, others).against_lm_eval(1, 1.5)
 
 
 def _smollm2_as_mistral(folder: Path) -> Path:
@@ -75,9 +94,7 @@ def gpu(folder: Path, options: argparse.Namespace) -> bool:
     met = []
     for title, (overrides, batch_sizes) in workloads.items():
         work = _workload(folder, *overrides, f"model.dtype={options.dtype}", weights=options.weights)
-        times = _race(f"{title} on {card}", work, batch_sizes, options.runs)
-        ours = times.pop("recbench")
-        met.append(verdict("against lm-eval at its best", min(times.values()) / ours, 1))
+        met.append(_race(f"{title} on {card}", work, batch_sizes, options.runs).against_lm_eval(1, 2))
         if not met[-1]:
             subprocess.run([sys.executable, CHILD.with_name("gpu_profile.py"), work], check=True)
     return all(met)
@@ -120,24 +137,34 @@ def _workload(folder: Path, *overrides: str, weights: Path | None = None) -> Pat
     if weights:
         command.append(f"model.name={weights.absolute()}")
     path = Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
-    study, rows = read_study(path), sorted(read_rows(path), key=lambda row: row.item_id[-3:])
+    study, rows = read_study(path), list(read_rows(path))
+    if not any(pin.has_conversations for pin in study.protocol.families.values()):
+        rows.sort(key=lambda row: row.item_id[-3:])  # the cells take turns, as in the engine
     [pin], [runtime] = study.protocol.models.values(), study.environment.runtimes
     work = {
         "folder": str(weights or Transformers.parse(pin.settings).folder()),
         "dtype": runtime.dtype,
         "device": runtime.device,
         "max_new_tokens": pin.settings["max_new_tokens"],
-        "episodes": [[call.prompt for call in row.calls] for row in rows],
+        "episodes": [[_prompt(call) for call in row.calls] for row in rows],
         "tokens": [[call.usage.prompt_tokens, call.usage.output_tokens] for row in rows for call in row.calls],
     }
     (folder / "work.json").write_text(json.dumps(work))
     return folder / "work.json"
 
 
+def _prompt(call: Call) -> str | dict[str, Any]:
+    """A conversation comes with its number of tokens, to show that each contender renders it alike."""
+    if call.messages is None:
+        return call.prompt
+    tools = [tool.as_openai() for tool in call.tools] or None
+    return {"messages": template_messages(call.as_request()), "tools": tools, "tokens": call.usage.prompt_tokens}
+
+
 def _race(
     title: str, path: Path, batch_sizes: tuple[int, ...], runs: int, others: dict[str, str] | None = None
-) -> dict[str, float]:
-    """`others` names further kinds of `reader.py`."""
+) -> _Race:
+    """`others` names further kinds of `reader.py`, or another one for recbench."""
     work, own = json.loads(path.read_text()), Path(sys.executable)
     contenders = {"recbench": (own, "recbench")}
     for size in batch_sizes:
@@ -161,10 +188,12 @@ def _race(
     count, needed = len(work["tokens"]), _operations(work)
     print(f"\n{title}: {count} calls, {sum(each[0] for each in work['tokens'])} prompt tokens, {work['dtype']}.")
     print(f"  Matrix products reach {rate / 1e9:.0f} GFLOPS; the calls, unshared, need {needed / rate:.1f} s.")
+    differing = {name: _differing(replies[name], replies["recbench"]) for name in timings}
     for name, timing in timings.items():
-        same = count - _differing(replies[name], replies["recbench"])
+        same = count - differing[name]
         print(f"  {name}: {timing}, {needed / rate / timing.median:.0%} of the rate, {same}/{count} replies agree")
-    return {name: timing.median for name, timing in timings.items()}
+    leads = {name: timing.median / timings["recbench"].median for name, timing in timings.items()}
+    return _Race(leads, not any(differing.values()))
 
 
 def _could_matter(name: str, timings: dict[str, Timings], on_gpu: bool) -> bool:

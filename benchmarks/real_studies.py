@@ -6,13 +6,13 @@ import random
 from pathlib import Path
 
 from benchmarks.commands import RECBENCH
-from benchmarks.measure import Timings, print_timings, verdict
+from benchmarks.measure import NEARLY, Timings, print_timings, verdict
 from benchmarks.peers import peer
 from recbench.formats.reading import read_rows, read_study
 from recbench.models.transformers import Transformers
 
 GRANITE = "ibm-granite/granite-4.0-350m"
-_MEMORY_LIMIT_MB = 3200
+_MEMORY_LIMIT_MB, _MEMORY_GOAL_MB = 3200, 2500
 _PROMPT = "{context}\n\n{question}\nReply with the answer only."
 _TASK = """\
 task: depots
@@ -51,7 +51,7 @@ def documents(folder: Path, options: argparse.Namespace) -> bool:
     print_timings(f"8 documents with 8 questions each, shuffled: {tokens} prompt tokens, {runtime.dtype}", timings)
     print(f"  {same}/{len(rows)} replies agree")
     own = timings.pop("recbench").median
-    return verdict("against lm-eval at its best", min(each.median for each in timings.values()) / own, 4)
+    return verdict("against lm-eval at its best", min(each.median for each in timings.values()) / own, NEARLY * 4.56, 6)
 
 
 def memory(folder: Path, options: argparse.Namespace) -> bool:
@@ -61,7 +61,8 @@ def memory(folder: Path, options: argparse.Namespace) -> bool:
     study = read_study(next(folder.glob("outputs/*/study.json")))
     scores = ", ".join(f"{each.cell} {each.correct}/{each.n}" for each in study.summary)
     print(f"\nholdout_v7 in {study.environment.runtimes[0].dtype}, one run: {timing}; {scores}.")
-    return verdict(f"its peak against {_MEMORY_LIMIT_MB} MB", timing.peak_mb / _MEMORY_LIMIT_MB, 1, at_most=True)
+    share, goal = timing.peak_mb / _MEMORY_LIMIT_MB, _MEMORY_GOAL_MB / _MEMORY_LIMIT_MB
+    return verdict(f"its peak against {_MEMORY_LIMIT_MB} MB", share, 1, goal, at_most=True)
 
 
 def _shuffled_questions() -> list[dict[str, str]]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 Answerer = Callable[[list[list[str]]], list[str]]
 
@@ -36,6 +37,31 @@ def with_recbench(work: dict[str, Any]) -> Answerer:
                 if prompt in following:
                     waiting.insert(0, following[prompt])
         return [replies[prompt] for prompts in episodes for prompt in prompts]
+
+    return answer
+
+
+def with_a_study(work: dict[str, Any]) -> Answerer:
+    """Runs all of the command but its imports, MLflow and the loading of the model."""
+    import transformers
+
+    import recbench
+    from recbench.formats.reading import read_rows
+    from recbench.models.transformers import Transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(work["folder"])
+    load, loaded = Transformers.open, []
+
+    def load_once(model: Transformers, weights: Any) -> Any:
+        if not loaded:
+            loaded.append(load(model, weights))
+        return loaded[0]  # each study closes it, so no prefix survives from the run before
+
+    def answer(episodes: list[list[str]]) -> list[str]:
+        own = [f"family.n={len(episodes)}", f"paths.root={work['root']}", "run.cache=false", "tracking.enabled=false"]
+        with mock.patch.object(Transformers, "open", load_once):
+            rows = read_rows(recbench.run(*work["study"], *own).path)
+        return [str(tokenizer.decode(row.calls[0].token_ids, skip_special_tokens=True)) for row in rows]
 
     return answer
 
@@ -82,8 +108,17 @@ def with_lm_eval(work: dict[str, Any], batch_size: int) -> Answerer:
     model = HFLM(work["folder"], dtype=work["dtype"], device=work["device"], batch_size=batch_size, max_length=8192)
     settings = {"until": [], "do_sample": False, "max_gen_toks": work["max_new_tokens"]}
 
+    def rendered(prompt: str | dict[str, Any]) -> str:
+        if isinstance(prompt, str):
+            return str(model.apply_chat_template([{"role": "user", "content": prompt}]))
+        options = {"add_generation_prompt": True, "tokenize": False}  # lm-eval's own method takes no tools
+        text = str(model.tokenizer.apply_chat_template(prompt["messages"], prompt["tools"], **options))
+        if len(model.tok_encode(text)) != prompt["tokens"]:
+            raise SystemExit("recbench and lm-eval have different prompts.")
+        return text
+
     def answer(episodes: list[list[str]]) -> list[str]:
-        texts = [model.apply_chat_template([{"role": "user", "content": p}]) for prompts in episodes for p in prompts]
+        texts = [rendered(prompt) for prompts in episodes for prompt in prompts]
         requests = [Instance("generate_until", {}, (text, dict(settings)), at) for at, text in enumerate(texts)]
         return list(model.generate_until(requests, disable_tqdm=True))
 
@@ -93,7 +128,12 @@ def with_lm_eval(work: dict[str, Any], batch_size: int) -> Answerer:
 def main() -> None:
     kind, work = sys.argv[1], json.loads(Path(sys.argv[2]).read_text())
     results, sys.stdout = sys.stdout, sys.stderr
-    others = {"recbench": with_recbench, "plain": with_generate, "continuous": with_continuous_batching}
+    others = {
+        "recbench": with_recbench,
+        "study": with_a_study,
+        "plain": with_generate,
+        "continuous": with_continuous_batching,
+    }
     answer = with_lm_eval(work, int(kind)) if kind.isdigit() else others[kind](work)
     answer([["Say yes."]])
     print("ready", file=results, flush=True)
