@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from urllib.parse import urlsplit
@@ -37,7 +38,7 @@ from recbench.models.servers.hosted import (
 )
 
 if TYPE_CHECKING:
-    from openai.resources.chat.completions import CompletionsWithStreamingResponse
+    import openai
 
 OPENAI_KEY = "OPENAI_API_KEY"
 # Each of these names itself as the owner of its models. Ollama does so only for those of its own library.
@@ -207,22 +208,25 @@ class OpenAI(Hosted):
         return Demands()
 
     def _complete(self, payload: dict[str, Any]) -> Reply:
-        """Reads the body as a stream, to limit its size, and not into the SDK's types, which fit only OpenAI's own."""
+        """It uses none of the SDK's types, which fit only OpenAI's own server. It streams, to limit the size."""
+        from httpx2 import Response
         from openai import APIConnectionError
 
-        completions, headers = self._sdk
-        model, messages = payload.pop("model"), payload.pop("messages")
-        call = completions.create(model=model, messages=messages, extra_body=payload, extra_headers=headers)
-        with connection_failures(self.timeout_s, APIConnectionError), call as response:
-            body = read_body(response.http_response, self.timeout_s)
+        client, options = self._sdk
+        with connection_failures(self.timeout_s, APIConnectionError):
+            response: Any = client.post(
+                "/chat/completions", cast_to=Response, body=payload, options=options, stream=True
+            )
+            with closing(response):
+                body = read_body(response, self.timeout_s)
         try:
             return _read_completion(json.loads(body), response.headers)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise not_a_reply(body, "a chat completion") from None
 
     @cached_property
-    def _sdk(self) -> tuple["CompletionsWithStreamingResponse", dict[str, Any]]:
-        """The SDK's endpoint, and the headers for each request.
+    def _sdk(self) -> tuple["openai.OpenAI", "openai.RequestOptions"]:
+        """The SDK's client, and the options for each request.
 
         The SDK's default headers are left out. They describe this machine, or come from variables that are meant for
         OpenAI alone, such as OPENAI_ORG_ID and OPENAI_CUSTOM_HEADERS.
@@ -238,7 +242,7 @@ class OpenAI(Hosted):
             max_retries=0,  # recbench makes the retries, and records them
         )
         left_out = {name.lower(): openai.omit for name in (*client.default_headers, "Authorization")}
-        return client.chat.completions.with_streaming_response, left_out | self.headers()
+        return client, {"headers": {**left_out, **self.headers()}}
 
     def _thinking_field(self) -> dict[str, Any]:
         if self.thinking is None:

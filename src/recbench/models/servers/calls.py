@@ -5,15 +5,17 @@ A backend only defines how one request is answered. A user's plugin does so in a
 
 import contextlib
 import copy
+import os
 import queue
 import random
 import threading
 import time
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import Field, NonNegativeFloat
 
@@ -46,6 +48,11 @@ _NOTE_EVERY_S = 30
 _BRIEF_REPLY = 16
 _GRACE_S = 2
 """After a fault that stops the run, the calls under way get this long to arrive, since they are paid for."""
+_IDLE_S = 1
+
+_Inbox = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
+_idle_threads: defaultdict[int, list[_Inbox]] = defaultdict(list)
+"""They are listed under the id of their process, since a forked one has none of them."""
 
 
 class ServerModel(Model):
@@ -312,12 +319,28 @@ def within(timeout_s: float, function: Callable[[], T]) -> T:
 def _in_background(function: Callable[[], T]) -> Future[T]:
     """Unlike the thread of an executor, this one does not hold up the end of the process if it hangs."""
     future: Future[T] = Future()
+    idle = _idle_threads[os.getpid()]
+    try:
+        inbox = idle.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_work_through, args=[inbox, idle], name=THREAD_NAME, daemon=True).start()
+    inbox.put((function, future))
+    return future
 
-    def run() -> None:
+
+def _work_through(inbox: _Inbox, idle: list[_Inbox]) -> None:
+    """Waits a while for more work, since a new thread costs about as much as a call to a fast server."""
+    while True:
+        try:
+            function, future = inbox.get(timeout=_IDLE_S)
+        except queue.Empty:
+            with contextlib.suppress(ValueError):  # it has just been taken, and its work is on the way
+                idle.remove(inbox)
+                return
+            continue
         try:
             future.set_result(function())
         except BaseException as error:
             future.set_exception(error)
-
-    threading.Thread(target=run, name=THREAD_NAME, daemon=True).start()
-    return future
+        idle.append(inbox)
