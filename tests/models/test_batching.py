@@ -90,6 +90,14 @@ def test_a_document_is_computed_once_for_all_of_its_questions(tmp_path, computed
     assert length < sum(computed_tokens) < length + 100
 
 
+def test_the_turns_of_a_conversation_keep_their_prefix_where_room_is_short(tmp_path, computed_tokens):
+    model = model_of("llama", tmp_path).model_copy(update={"max_new_tokens": 1})
+    turns = [text(300) + text(400 + talk)[: 100 * turn] for talk in range(6) for turn in range(1, 5)]
+    with mock.patch("recbench.models.local.batcher._allowed_bytes", return_value=1500 * 512):
+        assert tokens_of(opened(model), turns) == tokens_of_generate(model, turns)
+    assert sum(computed_tokens) < 1.02 * (300 + 6 * 400)
+
+
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 def test_a_head_that_shares_the_embeddings_is_not_stored_twice(tmp_path, architecture):
     import torch

@@ -211,20 +211,25 @@ class Batcher:
             if reply := self._extend(sequence, list(islice(best, piece.wanted))):
                 self._replies.append((sequence.ticket, reply))
                 self._running.remove(sequence)
+                sequence.slots = sequence.slots[: sequence.stored]
                 self._finished.append(sequence)
 
     def _admit(self) -> None:
         """Takes waiting prompts in turn, up to the token cap. A longer prompt goes alone.
 
         Nothing is padded, so sorting by length would gain nothing, and would starve a long prompt.
+        A prompt that waits to borrow is promised its room, or later ones would push out what it waits for.
         """
         admitted: list[Sequence] = []
-        taken = 0
+        taken, promised, most_slots = 0, 0, self._key_values.most_slots
         for sequence in sorted(self._waiting, key=lambda each: not each.goes_first):
             shared, source = self._stored_prefix(sequence)
             coming, _ = sequence.longest_prefix((other, other.prompt_length) for other in admitted)
             if coming >= shared + _WORTH_A_STEP:
+                promised += sequence.longest
                 continue
+            if promised and promised + sum(each.longest for each in (sequence, *self._running)) > most_slots:
+                return
             taken += sequence.prompt_length - shared
             if (admitted and taken > self._batch_tokens) or len(self._running) == self._most_running:
                 return
