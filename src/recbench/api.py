@@ -1,6 +1,7 @@
 """Runs and opens studies. The command line and a notebook both come through here."""
 
 import contextlib
+import gc
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from recbench.core.findings import Findings
 from recbench.formats.protocol import Protocol, read_protocol
 from recbench.formats.reading import read_study
 from recbench.formats.study import REPORT_FILE, STUDY_FILE, Comparison, NextStep, StoredStudy, study_file
-from recbench.process import restored
+from recbench.process import restored, undo_later
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -214,6 +215,8 @@ def run_plan(plan: "Plan", advise: "Callable[[StoredStudy, Pick], NextStep | Non
         regressions = gate.failures(study, folder)
         return study.model_copy(update={"next_step": advise(study, pick) if pick else None, "regressions": regressions})
 
+    undo_later(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(20_000)  # rows make few cycles, so Python need not look for them so often
     gate = RegressionGate(plan.config, plan.design)
     with Tracker(plan.config.tracking, plan.config.paths) as tracker:
         finished = run_study(plan, tracker.warm_up, annotated)
