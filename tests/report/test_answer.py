@@ -90,6 +90,12 @@ def test_failed_calls_count_against_a_pick_and_leave_the_others(scored):
     assert scored(-1, {"a": (15, 100)}, code=1).startswith("No pick")
 
 
+def test_a_system_whose_every_row_failed_is_never_the_closest(scored):
+    assert "closest is a, 15/20" in scored(15, {"a": (15, 300), "b": (-1, 10)}, code=1).splitlines()[0]
+    alone = scored(15, {"b": (-1, 10)}, code=1).splitlines()[0]
+    assert alone.startswith("No pick: every row of b failed") and "closest" not in alone
+
+
 def test_a_failed_gate_leaves_no_pick(scored):
     assert scored(15, {"a": (15, 100)}, "gates.raw_accuracy=0.9").startswith("No pick: the gate raw_accuracy failed")
 

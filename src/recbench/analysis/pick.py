@@ -14,6 +14,7 @@ from typing import NamedTuple
 from recbench.analysis.bill import Bill, Meter
 from recbench.analysis.conclusions import unfair_calls
 from recbench.components import PLUGIN
+from recbench.core.values import some
 from recbench.formats.money import Money
 from recbench.formats.protocol import preset_of
 from recbench.formats.reading import read_rows, rules_of
@@ -333,7 +334,10 @@ class Ranking:
                 f"{reference} gets {totals.right}/{totals.n} right, and a constant reply would score {chance:.0%}, so "
                 f"no loss of {points(self.margin)} against it could show. {advice_near_chance(chance)}"
             )
-        closest = max(self.matches, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
+        answered = [match for match in self.matches if match.own.errors < match.own.n]
+        if not answered:
+            return f"every row of {some(match.arm.name for match in self.matches)} failed. {ADVICE_ON_ERRORS}"
+        closest = max(answered, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
         if closest.other.unknown and (closest.lead > 0 or (closest.saves and -closest.lead < self.margin - _ROUNDING)):
             advice = advice_on_unknown(self.reference.entries, closest.other.unknown)
             return (
