@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import recbench as api
+from tests.config.support import write_config
 from tests.logs import json_lines
 from tests.support import own_system, recbench
 from tests.support import run_with_next_step as run
@@ -217,8 +218,11 @@ def test_a_typed_credential_is_not_printed(model, monkeypatch):
     assert {"system.options=YOUR_VALUE", secrets[1]} <= set(outcome.confirm_command)
 
 
-def test_a_launcher_stays_and_the_run_does_not_stop_early(model):
-    development = run(*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2", "hydra/launcher=joblib")
+@pytest.mark.parametrize("stop", [[], ["+experiment=stopping", "policy.stop_early=false"]])
+def test_a_launcher_stays_and_the_run_does_not_stop_early(model, stop):
+    write_config("experiment/stopping", "policy: {stop_early: true}")
+    sweep = [*model, *FILE, "system=raw,bm25", "budget=150", "policy.margin=0.2"]
+    development = run(*sweep, *stop, "hydra/launcher=joblib")
     assert "hydra/launcher=joblib" in development.confirm_command
     assert "stop_early: true" not in recbench(*development.confirm_command, "--cfg", "job").expect(0).out
 

@@ -10,6 +10,7 @@ import pytest
 
 import recbench as api
 from tests.agent import agent, record
+from tests.config.support import write_config
 from tests.scripted import Calls, ScriptedServer, completion, error
 from tests.support import (
     finish,
@@ -128,7 +129,9 @@ def test_development_shows_the_same_result_and_gives_no_pick_and_no_passed_gate(
     assert set(judge.prompts) == probes
 
 
-def test_the_printed_command_confirms_with_the_same_judge(judged, server, judge):
+@pytest.mark.parametrize("policy", ["", "policy: {stop_early: true}"])
+def test_the_printed_command_confirms_with_the_same_judge_and_leaves_every_row_to_label(judged, server, judge, policy):
+    write_config("experiment/mine", policy)
     server.by_model["cheap"] = server.reply
     prices = ["model.price_output=1", "model.price_input=1"]
     command = run_with_next_step(
@@ -137,8 +140,11 @@ def test_the_printed_command_confirms_with_the_same_judge(judged, server, judge)
         f"model.name={server.name}",
         "family.prompt=" + "'{context} {question} " + "Think hard. " * 20 + "','{context} {question}'",
         "policy.margin=0.3",
+        "+experiment=mine",
     ).confirm_command
-    assert judge.name in run(*command).study["claims"][0]
+    holdout = run(*command)
+    assert judge.name in holdout.study["claims"][0]
+    assert [entry["n"] for entry in holdout.study["summary"]] == [48, 48]
 
 
 def test_a_failed_call_for_a_probe_is_no_verdict_and_is_asked_again(judged, judge):

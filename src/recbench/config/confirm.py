@@ -41,6 +41,8 @@ def holdout_for(sweep: Sweep, plan: Plan, protocol: Protocol, pick: Pick) -> Hol
         arguments.set("comparisons", "[]")
     if in_the_files.get("policy", {}).get("margin"):
         arguments.set("policy.margin", "null")
+    if in_the_files.get("policy", {}).get("stop_early"):
+        arguments.set("policy.stop_early", "false")
     if "regression" in in_the_files:
         arguments.delete_from_the_files("regression")
     narrowing = Narrowing(sweep, plan.design, pick)
@@ -49,7 +51,8 @@ def holdout_for(sweep: Sweep, plan: Plan, protocol: Protocol, pick: Pick) -> Hol
     arguments.set("phase", "holdout")
     _declare_the_test(arguments, narrowed, *narrowing.cells_in(narrowed.design), pick.margin)
     if plan.launch is None:  # jobs of a launcher cannot stop early
-        arguments.set("policy.stop_early", "true")
+        # A person may have to check a judge, and labels have little power on the rows that an early stop leaves.
+        arguments.set("policy.stop_early", "false" if narrowed.design.judge else "true")
     found = _with_unused_items(arguments, protocol)
     if len(found.prospects) != 1:
         raise UsageError(f"The narrowed sweep would make {len(found.prospects)} comparisons.")

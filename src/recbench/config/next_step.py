@@ -86,12 +86,10 @@ def _about_the_chances(pick: Pick, preview: Preview) -> tuple[str, list[str]]:
         return f"The holdout is {shortfall}. {fix}", prospect.remedies()
     if preview.protocol.stops_early:
         remarks = [f"That runs up to {prospect.size}, and stops as soon as the answer is known."]
+    elif preview.protocol.judge:
+        remarks = [f"That runs {prospect.size} with no early stop, so that a person has rows to check the judge on."]
     else:
         remarks = [f"That runs {prospect.size}."]
-    if preview.protocol.stops_early and preview.protocol.judge:
-        remarks.append(
-            "For a person to check the judge's result, pass policy.stop_early=false, which leaves enough rows."
-        )
     if_equal, as_seen = chance_of_a_claim(prospect, lead=0.0), chance_of_a_claim(prospect, pick.match.lead)
     is_short_for_equals = pick.margin is not None and if_equal < LOW_CHANCE
     if is_short_for_equals:
