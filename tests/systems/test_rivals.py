@@ -82,7 +82,7 @@ for _ in range(5):
     except RuntimeError:
         print("failed")
 """
-    python, variables = Headroom(kind="headroom").make_environment().command[0], {"PYTHONPATH": str(WORKERS)}
+    python, variables = Headroom(kind="headroom").environment.command[0], {"PYTHONPATH": str(WORKERS)}
     done = subprocess.run(
         [python, "-c", script, "headroom_adapter.py"],
         env=quiet_environment() | variables,

@@ -23,6 +23,7 @@ from recbench.systems.steps import Steps
 from recbench.systems.turns import TurnDetails
 
 USUAL_MAX_CALLS = 16
+WRITES_REQUESTS = DIRECT.model_copy(update={"writes_requests": True})
 
 
 @dataclass
@@ -95,7 +96,7 @@ class System(Component):
 
     def identify(self) -> Identity:
         """Makes the system ready and says what it is. Raises `UsageError` if it cannot run."""
-        return Identity("1", DIRECT.model_copy(update={"writes_requests": True}))
+        return Identity("1", WRITES_REQUESTS)
 
     def as_pinned(self, pin: SystemPin) -> Self:
         """Returns the system as it was when `pin` was frozen, where it now words its requests otherwise."""

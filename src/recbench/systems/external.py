@@ -33,10 +33,13 @@ class External(Compressor):
     workers: Local[int | None] = Field(default=None, ge=1, le=MAX_WORKERS)
     """How many of its processes may run at once. Unset, one, unless its own code allows more."""
 
+    @property
     @abstractmethod
-    def make_environment(self) -> WorkerEnvironment: ...
+    def environment(self) -> WorkerEnvironment: ...
 
-    def make_transport(self) -> Transport:
+    @cached_property
+    def link(self) -> Transport:
+        """Its transport. The name `transport` is taken by a config key."""
         return DirectTransport()
 
     @abstractmethod
@@ -45,15 +48,6 @@ class External(Compressor):
     def may_have_forgotten(self, worker: Worker, input_sha256: str, files: Path) -> bool:
         """True if `retrieve` may rest on what `compress` left in the memory of another process."""
         return False
-
-    @cached_property
-    def environment(self) -> WorkerEnvironment:
-        return self.make_environment()
-
-    @cached_property
-    def link(self) -> Transport:
-        """Its transport. The name `transport` is taken by a config key."""
-        return self.make_transport()
 
     def processes(self) -> int:
         return self.environment.processes(self.kind, self.workers)
@@ -156,15 +150,12 @@ class External(Compressor):
             compression.discard()
             raise OutsideFailure("the store of the recorded compression is gone")
         exchange, usage = self._exchange(trace), trace.reported_usage
-        is_shared = not trace.setup.pin.behaviour.writes_requests
-        if is_shared:
-            copy_files(compression.files, files)
-        else:
-            files = compression.files
-
-        asked = self._with_options({**query.message, "budget": trace.budget.evidence_tokens}, files)
-        if not is_shared:
-            return Made(query.read_reply((yield from exchange.ask(asked))), exchange.answered)
+        asked = {**query.message, "budget": trace.budget.evidence_tokens}
+        if trace.setup.pin.behaviour.writes_requests:  # no other item shares such a compression
+            reply = yield from exchange.ask(self._with_options(asked, compression.files))
+            return Made(query.read_reply(reply), exchange.answered)
+        copy_files(compression.files, files)
+        asked = self._with_options(asked, files)
 
         def retrieve(worker: Worker) -> Result:
             if not self.may_have_forgotten(worker, sha256_json(message), files):

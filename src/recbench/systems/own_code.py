@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable
+from abc import abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -38,7 +38,10 @@ _PLACEHOLDERS = {
 
 
 class PythonFile(System):
-    """The keys of a system in a user's Python file."""
+    """A system in a user's Python file."""
+
+    FUNCTION: ClassVar[str]
+    """The function that the file must define."""
 
     file: Local[UserPath | None] = None
     """The Python file. The protocol pins its digest."""
@@ -62,18 +65,22 @@ class PythonFile(System):
     def most_own_calls(self) -> int:
         return self.max_calls
 
-    def serving(self, function: str) -> WorkerEnvironment:
+    @cached_property
+    def environment(self) -> WorkerEnvironment:
         if self.file is None:
             raise UsageError(
                 f"This system is a user's {self.kind}, and its file was not given.", "Pass system.file=FILE.py."
             )
-        return WorkerEnvironment.serving(self.python or sys.executable, self.file, function)
+        return WorkerEnvironment.serving(self.python or sys.executable, self.file, self.FUNCTION)
 
-    def identity(self, environment: WorkerEnvironment, declare: Callable[[Result], Behaviour]) -> Identity:
-        """`declare` is given what the file's process says of itself."""
+    @abstractmethod
+    def declared(self, hello: Result) -> Behaviour:
+        """Returns its behaviour, given what the file's process says of itself."""
+
+    def identify(self) -> Identity:
         digest = code_sha256(self.file) if self.file else None
-        hello = environment.greet(self.kind, "Run that file with the same interpreter to see why.")
-        behaviour = declare(hello)
+        hello = self.environment.greet(self.kind, "Run that file with the same interpreter to see why.")
+        behaviour = self.declared(hello)
         if self.models and not behaviour.writes_requests:
             raise UsageError(
                 f"No function in {self.file} takes llm, so system.models would do nothing.",
@@ -81,10 +88,7 @@ class PythonFile(System):
             )
         found = hello["offers_tools_to"] if behaviour.writes_requests else []
         offers_tools_to: list[str | None] = [name for name in found if name in self.models]
-        needs_tools = self.needs_tools
-        if needs_tools is None:
-            needs_tools = None in found  # None stands for the cell's model
-        if needs_tools:
+        if self.needs_tools or (self.needs_tools is None and None in found):  # None stands for the cell's model
             offers_tools_to.append(None)
         return Identity(str(hello.get("version") or str(digest)[:12]), behaviour, digest, tuple(offers_tools_to))
 
@@ -93,20 +97,15 @@ class Function(PythonFile, External):
     """A Python file with `compress` and, optionally, `retrieve`, or with `rewrite` for conversations."""
 
     KIND: ClassVar[str] = "function"
-
-    def make_environment(self) -> WorkerEnvironment:
-        return self.serving("compress")
+    FUNCTION: ClassVar[str] = "compress"
 
     def worker_options(self) -> dict[str, Any]:
         return self.options
 
-    def identify(self) -> Identity:
-        def declare(hello: Result) -> Behaviour:
-            takes_llm = hello["takes_llm"] and "llm" not in self.options
-            takes = "tokens" if hello["compresses"] else "nothing"
-            return self.behaviour(retrieves=hello["retrieves"], writes_requests=takes_llm, takes=takes)
-
-        return self.identity(self.environment, declare)
+    def declared(self, hello: Result) -> Behaviour:
+        takes_llm = hello["takes_llm"] and "llm" not in self.options
+        takes = "tokens" if hello["compresses"] else "nothing"
+        return self.behaviour(retrieves=hello["retrieves"], writes_requests=takes_llm, takes=takes)
 
     def check_input(self, kind: type, setup: Setup) -> None:
         super().check_input(kind, setup)
@@ -125,6 +124,7 @@ class Pipeline(PythonFile):
     """A Python file with `answer(context, question, llm)`."""
 
     KIND: ClassVar[str] = "pipeline"
+    FUNCTION: ClassVar[str] = "answer"
     DETAILS: ClassVar[type[Details]] = RecoveryDetails
     INPUTS: ClassVar[tuple[type, ...]] = (Task,)
     USES_PROMPT: ClassVar[bool] = False
@@ -134,18 +134,15 @@ class Pipeline(PythonFile):
     workers: Local[int | None] = Field(default=None, ge=1, le=MAX_WORKERS)
     """How many of its processes may run at once. Unset, one, unless its own code allows more."""
 
-    def identify(self) -> Identity:
-        return self.identity(self.serving("answer"), self._declare)
-
     def processes(self) -> int:
-        return self.serving("answer").processes(self.kind, self.workers)
+        return self.environment.processes(self.kind, self.workers)
 
     def run(self, input: Task, trace: Trace) -> Step[str]:
         message = {"op": "answer", "text": input.context, "question": input.question, "options": self.options}
-        result = yield from Exchange(self.serving("answer"), self.processes(), self.timeout_s, trace).ask(message)
+        result = yield from Exchange(self.environment, self.processes(), self.timeout_s, trace).ask(message)
         return str(result["text"])
 
-    def _declare(self, hello: Result) -> Behaviour:
+    def declared(self, hello: Result) -> Behaviour:
         self.processes()  # it refuses a number that cannot be had
         for name in self.options:
             if name not in hello["parameters"] and not hello["takes_any_keyword"]:
@@ -207,7 +204,8 @@ class Command(PinsCommand, External):
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Sent with every request. Unlike the arguments, they are part of the protocol."""
 
-    def make_environment(self) -> WorkerEnvironment:
+    @property
+    def environment(self) -> WorkerEnvironment:
         return WorkerEnvironment(self.required_command())
 
     def worker_options(self) -> dict[str, Any]:
@@ -278,11 +276,13 @@ class Mcp(PinsCommand, External):
     def advice(cls, pin: SystemPin) -> dict[str, str]:
         return {"nothing_found": "Check system.evidence, and what it keeps in {store}."}
 
-    def make_environment(self) -> WorkerEnvironment:
+    @property
+    def environment(self) -> WorkerEnvironment:
         """The adapter declares no version, since the one that a server reports is often that of its MCP library."""
         return WorkerEnvironment.serving(sys.executable, WORKERS / "mcp_adapter.py")
 
-    def make_transport(self) -> McpTransport:
+    @cached_property
+    def link(self) -> McpTransport:
         keys = ("evidence", "fixed_arguments", "compress_tool", "compress_arguments")
         passed_on = {key: getattr(self, key) for key in keys}
         return McpTransport(self.required_command(), self.env, self.timeout_s, self.tools, **passed_on)
@@ -302,7 +302,6 @@ class Mcp(PinsCommand, External):
             )
         given = repr(self.compress_arguments)
         takes = "tokens" if "{budget}" in given else "ratio" if "{ratio}" in given else "nothing"
-        assert isinstance(self.link, McpTransport)
         version = self.link.listing(self.environment)["version"]
         env = self.local_fields().get("env", {})  # with placeholders for credentials
         return self.identity(version, self.behaviour(retrieves=True, takes=takes), env)

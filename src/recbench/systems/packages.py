@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
@@ -36,7 +37,7 @@ from recbench.systems.worker import WORKERS, WorkerEnvironment
 from recbench.tokens import CL100K, vocabulary_folder
 
 _KNOWN_QUERY = "id 77 status"
-_KNOWN_INPUT = json.dumps([{"id": n, "event": "check passed", "status": "ok"} for n in range(120)], indent=2)
+KNOWN_INPUT = json.dumps([{"id": n, "event": "check passed", "status": "ok"} for n in range(120)], indent=2)
 _LINGUA_MODEL = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
 _LINGUA_REVISION = "5f0c82792b7ea14c6484e015b6a072009496b7f2"
 _ENTROLY_HITS = 3
@@ -94,8 +95,8 @@ class Package:
         return Identity(self.version, behaviour)
 
     def _trial(self, system: External, trace: Trace, trial_call: Callable[[str], ToolCall] | None) -> Step[None]:
-        compressed = yield from system.compress(_KNOWN_INPUT, "status", trace)
-        if len(compressed.active) >= len(_KNOWN_INPUT):
+        compressed = yield from system.compress(KNOWN_INPUT, "status", trace)
+        if len(compressed.active) >= len(KNOWN_INPUT):
             raise ItemError("it returned its input unchanged")
         if self.over_mcp and trial_call:
             result = yield from compressed.run_tool(trial_call(compressed.active))
@@ -200,11 +201,8 @@ class Entroly(External):
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
-        if self.entry == "compress" and (self.transport, self.strategy, self.hits) != (
-            "library",
-            "object",
-            _ENTROLY_HITS,
-        ):
+        retrieval = (self.transport, self.strategy, self.hits)
+        if self.entry == "compress" and retrieval != ("library", "object", _ENTROLY_HITS):
             raise ValueError("system.entry=compress stores nothing, so it takes no transport, strategy or hits")
         if self.transport == "mcp" and self.strategy != "object":
             raise ValueError("Over MCP, Entroly's server decides what a hit returns, so leave out system.strategy")
@@ -221,10 +219,12 @@ class Entroly(External):
         tokenizer = "tiktoken==0.14.0"  # without it, Entroly estimates tokens
         return Package(self.kind, "entroly", self.version, (tokenizer,), 50, self.python, self.transport == "mcp")
 
-    def make_environment(self) -> WorkerEnvironment:
+    @cached_property
+    def environment(self) -> WorkerEnvironment:
         return self.package.environment()
 
-    def make_transport(self) -> Transport:
+    @cached_property
+    def link(self) -> Transport:
         if self.transport != "mcp":
             return DirectTransport()
         return McpTransport(
@@ -300,10 +300,12 @@ class Headroom(External):
         companions = ("httpx==0.29.0", "tiktoken==0.14.0")
         return Package(self.kind, "headroom-ai", self.version, companions, 400, self.python, self.transport == "mcp")
 
-    def make_environment(self) -> WorkerEnvironment:
+    @cached_property
+    def environment(self) -> WorkerEnvironment:
         return self.package.environment()
 
-    def make_transport(self) -> Transport:
+    @cached_property
+    def link(self) -> Transport:
         if self.transport != "mcp":
             return DirectTransport()
         return McpTransport(
@@ -348,7 +350,8 @@ class LlmLingua(External):
         companions = ("torch==2.13.0", "transformers==5.27.1", "tiktoken==0.14.0")
         return Package(self.kind, "llmlingua", self.version, companions, 1200, self.python)
 
-    def make_environment(self) -> WorkerEnvironment:
+    @cached_property
+    def environment(self) -> WorkerEnvironment:
         return self.package.environment()
 
     def identify(self) -> Identity:

@@ -30,15 +30,13 @@ from recbench.core.record import first_problem
 from recbench.core.secrets import redact_foreign
 from recbench.core.settings import Local, UserPath
 from recbench.core.values import sha256_json
-from recbench.formats.protocol import DIRECT
-from recbench.systems.base import USUAL_MAX_CALLS, Identity, System, Trace
+from recbench.systems.base import USUAL_MAX_CALLS, WRITES_REQUESTS, Identity, System, Trace
 from recbench.systems.exchange import code_changed
 from recbench.systems.own_code import PinsCommand
-from recbench.systems.packages import Package, Release
+from recbench.systems.packages import KNOWN_INPUT, Package, Release
 from recbench.systems.proxy_process import HeldCall, Launch, ProxyProcess, Response, Visit, as_completion
 from recbench.systems.worker import MAX_WORKERS, Pool, kept_pool
 
-_BEHAVIOUR = DIRECT.model_copy(update={"writes_requests": True})
 _TRIAL_MODEL = "gpt-4o"  # a name that any proxy knows
 _A_DAY_S = 24 * 3600
 
@@ -202,7 +200,7 @@ class OwnProxy(Proxy, PinsCommand):
                 "The proxy's command names no file, so nothing pins its code.",
                 "Set system.version, and change it whenever that code changes.",
             )
-        return self.identity(self.version, _BEHAVIOUR, self.local_fields().get("env", {}))
+        return self.identity(self.version, WRITES_REQUESTS, self.local_fields().get("env", {}))
 
 
 class HeadroomProxy(Proxy):
@@ -244,7 +242,7 @@ class HeadroomProxy(Proxy):
 
     def pinned(self) -> Identity:
         digest = sha256_json(self.local_fields()["env"]) if self.env else None
-        return Identity(self.version, _BEHAVIOUR, digest, offers_tools_to=(None,) if self.retrieval else ())
+        return Identity(self.version, WRITES_REQUESTS, digest, offers_tools_to=(None,) if self.retrieval else ())
 
     def headers(self, memory: dict[Any, Any]) -> dict[str, str]:
         """Without this, it takes all conversations that share a system prompt for one."""
@@ -255,15 +253,14 @@ class HeadroomProxy(Proxy):
             raise ItemError("Headroom's compression failed, so it passed the request on as it was")
 
     def try_out(self) -> None:
-        rows = json.dumps([{"id": n, "event": "check passed", "status": "ok"} for n in range(120)], indent=2)
         known = Request(
             (
                 Message(role="user", content="Which checks have passed?"),
                 Message(role="assistant", tool_calls=(ToolCall(id="call_1", name="list_checks"),)),
-                Message(role="tool", tool_call_id="call_1", content=rows),
+                Message(role="tool", tool_call_id="call_1", content=KNOWN_INPUT),
             )
         )
-        if len(self.calls_for(known)[0].messages[-1].text) >= len(rows):
+        if len(self.calls_for(known)[0].messages[-1].text) >= len(KNOWN_INPUT):
             raise ItemError("it passed its input on unchanged")
 
 

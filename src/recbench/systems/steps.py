@@ -194,14 +194,7 @@ def _record(
         made = yield from make(folder)
         if keeps_files:
             _sync_files(folder)
-        calls = [
-            {"model": request.model, "reply_sha256": reply.sha256}
-            | {
-                "messages": [each.plain() for each in request.messages],
-                "tools": [each.plain() for each in request.tools],
-            }
-            for request, reply in made.calls
-        ]
+        calls = [_stored_call(request, reply) for request, reply in made.calls]
         usage = trace.reported_usage and trace.reported_usage.plain()
         if is_a_cache and not made.is_reusable:
             key = name  # no study will look for it there
@@ -214,6 +207,11 @@ def _record(
     finally:
         if not (keeps_files and recorded and recorded.name == name):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _stored_call(request: Request, reply: Reply) -> Result:
+    messages, tools = [each.plain() for each in request.messages], [each.plain() for each in request.tools]
+    return {"model": request.model, "reply_sha256": reply.sha256, "messages": messages, "tools": tools}
 
 
 def _sync_files(folder: Path) -> None:
