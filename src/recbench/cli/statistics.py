@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING
 
 from recbench.analysis import paired, sizing
@@ -23,20 +23,12 @@ def compare_command(arguments: argparse.Namespace) -> int:
     from recbench.compare.sides import Options, SideOptions
 
     _check_compare_options(arguments)
+    options = {field.name: getattr(arguments, field.name) for field in fields(Options)}
+    options["score"] = arguments.score or None
     result = compare(
         SideOptions(arguments.a, "a", arguments.score_a, arguments.filter_a),
         SideOptions(arguments.b, "b", arguments.score_b, arguments.filter_b),
-        Options(
-            score=arguments.score or None,
-            filter=arguments.filter,
-            margin=arguments.margin,
-            group=arguments.group,
-            independent=arguments.independent,
-            weigh=arguments.weigh,
-            errors=arguments.errors,
-            id_offset=arguments.id_offset,
-            trust_ids=arguments.trust_ids,
-        ),
+        Options(**options),
     )
     for text in result.notes:
         note(text)

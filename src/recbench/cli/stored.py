@@ -8,8 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,22 +64,21 @@ def report_command(arguments: argparse.Namespace) -> int:
     if arguments.format == "text" and arguments.output:
         raise UsageError("--format text prints, and writes no file.", "Leave --output out, and redirect the output.")
     answer = stored_answer(arguments.path, arguments.code, otherwise="it gets no report")
-    for system in dict.fromkeys(
-        each.setup.cell.system for each in answer.diagnosis.cells.values() if not each.has_code
-    ):
+    without_code = [each.setup.cell.system for each in answer.diagnosis.cells.values() if not each.has_code]
+    for system in dict.fromkeys(without_code):
         note(f"Notice: {system} is a plugin, so the report has its own tables only if you pass its file as --code.")
     chosen = "markdown" if arguments.format == "md" else arguments.format
     if chosen == "text":
         print_study(answer, verbose=True)
-    writers: dict[str, tuple[str, Callable[[Path], None]]] = {
-        "html": (REPORT_FILE, partial(write_html, answer)),
-        "markdown": (MARKDOWN_FILE, partial(write_markdown, answer)),
-        "csv": ("rows.csv", partial(write_csv, answer)),
+    writers = {
+        "html": (REPORT_FILE, write_html),
+        "markdown": (MARKDOWN_FILE, write_markdown),
+        "csv": ("rows.csv", write_csv),
     }
     for kind, (name, write) in writers.items():
         if chosen in (None, kind):
             target = (arguments.output or answer.folder).absolute() / name
-            write(target)
+            write(answer, target)
             print(target)
     return 0
 

@@ -110,9 +110,8 @@ class Grid:
         """
         own, masters = self._choice_overrides(cell), self._master_choices
         implied = {f"{key}={quoted(str(choice))}" for key, choice in self._master.choices.items()}
-        if set(masters) <= set(own) and [x for x in own if x not in implied] == [
-            x for x in masters if x not in implied
-        ]:
+        own_changes, masters_changes = ([x for x in overrides if x not in implied] for overrides in (own, masters))
+        if set(masters) <= set(own) and own_changes == masters_changes:
             return self._composer.compose([*masters, *self._for_hydra]), self._master.choices
         integers = {key: each.value for key, each in cell.items() if key in AXES and integer_settings(key, each.value)}
         stand_ins = {key: Option(ANY_INTEGER, (f"{key}={ANY_INTEGER}",)) for key in integers}
