@@ -266,5 +266,12 @@ def test_the_ids_of_whole_conversations_hold_though_some_begin_like_others():
     assert len({each.phase_hash for each in export.dialogues}) == 5
 
 
+def test_a_call_that_cannot_be_replayed_does_not_cost_the_others_their_ids():
+    whole = [transcript(GREETING + exchange("a") + exchange(n), conversation_id=f"c{n}") for n in range(5)]
+    lost = RecordedCall("week.jsonl, line 6", problem="an image", lost_turns=1)
+    before, after = ([each.phase_hash for each in Export(calls).dialogues] for calls in (whole, [*whole, lost]))
+    assert after[:5] == before and len(set(before)) == 5
+
+
 def test_a_whole_conversation_with_random_ids_that_is_logged_twice_counts_once():
     assert sizes([transcript(exchange(topic, random_id(topic))) for topic in "abab"]) == [2, 2]

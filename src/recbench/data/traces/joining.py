@@ -182,7 +182,7 @@ def _forget_ids_of_calls(stubs: Sequence[Stub], prefixes: Callable[[Stub], Seque
     for stub in stubs:
         named[stub.conversation].add(stub.exact)
     alone = [stub for stub in stubs if stub.conversation and len(named[stub.conversation] - {b""}) <= 1]
-    ends = {stub.exact for stub in stubs} | {stub.sign for stub in stubs if stub.sign}
+    ends = {end for stub in stubs for end in (stub.exact, stub.sign) if end}
     votes = 0
     for stub in alone:
         if replies := [prefix for prefix in prefixes(stub)[:-1] if prefix.last.role == "assistant"]:
