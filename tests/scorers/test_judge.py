@@ -7,8 +7,8 @@ import pytest
 
 from recbench.core.item import Item, Task
 from recbench.core.messages import Reply, Stop
+from recbench.data.probes import made_from
 from recbench.scorers.judge import Case, verdict_in
-from recbench.scorers.probes import made_from
 
 
 @pytest.mark.parametrize(
