@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from recbench.core.messages import Message, Tool, ToolCall, Usage
-from recbench.data.traces.calls import RecordedCall
+from recbench.data.traces.bodies import RecordedCall
 from recbench.data.traces.conversations import Export
 
 GREETING = (Message(role="user", content="Hi"), Message(role="assistant", content="How can I help?"))

@@ -16,10 +16,10 @@ from recbench.core.errors import UsageError
 from recbench.core.history import history_error
 from recbench.core.item import Conversation, RecordedTurn
 from recbench.core.messages import Message, Tool
-from recbench.data.traces.calls import RecordedCall
+from recbench.data.traces.bodies import RecordedCall
 from recbench.data.traces.dialects import BAD_HISTORY
 from recbench.data.traces.envelopes import read_calls
-from recbench.data.traces.joining import Mark, Prefix, Stub, conversations_in, digest, looks_random, prefixes_of
+from recbench.data.traces.joining import Mark, Prefix, Stub, conversations_in, digest, prefixes_of
 from recbench.data.traces.schemas import CalledTools
 from recbench.formats.protocol import Volume
 from recbench.process import undo_later
@@ -57,6 +57,11 @@ class _Kept(NamedTuple):
     def instructions(self) -> tuple[tuple[bytes, Mark], ...]:
         """Those that it opens with."""
         return tuple(takewhile(lambda each: not each[1].role, self.messages))
+
+    @property
+    def worth(self) -> tuple[int, ...]:
+        """Of several copies of a call, the one that recorded the most is kept."""
+        return bool(self.messages), bool(self.tools), bool(self.call.usage), self.call.lost_turns
 
     def prefixes(self) -> list[Prefix]:
         return prefixes_of(mark for _, mark in self.messages)
@@ -174,7 +179,7 @@ class Export:
             for number, earlier in reversed(list(line.items())):
                 is_known = earlier is not None and earlier not in line  # those of a circle never are
                 self._shelf[number] = kept = self._with_history(self._kept(number), earlier if is_known else None)
-                stubs[number].take(kept.prefixes(), _worth(kept))
+                stubs[number].take(kept.prefixes(), kept.worth)
                 stubs[number].earlier = None if earlier is None else stubs[earlier]
                 del line[number]
 
@@ -205,8 +210,7 @@ class Export:
                 phase_hash = digest(start.exact, place).hex()
             dialogues.append(Dialogue(place, "", "", phase_hash, len(turns), len(actions), lost))
             starts.append(start)
-            lasts = (turn.end.last for turn in actions)
-            signs.append(tuple(dict.fromkeys(last.sign for last in lasts if any(map(looks_random, last.call_ids)))))
+            signs.append(tuple(dict.fromkeys(turn.end.last.sign for turn in actions if turn.end.last.has_random_id)))
             self._shelf[f"turns {place}"] = [(turn.stub.number, turn.end.length, turn.reply) for turn in turns]
         holders = Counter(sign for own in signs for sign in own)
         for dialogue, own in zip(dialogues, signs, strict=True):
@@ -214,9 +218,8 @@ class Export:
         times: Counter[str] = Counter()
         for dialogue in sorted(dialogues, key=lambda dialogue: starts[dialogue.place].order):
             times[dialogue.phase_hash] += 1
-            dialogue.origin = dialogue.group = dialogue.phase_hash[:16] + (
-                f"-{times[dialogue.phase_hash]}" if times[dialogue.phase_hash] > 1 else ""
-            )
+            name, number = dialogue.phase_hash[:16], times[dialogue.phase_hash]
+            dialogue.origin = dialogue.group = name if number == 1 else f"{name}-{number}"
         groups = _widest_groups([stub for stubs in found for stub in stubs if stub.group])
         for dialogue, start in zip(dialogues, starts, strict=True):
             if group := groups.get(start.root):
@@ -292,12 +295,8 @@ def _stub(number: int, kept: _Kept) -> Stub:
         call.conversation_id,
         call.group,
     )
-    stub.take(kept.prefixes(), _worth(kept))
+    stub.take(kept.prefixes(), kept.worth)
     return stub
-
-
-def _worth(kept: _Kept) -> tuple[int, ...]:
-    return bool(kept.messages), bool(kept.tools), bool(kept.call.usage), kept.call.lost_turns
 
 
 def _widest_groups(stubs: list[Stub]) -> dict[Stub, str | None]:

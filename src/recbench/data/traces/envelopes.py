@@ -15,19 +15,8 @@ from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
 from recbench.core.values import canonical_json, well_formed
 from recbench.data.readers.text import TextFile, files_of
-from recbench.data.traces.bodies import (
-    lost_call,
-    read_call,
-    read_genai,
-    read_langfuse,
-    read_litellm,
-    read_mlflow,
-    read_openinference,
-    read_transcript,
-    request_of,
-    usage_of,
-)
-from recbench.data.traces.calls import RecordedCall
+from recbench.data.traces import bodies
+from recbench.data.traces.bodies import RecordedCall, lost_call, request_of, usage_of
 from recbench.data.traces.dialects import (
     CUT,
     NO_MESSAGES,
@@ -106,14 +95,13 @@ class _Link(NamedTuple):
 def read_calls(path: Path, group: str | None = None, encoding: str | None = None) -> Iterator[RecordedCall]:
     """`path` is a file, a folder or a glob. An export that is of no use as a whole is refused at its end."""
     sources = sources_of(files_of(path, encoding, MAX_EXPORT_MB, MAX_FILES))
-    link_of = partial(_link_of, group)
 
     @cache
     def links() -> dict[tuple[str | None, str | None], _Link]:
         """A span is written after its children, or in another file, so the tree takes a pass of its own."""
         with collected_notices():
             nodes = (node for *_, node in _nodes(sources) if node and node.trace_id)
-            return {(node.trace_id, node.span_id): link_of(node) for node in nodes}
+            return {(node.trace_id, node.span_id): _link_of(group, node) for node in nodes}
 
     writer, has_messages, has_group, unknown, first_unknown = None, False, not group, 0, ""
     try:
@@ -121,7 +109,7 @@ def read_calls(path: Path, group: str | None = None, encoding: str | None = None
             if node is None:
                 unknown, first_unknown = unknown + 1, first_unknown or place
             elif node.read:
-                call = _placed(node, place, link_of(node), links() if node.span_id else {})
+                call = _placed(node, place, _link_of(group, node), links() if node.span_id else {})
                 writer, has_group = writer or node.writer, has_group or call.group is not None
                 has_messages = has_messages or bool(call.messages) or call.problem not in (NO_MESSAGES, REDACTED)
                 yield replace(call, file=file)
@@ -265,11 +253,11 @@ def _span(record: Json, attributes: Json, scopes: tuple[Json, ...]) -> _Node | N
         return None
     has_messages = has("gen_ai.prompt.0.", "gen_ai.input.", "llm.input_messages.")
     if has("mlflow.spanType") and not has_messages:
-        writer, read = "MLflow", partial(read_mlflow, attributes)
+        writer, read = "MLflow", partial(bodies.read_mlflow, attributes)
     elif has("openinference.", "llm.input_messages.", "llm.model_name"):
-        writer, read = "OpenInference", partial(read_openinference, attributes)
+        writer, read = "OpenInference", partial(bodies.read_openinference, attributes)
     else:
-        writer, read = "OpenTelemetry", partial(read_genai, attributes)
+        writer, read = "OpenTelemetry", partial(bodies.read_genai, attributes)
     dropped = first_of(record, "droppedAttributesCount", "dropped_attributes_count")
     if dropped and has_messages and not has("input.value", "gen_ai.input."):  # its last messages may be missing
         read = partial(lost_call, CUT)
@@ -295,7 +283,8 @@ def _langfuse(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     own_id, trace_id = _name(record.get("id")), _name(first_of(record, "traceId", "trace_id"))
     if trace_id and own_id and str(record.get("type")).isupper() and not record.keys() & {"request", "messages"}:
         model = str(first_of(record, "model", "provided_model_name"))
-        read = partial(read_langfuse, record) if record["type"] == "GENERATION" and "embed" not in model else None
+        is_call = record["type"] == "GENERATION" and "embed" not in model
+        read = partial(bodies.read_langfuse, record) if is_call else None
         parent_id = _name(first_of(record, "parentObservationId", "parent_observation_id"))
         return _Node(scopes, read, "Langfuse", trace_id, own_id, parent_id)
     is_a_trace = record.keys() & {"bookmarked", "htmlPath"} and "messages" not in record
@@ -306,7 +295,7 @@ def _litellm(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     if "call_type" not in record or not record.keys() & {"startTime", "model_parameters"}:
         return None
     is_call = _LITELLM_CALLS.fullmatch(str(record["call_type"] or ""))
-    read = partial(read_litellm, record) if is_call else None
+    read = partial(bodies.read_litellm, record) if is_call else None
     return _Node(scopes, read, "LiteLLM", _name(record.get("trace_id")))
 
 
@@ -333,6 +322,7 @@ def _bare(record: Json, scopes: tuple[Json, ...]) -> _Node | None:
     last = as_object(as_list(body.get("messages") or [None])[-1])
     is_whole = request is None and last.get("role") == "assistant"  # its `output` only repeats or rates the outcome
     if not is_whole and (is_response or record.keys() & _OUTCOMES):
-        return replace(node, read=partial(read_call, body, response, usage_of(as_object(record.get("usage")))))
+        usage = usage_of(as_object(record.get("usage")))
+        return replace(node, read=partial(bodies.read_call, body, response, usage))
     named = (*node.scopes, {"conversation_id": record.get("id")})
-    return replace(node, scopes=named, read=partial(read_transcript, body))
+    return replace(node, scopes=named, read=partial(bodies.read_transcript, body))

@@ -1,11 +1,14 @@
 """Decides from hashes alone which recorded calls are copies, and which are one conversation.
 
 Splitting a conversation would count its evidence twice. So where there is real doubt, calls are joined.
+
+`conversations_in` lists the steps. Ids join calls first. A call is then joined to the one that ended with a part of
+its history. Indexes hold the `hash` of a key where that saves memory, since every call of the export is in them.
 """
 
 import hashlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,7 +23,7 @@ def digest(*values: object) -> bytes:
     return hashlib.sha256(ascii(values).encode()).digest()[:16]
 
 
-def looks_random(name: str) -> bool:
+def _looks_random(name: str) -> bool:
     """Mocks and some servers number their replies and tool calls, so a short id may recur by chance."""
     return len(name) >= _SHORTEST_RANDOM_ID and len(set(name)) >= _SHORTEST_RANDOM_ID // 2
 
@@ -36,12 +39,16 @@ class Mark(NamedTuple):
     sign: bytes
     """A hash by which a reply can be known in any history. It is empty if the reply could well be written twice."""
 
+    @property
+    def has_random_id(self) -> bool:
+        return any(map(_looks_random, self.call_ids))
+
     @classmethod
     def of(cls, message: Message) -> "Mark":
         role, text = "" if message.is_instruction else message.role, message.text.strip()
         calls, ids = sorted(map(meaning_of, message.tool_calls)), tuple(sorted(each.id for each in message.tool_calls))
         meaning = digest(role, text, calls)
-        if any(map(looks_random, ids)):
+        if any(map(_looks_random, ids)):
             return cls(role, meaning, ids, digest(ids, calls))
         return cls(role, meaning, ids, meaning if role == "assistant" and len(text) >= _SHORTEST_TELLING_TEXT else b"")
 
@@ -111,7 +118,7 @@ class Stub:
         self.worth = worth
         self.history, self.exact, self.instructions = end.history, end.exact, end.instructions
         self.sign = b"" if any(each.last.sign == end.last.sign for each in before) else end.last.sign
-        self.has_random_id = any(looks_random(name) for each in prefixes for name in each.last.call_ids)
+        self.has_random_id = any(each.last.has_random_id for each in prefixes)
 
     @property
     def order(self) -> tuple[float, int]:
@@ -146,34 +153,35 @@ class Stub:
             root._joined_to = other.root
 
 
-def conversations_in(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> list[list[Stub]]:
+_Prefixes = Callable[[Stub], Sequence[Prefix]]
+"""This reads a call's prefixes from the disk."""
+
+
+def conversations_in(stubs: Sequence[Stub], prefixes: _Prefixes) -> list[list[Stub]]:
     """Returns the calls of each conversation, copies too, in the order in which they were made."""
     in_order = sorted(stubs, key=lambda stub: stub.order)
     _forget_ids_of_calls(in_order, prefixes)
-    for name in ("conversation", "trace"):
-        first: dict[str, Stub] = {}
-        for stub in in_order:
-            if value := getattr(stub, name):
-                stub.join(first.setdefault(value, stub))
-    for stub in in_order:
-        if stub.earlier:
-            stub.join(stub.earlier)
+    _join_by_ids(in_order)
     _mark_copies(in_order)
     replayable = [stub for stub in in_order if stub.history and not stub.is_copy]
-    _chain(replayable, prefixes)
+    _join_by_history(replayable, prefixes)
     _join_loose_ends(replayable)
     found: dict[Stub, dict[Stub, None]] = {stub.root: {} for stub in stubs}
     for stub in in_order:
-        calls = found[stub.root]
-        line: dict[Stub, None] = {}
-        step: Stub | None = stub
-        while step and step.root is stub.root and step not in calls and step not in line:
-            line[step], step = None, step.earlier
-        calls.update(dict.fromkeys(reversed(line)))
+        _list_after_its_earlier_calls(stub, found[stub.root])
     return [list(calls) for calls in found.values()]
 
 
-def _forget_ids_of_calls(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> None:
+def _list_after_its_earlier_calls(stub: Stub, listed: dict[Stub, None]) -> None:
+    """A call follows those that it continues, whatever their recorded times are."""
+    backwards: dict[Stub, None] = {}
+    step: Stub | None = stub
+    while step and step.root is stub.root and step not in listed and step not in backwards:
+        backwards[step], step = None, step.earlier
+    listed.update(dict.fromkeys(reversed(backwards)))
+
+
+def _forget_ids_of_calls(stubs: Sequence[Stub], prefixes: _Prefixes) -> None:
     """Some writers put a new id on each call, in the place of a conversation's. It would make each call a group.
 
     Such ids are each on one call alone, and most of those calls that have a history directly continue another.
@@ -187,70 +195,94 @@ def _forget_ids_of_calls(stubs: Sequence[Stub], prefixes: Callable[[Stub], Seque
     for stub in alone:
         if replies := [prefix for prefix in prefixes(stub)[:-1] if prefix.last.role == "assistant"]:
             votes += 1 if replies[-1].exact in ends or replies[-1].last.sign in ends else -1
-    for stub in alone if votes > 0 else ():
-        stub.conversation = None
+    if votes > 0:
+        for stub in alone:
+            stub.conversation = None
+
+
+def _join_by_ids(stubs: Sequence[Stub]) -> None:
+    """Joins the calls of one conversation id, then those of one trace, and then each to the response that it names."""
+    for name in ("conversation", "trace"):
+        first: dict[str, Stub] = {}
+        for stub in stubs:
+            if value := getattr(stub, name):
+                stub.join(first.setdefault(value, stub))
+    for stub in stubs:
+        if stub.earlier:
+            stub.join(stub.earlier)
 
 
 def _mark_copies(stubs: Iterable[Stub]) -> None:
-    """A copy has the same messages, or none, and an id or a span shows it to be the same call.
-
-    A call is filed under its `own` keys, and as being inside its parent span. It is looked for under its own keys, and
-    under the `nested` ones, which find the span around it and the spans inside it.
-    """
+    """A copy has the same messages as its original, or none. The two share an identity, or one is inside the other."""
     seen: dict[int, Stub] = {}
     for stub in sorted(stubs, key=lambda stub: stub.worth, reverse=True):
-        own: list[Hashable] = []
-        nested: list[Hashable] = []
-        if stub.response and not stub.is_response_shared:
-            own.append(("response", stub.response, looks_random(stub.response) or stub.time))
-        if stub.history:
-            own.append(("conversation", stub.root.number, stub.instructions))
-        if stub.span:
-            own.append(("span", stub.trace, stub.span))
-            nested.append(("inside", stub.trace, stub.span))
-        if stub.parent_span:
-            nested.append(("span", stub.trace, stub.parent_span))
-        originals = (seen.get(hash((key, stub.history))) for key in (*own, *nested))
+        keys = list(_identities(stub))
+        its_children, its_parent = ("child of", stub.trace, stub.span), ("span", stub.trace, stub.parent_span)
+        originals = (seen.get(hash((key, stub.history))) for key in (*keys, its_children, its_parent))
         stub.is_copy = any(original and stub.join(original) for original in originals)
-        for key in (*own, *([("inside", stub.trace, stub.parent_span)] if stub.parent_span else ())):
+        if stub.parent_span:
+            keys.append(("child of", stub.trace, stub.parent_span))
+        for key in keys:
             for history in (stub.history, b""):
                 seen.setdefault(hash((key, history)), stub)
 
 
+def _identities(stub: Stub) -> Iterator[Hashable]:
+    """Two calls with equal messages are one call if they share any of these."""
+    if stub.response and not stub.is_response_shared:
+        yield "response", stub.response, _looks_random(stub.response) or stub.time
+    if stub.history:
+        yield "conversation", stub.root.number, stub.instructions
+    if stub.span:
+        yield "span", stub.trace, stub.span
+
+
 class _Sequel(NamedTuple):
-    """A call, and how it continues some earlier ones."""
+    """A call whose history holds all the messages of some earlier calls, one of which it continues."""
 
     stub: Stub
     exact: bytes
     """The exact hash of the part that it shares with them."""
     request: bytes
+    """The exact hash of all that it sent."""
 
 
-def _chain(stubs: Sequence[Stub], prefixes: Callable[[Stub], Sequence[Prefix]]) -> None:
+def _join_by_history(stubs: Sequence[Stub], prefixes: _Prefixes) -> None:
     """Finds the latest message in each call's history that another call ended with.
 
     A reply's sign finds that call even where a sliding window or a summary has changed what came before the reply.
     """
-    ending: dict[bytes, list[Stub]] = defaultdict(list)
-    exactly = {stub.exact: stub for stub in stubs}
-    signed: dict[bytes, Stub | None] = {}
+    by_exact = {stub.exact: stub for stub in stubs}
+    by_history: dict[bytes, list[Stub]] = defaultdict(list)
+    by_sign: dict[bytes, Stub | None] = {}
     for stub in stubs:
-        ending[stub.history].append(stub)
-        if stub.sign and (first := signed.setdefault(stub.sign, stub)) and first.exact != stub.exact:
-            signed[stub.sign] = None
+        by_history[stub.history].append(stub)
+        if stub.sign and (first := by_sign.setdefault(stub.sign, stub)) and first.exact != stub.exact:
+            by_sign[stub.sign] = None  # different calls gave this reply, so it names none of them
     sequels: dict[bytes, list[_Sequel]] = defaultdict(list)
     for stub in stubs:
-        before, signs = prefixes(stub)[:-1], {} if stub.is_transcript else signed
+        sent = prefixes(stub)[:-1]
+        signs = {} if stub.is_transcript else by_sign
         # Some frameworks rewrite the ids of tool calls. Where one was kept, it outweighs a history that only is alike.
-        keeps_ids = any(prefix.last.call_ids and signs.get(prefix.last.sign) for prefix in before)
-        for prefix in reversed(before):
-            known = exactly.get(prefix.exact) or signs.get(prefix.last.sign)
-            if known or (prefix.history in ending and not keeps_ids):
+        keeps_ids = any(prefix.last.call_ids and signs.get(prefix.last.sign) for prefix in sent)
+        for prefix in reversed(sent):
+            known = by_exact.get(prefix.exact) or signs.get(prefix.last.sign)
+            if known or (prefix.history in by_history and not keeps_ids):
                 shared = known or prefix
-                sequels[shared.history].append(_Sequel(stub, shared.exact, before[-1].exact))
+                sequels[shared.history].append(_Sequel(stub, shared.exact, sent[-1].exact))
                 break
     for history, later in sequels.items():
-        _pair(ending[history], later)
+        _pair(by_history[history], later)
+
+
+class _Claim(NamedTuple):
+    """A sequel's claim on one of the earlier calls that share `likeness` with it."""
+
+    rank: tuple[int, ...]
+    stub: Stub
+    likeness: Hashable
+    sibling_keys: tuple[Hashable, Hashable]
+    """It shares the first with what may be a copy of it, and the second with another reply to the same request."""
 
 
 def _pair(equals: Sequence[Stub], sequels: Iterable[_Sequel]) -> None:
@@ -260,40 +292,49 @@ def _pair(equals: Sequence[Stub], sequels: Iterable[_Sequel]) -> None:
     """
     alike: dict[Hashable, list[Stub]] = defaultdict(list)
     for stub in equals:
-        keys = _likenesses(stub, stub.exact, is_named=False)
+        likenesses = _likenesses(stub, stub.exact, is_named=False)
         if not stub.root.conversation:  # only a call without an id may be continued from another conversation's
-            keys += _likenesses(stub, stub.exact, is_named=True)
-        for key in keys:
-            alike[key].append(stub)
-    waiting = []
-    times: Counter[Hashable] = Counter()
+            likenesses += _likenesses(stub, stub.exact, is_named=True)
+        for likeness in likenesses:
+            alike[likeness].append(stub)
+    queues = {likeness: deque(stubs) for likeness, stubs in alike.items()}
+    taken: set[Stub] = set()
+    given: dict[Hashable, Stub] = {}
+    for number, (_, stub, likeness, sibling_keys) in enumerate(_ranked_claims(sequels, alike)):
+        candidates, free = alike[likeness], queues[likeness]
+        while free and free[0] in taken:
+            free.popleft()
+        of_a_sibling = next(filter(None, map(given.get, sibling_keys)), None)
+        earlier = free[0] if free else of_a_sibling or candidates[number % len(candidates)]
+        # A transcript holds its own opening. It continues a snapshot of itself, and not another's short exchange.
+        if (free or earlier.has_random_id or not stub.is_transcript) and stub.join(earlier):
+            stub.earlier = earlier
+            taken.add(earlier)
+            given |= dict.fromkeys(sibling_keys, earlier)
+
+
+def _ranked_claims(sequels: Iterable[_Sequel], offered: Container[Hashable]) -> list[_Claim]:
+    """The most telling likeness chooses first. Among equal ones, what may be a copy or a regenerated turn goes last."""
+    claims = []
+    siblings: Counter[Hashable] = Counter()
     for stub, exact, request in sequels:
         likenesses = _likenesses(stub, exact, is_named=bool(stub.root.conversation))
         if stub.is_transcript:  # its snapshot is in its conversation, or has the same tool-call ids and group
             likenesses = likenesses[:2]
-        if key := next((each for each in likenesses if each in alike), None):
-            # What may be a copy or a regenerated turn goes last. If nothing is free then, it goes with its sibling.
-            as_a_copy = key, stub.exact if stub.may_be_a_copy else stub, stub.response
-            siblings = as_a_copy, (key, request)
-            waiting.append(((likenesses.index(key), *(times[each] for each in siblings)), stub, key, siblings))
-            times.update(siblings)
-    free = {key: deque(stubs) for key, stubs in alike.items()}
-    taken: set[Stub] = set()
-    given: dict[Hashable, Stub] = {}
-    for turn, (_, stub, key, siblings) in enumerate(sorted(waiting, key=lambda each: each[0])):
-        while free[key] and free[key][0] in taken:
-            free[key].popleft()
-        of_a_sibling = next(filter(None, map(given.get, siblings)), None)
-        earlier = free[key][0] if free[key] else of_a_sibling or alike[key][turn % len(alike[key])]
-        # A transcript holds its own opening. It continues a snapshot of itself, and not another's short exchange.
-        if (free[key] or earlier.has_random_id or not stub.is_transcript) and stub.join(earlier):
-            stub.earlier = earlier
-            taken.add(earlier)
-            given |= dict.fromkeys(siblings, earlier)
+        if likeness := next((each for each in likenesses if each in offered), None):
+            as_a_copy = likeness, stub.exact if stub.may_be_a_copy else stub, stub.response
+            as_a_retry = likeness, request
+            rank = likenesses.index(likeness), siblings[as_a_copy], siblings[as_a_retry]
+            claims.append(_Claim(rank, stub, likeness, (as_a_copy, as_a_retry)))
+            siblings.update([as_a_copy, as_a_retry])
+    return sorted(claims, key=lambda claim: claim.rank)
 
 
 def _likenesses(stub: Stub, exact: bytes, *, is_named: bool) -> list[Hashable]:
-    """Returns what a call may have in common with the one that it continues, the most telling first."""
+    """Returns what a call may have in common with the one that it continues, the most telling first.
+
+    `is_named` is true if the later of the two has a conversation id.
+    """
     shared = [(exact, stub.group), (exact,), (stub.group,), ()]
     return [(stub.root,), *((is_named, *each) for each in shared)]
 
@@ -312,6 +353,7 @@ def _join_loose_ends(stubs: Sequence[Stub]) -> None:
 
 
 def _twin_keys(stubs: Iterable[Stub]) -> Iterator[tuple[Stub, int]]:
+    """Without an id, equal calls in one file all count, so the second in a file is the twin of another's second."""
     times: Counter[int] = Counter()
     for stub in stubs:
         key = hash((stub.exact, stub.instructions, stub.response, stub.trace, stub.time, stub.group))
