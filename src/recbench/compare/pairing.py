@@ -155,20 +155,12 @@ def _are_numbers(items: dict[str, ScoredItem]) -> bool:
 
 def grouped(pairs: Sequence[Pair]) -> list[list[Pair]]:
     """A group is one piece of evidence. Two items are in one group if either side says so."""
-    parents = list(range(len(pairs)))
+    from scipy.cluster.hierarchy import DisjointSet
 
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = parents[parents[index]]
-            index = parents[index]
-        return index
-
+    groups = DisjointSet(range(len(pairs)))
     first_member: dict[tuple[int, str], int] = {}
     for index, pair in enumerate(pairs):
         for side, item in enumerate(pair):
             if item.group:
-                parents[root(index)] = root(first_member.setdefault((side, item.group), index))
-    groups: dict[int, list[Pair]] = {}
-    for index, pair in enumerate(pairs):
-        groups.setdefault(root(index), []).append(pair)
-    return list(groups.values())
+                groups.merge(index, first_member.setdefault((side, item.group), index))
+    return [[pairs[index] for index in sorted(members)] for members in groups.subsets()]

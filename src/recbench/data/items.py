@@ -5,10 +5,10 @@ import pickle
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -114,18 +114,16 @@ def _with_context(item: Item, context: str) -> Item:
     return replace(item, input=replace(item.input, context=context))
 
 
-def store_by_group(protocol: Protocol, items: Iterable[Item], stored: StoredItems) -> dict[int, list[int]]:
-    """Stores the items, and returns the numbers of each group's items under its rank, from the lowest rank up."""
-    numbers: dict[int, list[int]] = {}
-    for item in items:
-        numbers.setdefault(protocol.group_rank(item.group_name), []).append(stored.add(item))
-    return dict(sorted(numbers.items()))
-
-
 def items_of_rows(protocol: Protocol, items: Iterable[Item]) -> Iterator[tuple[Item, int]]:
     """Yields the item and the repeat of each row that a cell has if it runs to its end."""
-    with ExitStack() as stack:
-        if protocol.stops_early:
-            stored = stack.enter_context(closing(StoredItems()))
-            items = map(stored.load, chain.from_iterable(store_by_group(protocol, items, stored).values()))
-        yield from ((item, repeat) for item in items for repeat in range(protocol.repeats))
+    ordered = _by_group_rank(protocol, items) if protocol.stops_early else items
+    yield from ((item, repeat) for item in ordered for repeat in range(protocol.repeats))
+
+
+def _by_group_rank(protocol: Protocol, items: Iterable[Item]) -> Iterator[Item]:
+    numbers: dict[int, list[int]] = {}
+    with closing(StoredItems()) as stored:
+        for item in items:
+            numbers.setdefault(protocol.group_rank(item.group_name), []).append(stored.add(item))
+        for rank in sorted(numbers):
+            yield from map(stored.load, numbers[rank])

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
@@ -92,15 +93,11 @@ class QuestionFile:
             count = self._warnings[what, advice]
             note(f"Warning: {self.path} has {count} rows with {what}; the first is at {place}. {advice}".strip())
 
-    def _rows(self, **options: Any) -> Iterator[tuple[TableRow, dict[Role, Any]]]:
+    def _rows(self) -> Iterator[tuple[TableRow, dict[Role, Any]]]:
         """Yields each row with the value of every role whose column it has."""
-        required, known = list(self._required.values()), [column.names for column in self._columns.values()]
-        table = self._table(
-            self.path, required, known, self.family.sheet, self.family.encoding, ENCODING_FIX, **options
-        )
         row = None
         try:
-            for row in read_table(table):
+            for row in read_table(self._table()):
                 yield row, {role: column.value(row) for role, column in self._columns.items() if column.name_in(row)}
         except MissingColumns as error:
             raise self._explained(error) from None
@@ -109,8 +106,9 @@ class QuestionFile:
                 raise UsageError(f"{self.path} is a log, and has no questions.", _GIVE_QUESTIONS) from None
             raise
 
-    def _table(self, *arguments: Any, **options: Any) -> TableFile:
-        return TableFile(*arguments, **options)
+    def _table(self) -> TableFile:
+        required, known = list(self._required.values()), [column.names for column in self._columns.values()]
+        return TableFile(self.path, required, known, self.family.sheet, self.family.encoding, ENCODING_FIX)
 
     def _explained(self, error: MissingColumns) -> UsageError:
         roles = [role for role, names in self._required.items() if names in error.lacking]
@@ -142,8 +140,7 @@ class SecondQuestionFile(QuestionFile):
         self._answers = AnswerReader(self.warn, checker, family.separator, family.decimal_mark)
 
     def questions(self) -> Iterator[Question]:
-        rows = self._rows(column_names=split_names(self.family.header) if self.family.header else (), as_shown=True)
-        questions = (question for row, cells in rows if (question := self._question(row, cells)))
+        questions = (question for row, cells in self._rows() if (question := self._question(row, cells)))
         has_group_column = False
         for question in self._with_options(list(questions)) if self.family.shows_choices else questions:
             has_group_column = has_group_column or "group" in question.cells
@@ -153,6 +150,10 @@ class SecondQuestionFile(QuestionFile):
                 f"Notice: the column group of {self.path} is taken to name each item's document. "
                 "If it means something else, rename it."
             )
+
+    def _table(self) -> TableFile:
+        header = split_names(self.family.header) if self.family.header else ()
+        return replace(super()._table(), column_names=header, as_shown=True)
 
     def _question(self, row: TableRow, cells: dict[Role, Any]) -> Question | None:
         others = {fold(name): value for name, value in row.others.items()}
@@ -226,9 +227,9 @@ class NestedQuestionFile(SecondQuestionFile):
                 "To choose other fields, pass family.columns.context=NAME,NAME."
             )
 
-    def _table(self, *arguments: Any, **options: Any) -> TableFile:
+    def _table(self) -> TableFile:
         names = {str(role): column.names for role, column in self._columns.items()}
-        return NestedTable(*arguments, **options, names=names, gathered=self._gathered)
+        return NestedTable(**vars(super()._table()), names=names, gathered=self._gathered)
 
 
 def folded_name(name: str) -> str:

@@ -10,7 +10,6 @@ from recbench.tokens import count_tokens
 from recbench.verify.arithmetic import sign_test
 
 Json = dict[str, Any]
-FORMAT = "entroly.model-recovery.v1"
 _SYSTEMS = ("entroly", "headroom")
 _RETRY_JOINER = "\n\n[RECOVERED EXACT CONTEXT]\n"
 _SPAN = re.compile(r"(?:\A|\n\n)\[Recovered Entroly span ([0-9a-f]{16})\]\n")
@@ -68,17 +67,11 @@ class _Checks:
         for index, fixture in enumerate(fixtures):
             self._fixture(fixture)
             where, raw = f"raw row {index + 1} ({fixture['fixture_id']})", report["raw_rows"][index]
-            findings.expect(
-                where,
-                raw,
-                {"exact": self._reply(where, raw, fixture["content"], "") == _canonical(fixture["expected_answer"])},
-            )
+            reply = self._reply(where, raw, fixture["content"], "")
+            findings.expect(where, raw, {"exact": reply == _canonical(fixture["expected_answer"])})
             for number in (2 * index, 2 * index + 1):
-                self._row(
-                    f"row {number + 1} ({rows[number]['system']}, {fixture['fixture_id']})",
-                    rows[number],
-                    fixture,
-                )
+                where = f"row {number + 1} ({rows[number]['system']}, {fixture['fixture_id']})"
+                self._row(where, rows[number], fixture)
         findings.expect("report", report, {"aggregates": self._aggregates(), "quality_gates": self._gates()})
         if not findings.failure_count:
             self._summarise()
@@ -132,12 +125,8 @@ class _Checks:
         return _canonical(call["prediction"]) if call["error"] is None else None
 
     def _row(self, where: str, row: Json, fixture: Json) -> None:
-        findings, compression, retrieval, retry = (
-            self._findings,
-            row["compression"],
-            row["retrieval"],
-            row["retry_response"],
-        )
+        findings = self._findings
+        compression, retrieval, retry = row["compression"], row["retrieval"], row["retry_response"]
         active, truth = compression.get("active_context", ""), _canonical(fixture["expected_answer"])
         participant = {
             "system": row["system"],
@@ -145,12 +134,8 @@ class _Checks:
         }
         if not compression.get("error"):
             sizes = {"active_sha256": sha256_text(active), "active_tokens": count_tokens(active)}
-            findings.expect(
-                where,
-                compression,
-                participant | sizes | {"changed": active != fixture["content"]},
-                "compression.",
-            )
+            changed = {"changed": active != fixture["content"]}
+            findings.expect(where, compression, participant | sizes | changed, "compression.")
         first = final = self._reply(where, row["active_response"], active, "active_response.")
         due = first == "retrieve" and not compression.get("error")
         findings.require(due == (retrieval is not None), where, "retrieval", "must run after RETRIEVE, and only then")

@@ -112,12 +112,10 @@ def _runs(lines: Iterable[Line], opens_a_record: Callable[[str], object] | None)
     """Yields each line that surely opens a record, with the lines after it that may be its stack trace."""
     run: list[Line] = []
     for line in lines:
-        if run and len(run) < _MOST_LINES and _may_go_on(run[0], line, opens_a_record):
-            run.append(line)
-        else:
-            if run:
-                yield run
-            run = [line]
+        if run and (len(run) >= _MOST_LINES or not _may_go_on(run[0], line, opens_a_record)):
+            yield run
+            run = []
+        run.append(line)
     if run:
         yield run
 

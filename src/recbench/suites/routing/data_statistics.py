@@ -52,7 +52,7 @@ class DataStatistics(Sampled):
             rows = _iris()
         else:
             rows = [row.values for row in islice(read_table(TableFile(self.path, is_whole=False)), MAX_ROWS)]
-        columns = {name: [str(row.get(name, "")).strip() for row in rows] for name in (rows[0] if rows else ())}
+        columns = {name: [str(row.get(name, "")).strip() for row in rows] for name in rows[0]}
         numbers = {name: found for name, values in columns.items() if (found := self._numbers(name, values))}
         if not numbers:
             raise UsageError(f"{self.path} has no numeric column.", "Give a table with a header and numbers.")

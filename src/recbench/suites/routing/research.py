@@ -108,43 +108,35 @@ def _parse_feed(text: str, where: object) -> list[dict[str, Any]]:
 
 
 def fetch_feed(host: str, query: str, count: int) -> list[dict[str, Any]]:
-    """Fetches one page, or reads it from the cache. Empty pages occur by chance, so they are tried again."""
+    """Fetches one page, or reads it from the cache."""
+    folder = cache_folder("arxiv")
+    saved = folder / f"{sha256_json([host, query, count])[:16]}.xml"
+    with FileLock(folder / "lock"):  # the rate limit holds for all processes together
+        if not saved.is_file():
+            write_atomically(saved, _page(host, query, count, folder / "last-request").encode())
+    return read_feeds(saved)
+
+
+def _page(host: str, query: str, count: int, last_request: Path) -> str:
+    """Empty pages occur by chance, so they are tried again."""
     import httpx
 
-    folder = cache_folder("arxiv")
-    saved, last_request = folder / f"{sha256_json([host, query, count])[:16]}.xml", folder / "last-request"
-    parameters = {
-        "search_query": query,
-        "max_results": str(count),
-        "sortBy": "submittedDate",
-        "sortOrder": "descending",
-    }
-    with FileLock(folder / "lock"):  # the rate limit holds for all processes together
-        problem = ""
-        for _ in range(_TRIES):
-            if saved.is_file():
-                break
-            if last_request.exists():
-                left_s = last_request.stat().st_mtime + PAUSE_S - time.time()
-                time.sleep(min(PAUSE_S, max(0.0, left_s)))
-            note(f"Fetching {count} entries from {host} (about {count * 2.3 / 1000:.1f} MB).")
-            try:
-                response = httpx.get(
-                    host, params=parameters, timeout=httpx.Timeout(60, connect=5), follow_redirects=True
-                )
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise UsageError(
-                    f"arXiv could not be reached at {host} ({type(error).__name__}).", _NO_SOURCE
-                ) from None
-            finally:
-                last_request.touch()
-            problem = f"HTTP {response.status_code}"
-            if response.status_code in (200, 400):
-                if "<entry" not in response.text and response.status_code == 200:
-                    problem = "an empty page"
-                    continue
-                _parse_feed(response.text, f"The answer of {host}")
-                write_atomically(saved, response.text.encode())
-    if not saved.is_file():
-        raise UsageError(f"arXiv gave {problem} for {query!r} on each of {_TRIES} tries.", _NO_SOURCE)
-    return read_feeds(saved)
+    newest_first = {"sortBy": "submittedDate", "sortOrder": "descending"}
+    parameters = {"search_query": query, "max_results": str(count), **newest_first}
+    for _ in range(_TRIES):
+        if last_request.exists():
+            left_s = last_request.stat().st_mtime + PAUSE_S - time.time()
+            time.sleep(min(PAUSE_S, max(0.0, left_s)))
+        note(f"Fetching {count} entries from {host} (about {count * 2.3 / 1000:.1f} MB).")
+        try:
+            response = httpx.get(host, params=parameters, timeout=httpx.Timeout(60, connect=5), follow_redirects=True)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise UsageError(f"arXiv could not be reached at {host} ({type(error).__name__}).", _NO_SOURCE) from None
+        finally:
+            last_request.touch()
+        status = response.status_code
+        if status == 400 or (status == 200 and "<entry" in response.text):
+            _parse_feed(response.text, f"The answer of {host}")  # it raises for an error page
+            return response.text
+    problem = "an empty page" if status == 200 else f"HTTP {status}"
+    raise UsageError(f"arXiv gave {problem} for {query!r} on each of {_TRIES} tries.", _NO_SOURCE)
