@@ -235,6 +235,8 @@ def verify(path: Path, replay: str, code: Sequence[Path], overrides: Sequence[st
     from recbench.verify.study import verify_study
 
     count = replay_count(replay)
+    if overrides and not count:
+        raise UsageError(f"{overrides[0]} has no effect without a replay.", "Add --replay N, or leave it out.")
     with restored():
         findings = verify_study(path, code)
         if count and not findings.failure_count:

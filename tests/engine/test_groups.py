@@ -115,6 +115,7 @@ def test_a_pipeline_that_votes_gets_other_seeds_in_each_repeat_and_replays(serve
     outcome = run(*server.model(), system, *own_items("a,q,x"), "repeats=2", "model.temperature=1")
     assert len({body["seed"] for body, _ in server.requests}) == 4
     recbench("verify", outcome.folder, "--replay", "all").expect(0)
+    assert "without a replay" in recbench("verify", outcome.folder, "model.device=cpu").expect(2).err
 
 
 def test_seeds_and_repeats_that_cannot_do_what_they_seem_to_say_so(server):

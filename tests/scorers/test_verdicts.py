@@ -445,3 +445,22 @@ def test_yes_is_true_in_a_sentence_a_lookup_and_an_extracted_answer():
     value = make_checker("value", rivals=["false"], question="Is 7 open?", key="7")
     assert [value(each, "true").correct for each in ("Yes", "No", "Yes, false")] == [True, False, False]
     assert make_checker("regex", pattern=r"<(\w+)>")("So <yes>", "true").correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "is_right"),
+    [
+        ("salt marsh", "the salt marsh", True),
+        ("The herons of this coast nest in the salt marsh.", "the salt marsh", True),
+        ("Rain, lack of sun, and cold soil.", "rain, the lack of sun and cold soil", True),
+        ("pay as you go", '"pay as you go" (PAYG)', True),
+        ("marsh", "the salt marsh", False),
+        ("20 to 40 thousand birds", "20 to 30 thousand birds", False),
+        ("The coast is long and flat. " * 5 + "Herons nest in the salt marsh.", "the salt marsh", False),
+        ("<think>the salt marsh?</think>In the dunes.", "the salt marsh", False),
+        ("二十", "十二", False),
+        ("", "A", False),
+    ],
+)
+def test_a_short_answer_counts_as_a_phrase_or_a_sentence_but_not_in_a_copied_passage(reply, expected, is_right):
+    assert make_checker("short_answer")(reply, expected).value == is_right

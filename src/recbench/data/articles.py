@@ -22,7 +22,7 @@ class Articles(Documents, Judgeable):
     prompt: Annotated[str, Text.LITERAL] = (
         "{context}\n\nQuestion: {question}\n\nAnswer with the shortest phrase from the text. Do not write a sentence."
     )
-    checker: Literal["f1", "squad", "squad_f1", "contains", "exact", "judge"] = "f1"
+    checker: Literal["f1", "squad", "squad_f1", "short_answer", "contains", "exact", "judge"] = "f1"
     """`squad_f1` and `squad` are SQuAD's own two measures."""
 
     def source(self, phase: Phase) -> Source:

@@ -17,7 +17,10 @@ from recbench.scorers.text import canonical
 Checker = Callable[[str, str], Score]
 """A checker takes a reply and an expected answer."""
 
-NAMED = ("exact", "contains", "number", "choice", "squad", "f1", "squad_f1", "regex", "json", "cve", "arxiv_id")
+NAMED = (
+    *("exact", "contains", "short_answer", "f1", "squad", "squad_f1"),
+    *("number", "choice", "regex", "json", "cve", "arxiv_id"),
+)
 """These kinds need no options, so a user can choose them by name."""
 GRADED = ("f1", "squad_f1")
 """These give partial credit. Stored studies chose their test by this list, so add only new kinds."""
@@ -63,6 +66,7 @@ VERSIONS: dict[str, dict[str, Callable[..., Score]]] = {
     "squad": {"1": overlap.squad},
     "squad_f1": {"1": overlap.squad_f1},
     "f1": {"1": overlap.squad_f1, "2": partial(as_text, overlap.f1)},
+    "short_answer": {"1": partial(as_text, overlap.short_answer)},
     "regex": {"1": literal.matches, "2": partial(literal.matches, equals=_EXACT)},
     "json": {"1": json_values.check},
     "cve": {"1": version1.cve, "2": free_form.cve, "3": partial(as_statements, free_form.cve)},

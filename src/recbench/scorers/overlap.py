@@ -16,6 +16,7 @@ from recbench.scorers.text import without_reasoning
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = {"a", "an", "the"}
+_WORDS_OF_A_SENTENCE = 20
 _CHARACTER = regex.compile(rf"({UNSPACED}\p{{M}}*)", regex.VERSION1)
 _THOUSANDS = re.compile(
     r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d\d)*(?:[,']\d{3})+(?!,?\d)|(?:\.\d{3})+(?=,\d)|(?:\.\d{3}){2,})"
@@ -43,18 +44,41 @@ def squad_f1(reply: str, expected: str) -> Score:
 
 
 def f1(reply: str, expected: str) -> Score:
-    """Computes F1 over words in any order, and over the characters of scripts without spaces in their own order.
+    said, truth = _words(reply, expected)
+    if not truth:  # the answer is punctuation
+        return exact(reply, expected)
+    return _f1(said, truth, _shared(said, truth))
+
+
+def short_answer(reply: str, expected: str) -> Score:
+    """Takes a phrase or a sentence that has three quarters of the answer's words, and all of its numbers.
+
+    Only the reply's opening counts, so that copying a whole passage earns nothing.
+    """
+    said, truth = _words(reply, expected)
+    if not truth:
+        return exact(reply, expected)
+    opening = said[: len(truth) + _WORDS_OF_A_SENTENCE]
+    has_its_numbers = all(word in opening for word in truth if re.search(r"\d", word))
+    return Score(has_its_numbers and _shared(opening, truth) >= 0.75 * len(truth), said == truth)
+
+
+def _words(reply: str, expected: str) -> tuple[list[str], list[str]]:
+    """Articles count only where the answer has nothing else."""
+    said, truth = _tokens(reply), _tokens(expected)
+    if _ARTICLES.issuperset(truth):
+        return said, truth
+    return [each for each in said if each not in _ARTICLES], [each for each in truth if each not in _ARTICLES]
+
+
+def _shared(said: list[str], truth: list[str]) -> int:
+    """Counts words in any order, and the characters of scripts without spaces in their own order.
 
     In any order, 二十 (20) would be 十二 (12).
     """
-    said, truth = _tokens(reply), _tokens(expected)
-    if not truth:  # the answer is punctuation
-        return exact(reply, expected)
-    if not _ARTICLES.issuperset(truth):
-        said, truth = ([each for each in tokens if each not in _ARTICLES] for tokens in (said, truth))
     own, wanted = (list(filter(_CHARACTER.match, tokens)) for tokens in (said, truth))
     in_order = sum(block.size for block in SequenceMatcher(None, own, wanted, autojunk=False).get_matching_blocks())
-    return _f1(said, truth, in_order + ((Counter(said) - Counter(own)) & Counter(truth)).total())
+    return in_order + ((Counter(said) - Counter(own)) & Counter(truth)).total()
 
 
 def _f1(said: list[str], truth: list[str], shared: int) -> Score:
