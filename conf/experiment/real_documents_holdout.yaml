@@ -1,5 +1,5 @@
 # @package _global_
-# The pick of real_documents and the two vendors, against raw on the held-out articles.
+# A search tool and the two vendors against raw on held-out articles, which are too few to test a useful margin.
 defaults:
   - real_documents
 
@@ -12,5 +12,9 @@ hydra:
     params:
       system: raw,mask,entroly_compress,headroom
 
+comparisons:
+  - {a: {}, b: raw}
+
 policy:
+  margin: null
   stop_early: true

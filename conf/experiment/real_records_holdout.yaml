@@ -1,5 +1,5 @@
 # @package _global_
-# The pick of real_records and the two vendors, against raw on held-out records.
+# A search tool and the two vendors against raw on held-out records, at a margin of five points.
 defaults:
   - real_records
 
@@ -10,7 +10,7 @@ model: {max_new_tokens: 96}
 # More documents, with fewer questions each, since a document is one piece of evidence.
 family:
   questions: 2
-  n: 60
+  n: 400
 
 hydra:
   sweeper:
