@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from recbench.core.messages import Message, Tool, ToolCall, Usage
-from recbench.data.traces.calls import RecordedCall
+from recbench.data.traces.bodies import RecordedCall
 from recbench.data.traces.conversations import Export
 
 GREETING = (Message(role="user", content="Hi"), Message(role="assistant", content="How can I help?"))
@@ -264,6 +264,13 @@ def test_the_ids_of_whole_conversations_hold_though_some_begin_like_others():
     whole = [GREETING, *(GREETING + exchange(topic) for topic in "abc"), GREETING + exchange("a")]
     export = Export(transcript(messages, conversation_id=f"c{n}") for n, messages in enumerate(whole))
     assert len({each.phase_hash for each in export.dialogues}) == 5
+
+
+def test_a_call_that_cannot_be_replayed_does_not_cost_the_others_their_ids():
+    whole = [transcript(GREETING + exchange("a") + exchange(n), conversation_id=f"c{n}") for n in range(5)]
+    lost = RecordedCall("week.jsonl, line 6", problem="an image", lost_turns=1)
+    before, after = ([each.phase_hash for each in Export(calls).dialogues] for calls in (whole, [*whole, lost]))
+    assert after[:5] == before and len(set(before)) == 5
 
 
 def test_a_whole_conversation_with_random_ids_that_is_logged_twice_counts_once():
