@@ -124,7 +124,7 @@ def scale(folder: Path, options: argparse.Namespace) -> bool:
     met, sizes = [], (3000, 30_000)
     for size in sizes:
         _write_sums(folder / f"{size}.jsonl", size)
-    systems = ["system=raw,truncate,bm25", "system.trigger=always"]
+    systems = ["system=raw,truncate,bm25", "system.trigger=always", "model.context_tokens=1000000"]
     series = {
         "generated items": {n: ["family=arithmetic", f"family.n={n}"] for n in sizes},
         "questions in a file": {n: ["family=records", f"family.path={n}.jsonl"] for n in sizes},
