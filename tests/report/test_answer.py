@@ -124,9 +124,9 @@ def test_a_holdout_opens_with_its_claim(scored):
     assert re.fullmatch(
         r"Claim: a can replace raw: it loses at most 30 points, and it uses 4\d.\d% fewer tokens.", finding
     )
-    assert [line.split(":")[0].strip() for line in lines] == ["Score", "Bill", "Data", "Test", "Sides"]
+    assert [line.split(":")[0].strip() for line in lines] == ["Score", "Bill", "Data", "Test", "Sides", "Next"]
     assert finding in recbench("history").out
-    assert "Next:" not in out and "Limitations:" in out
+    assert "recbench verify" in lines[-1] and "recbench label" not in out and "Limitations:" in out
 
 
 def test_a_holdout_without_a_claim_says_why_and_never_advises_a_seed_for_a_file(scored, server):

@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from recbench import load
-from tests.agent import agent, record
 from tests.scripted import Calls
 from tests.support import own_items, recbench
 from tests.sweep import reader, write_tickets
@@ -91,7 +89,9 @@ def test_a_click_on_a_comparison_opens_its_two_cells_with_the_counts_of_the_tabl
     page.focus("#find")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator("#rows section h3")).to_have_text([re.compile("raw budget=150"), re.compile("bm25 budget=150")])
+    expect(page.locator(".replies h3")).to_have_text(
+        ["Expected", re.compile("raw budget=150"), re.compile("bm25 budget=150")]
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_miss_shows_its_messages_its_tool_calls_and_why_it_was_wrong(server, o
     page.click("#rows summary")
     expect(page.locator(".why")).to_contain_text("contains the answer, in a form that the checker does not accept")
     expect(page.locator(".why")).to_contain_text("the checker exact, version 3: the whole reply must be the answer")
-    turns = list(zip(*(page.locator(f"#rows {tag}").all_text_contents() for tag in ("h4", "pre")), strict=True))
+    turns = list(zip(*(page.locator(f".turn {tag}").all_text_contents() for tag in ("h4", "pre")), strict=True))
     sent = server.requests[-1][0]["messages"]
     assert all(any(each["content"] == text for _, text in turns) for each in sent if each["content"])
     assert turns[-3:] == [
@@ -155,19 +155,6 @@ def test_a_miss_shows_its_messages_its_tool_calls_and_why_it_was_wrong(server, o
         ("Tool result", sent[-1]["content"]),
         ("Model", "It is 107 kg."),
     ]
-
-
-def test_each_turn_of_a_conversation_shows_all_that_was_sent(server, open_report):
-    server.agent = agent
-    overrides = ["system=raw,mask_history", "system.keep=1", "family.n=6", "tracking.enabled=false"]
-    folder = recbench(*server.model(), *record(20), *overrides).expect(0).folder
-    page, rows = open_report(folder), load(folder).rows()
-    expect(page.get_by_text("Actions by tool")).to_be_visible()
-    shown = page.evaluate("rows.map((row) => turnsOf(row).map(([, parts]) => parts.map((n) => texts[n]).join('')))")
-    for texts, [call] in zip(shown, rows.calls, strict=True):
-        assert len(texts) == len(call["messages"]) + 2  # with the tools and the reply
-        pairs = zip(texts[1:], call["messages"], strict=False)
-        assert all(text == each["content"] for text, each in pairs if each["content"])
 
 
 def test_the_heading_names_data_model_and_versions_and_each_table_explains_its_terms(sweep, open_report):

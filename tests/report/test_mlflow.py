@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -11,12 +12,24 @@ from playwright.sync_api import expect
 
 from recbench.formats.config import Paths, Tracking
 from recbench.report.tracking import QUIET, RunStore, sqlite_uri
+from tests.agent import agent, record
 from tests.scripted import error
 from tests.support import PROGRAM, free_port, own_items, own_system, recbench, run, serving
 
 pytestmark = pytest.mark.slow
 
+MOST_IN_A_TOOLTIP = 22
+PRICES = ["model.price_input=3", "model.price_cached_input=0.3", "model.price_output=15"]
+WIDE_SWEEP = [
+    *("system=bm25", "system.hits=1,2", "budget=150", "family.n=1", *PRICES),
+    "prompt.system=Be brief.,You are a careful reader of long records who answers with a single code.",
+    *("model.temperature=0,0.5", "model.max_new_tokens=20,30"),
+]
 PLACES = ("context", "question", "answer", "id", "group", "column", "label", "reply", "error", "file", "figure")
+PLACE_OF_A_POINT = """(plot, at) => {
+    const [box, { xaxis, yaxis }, { x, y }] = [plot.getBoundingClientRect(), plot._fullLayout, plot.data[at]];
+    return [box.x + xaxis._offset + xaxis.d2p(x[0]), box.y + yaxis._offset + yaxis.d2p(y[0])];
+}"""
 NAMES_A_FIGURE = """
 from recbench.plugins import Details, System
 
@@ -101,6 +114,39 @@ def test_runs_name_their_data_model_verdict_and_times(sweep, client_of):
         assert each.info.end_time - started * 1000 == round(study["environment"]["wall_s"] * 1000)
 
 
+@pytest.mark.parametrize(
+    "design",
+    [
+        lambda: ["system=raw,bm25,mask", "budget=150,300", "family.n=1", *PRICES],
+        lambda: ["system=raw,mask_history,truncate", *record(8), *PRICES],
+        lambda: ["system=raw,tool_assisted", "family=arithmetic", "family.n=1"],
+        lambda: WIDE_SWEEP,
+    ],
+    ids=["recovery", "traffic", "routing", "many settings"],
+)
+def test_a_cells_run_fits_a_tooltip_and_has_the_rest_in_an_artifact(server, client_of, design):
+    server.agent = agent if "family=traffic" in (overrides := design()) else None
+    outcome, client = recbench(*server.model(), *overrides).expect(0), client_of(".")
+    _, *children = client.search_runs([client.get_experiment_by_name("adhoc").experiment_id], order_by=["start_time"])
+    for child, entry in zip(children, outcome.study["summary"], strict=True):
+        params, metrics = child.data.params, child.data.metrics
+        assert len(params) + len(metrics) <= MOST_IN_A_TOOLTIP
+        assert (child.info.run_name, params["system"], params["with.model.name"]) == (
+            entry["cell"],
+            entry["system"],
+            server.name,
+        )
+        assert all(metrics[name] == entry[name] for name in ("accuracy", "total_tokens", "cost"))
+        assert ("cost_per_1000" in metrics) == (PRICES[0] in overrides)
+        whole = json.loads(Path(client.download_artifacts(child.info.run_id, "cell.json")).read_text())
+        numbers = {name: value for name, value in entry.items() if type(value) in (int, float) and name != "seed"}
+        assert whole["metrics"].items() >= numbers.items() and "with.model.timeout_s" in whole["params"]
+    assert overrides is not WIDE_SWEEP or {each.data.params["with.model.temperature"] for each in children} == {
+        "0.0",
+        "0.5",
+    }
+
+
 def test_a_moved_project_keeps_its_artifacts_and_leaves_the_old_folder_alone(server, client_of, monkeypatch):
     old, new = Path("old place").absolute(), Path("new 100% place").absolute()
     old.mkdir()
@@ -156,6 +202,11 @@ def test_the_printed_links_and_the_reports_own_work_in_mlflow_after_a_move(sweep
         page.goto(page.get_by_role("link", name="Compare the cells").evaluate("link => link.href"))
         for text in ("Comparing 12 Runs", "billed_ratio"):
             expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
+        page.get_by_role("tab", name="Scatter Plot").click()
+        plot = page.locator(".js-plotly-plot:has(.legend)")
+        plot.scroll_into_view_if_needed()
+        page.mouse.move(*plot.evaluate(PLACE_OF_A_POINT, list(sweep.summary).index("truncate budget=150")))
+        expect(page.locator(".hovertext .line").first).to_have_text("truncate budget=150", timeout=60_000)
 
         page.goto(f"{parent}/artifacts/report.html")
         preview = page.frame_locator("iframe")
@@ -193,6 +244,7 @@ def test_a_real_tracking_server_gets_the_users_data_only_on_request(server, monk
         assert "mark_label" in outcome.out and "it clearly lost on" in parent.data.tags["mlflow.note.content"]
         [protocol] = [each.name for each in Path("protocols").glob("*.yaml")]
         assert [each.path for each in client.list_artifacts(parent.info.run_id)] == [protocol]
+        assert [each.path for each in client.list_artifacts(lossy.info.run_id)] == ["cell.json"]
 
         monkeypatch.setenv("MLFLOW_TRACKING_URI", host)
         holdout = [*study[:-1], "system=raw,lossy", "phase=holdout", "name=held", "paths.root=held"]

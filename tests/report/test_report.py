@@ -41,8 +41,8 @@ def test_hostile_text_stays_text_in_the_browser(hostile, open_report):
     page = open_report(hostile.folder)
     for entry, text in zip(page.locator("#rows details").all(), SPELT, strict=True):
         entry.locator("summary").click()
-        expect(entry.locator("pre")).to_have_count(2)
-        prompt, reply = entry.locator("pre").all_text_contents()
+        expect(entry.locator("pre")).to_have_count(4)
+        _, reply, prompt, _ = entry.locator("pre").all_text_contents()
         assert (entry.locator("summary span").nth(1).text_content(), reply) == (text, text)
         assert f">{text}\n" in prompt
     assert page.locator("b").count() == 0

@@ -14,17 +14,19 @@ from recbench.core.values import some
 from recbench.diagnostics import Diagnosis
 from recbench.formats import wording
 from recbench.formats.labels import StoredLabels
-from recbench.formats.sides import counted
 from recbench.formats.study import NextStep, StoredStudy
 from recbench.report.judges import judge_lines
 from recbench.report.labels import Labels
 from recbench.report.slices import Slices
+from recbench.report.spending import bill_parts
 from recbench.report.verdicts import NoClaim, Verdict, claim_verdict, outlook_lines
 
 NOTHING_TO_COMPARE = "No claim: the study has nothing to compare."
 PROVISIONAL = "This pick is provisional, since development items make no claims."
 MOST_WITHHELD = 3
 _BUT = "But:"
+_SHARE = "share the study's folder, which holds your data. Anyone can check it with `recbench verify FOLDER`."
+_LABEL = "have a person check the judge, on the blind sheet that `recbench label FOLDER` writes. Then"
 _WITHOUT_DATA = ("Score:", "Unknown:", "Judge:", "Bill:", "Data:", "Test:", "Sides:", "Failed:", "Next:")
 """The labels of the lines that are made of figures and the protocol's names alone, as every finding is."""
 
@@ -50,6 +52,10 @@ class Answer:
     @cached_property
     def slices(self) -> Slices:
         return Slices(self.study, self.folder)
+
+    @cached_property
+    def bills(self) -> dict[str, dict[str, float]]:
+        return bill_parts(self.study, self.folder, self.arms)
 
     @cached_property
     def about_the_judge(self) -> list[str]:
@@ -90,7 +96,7 @@ class Answer:
         found = []
         for finding, lines in self.verdicts:
             has_lost = any(line.startswith(_BUT) for line in lines)
-            caveat = [_lost_on("a part of the data, which the study's report names")] if has_lost else []
+            caveat = _but("a part of the data, which the study's report names") if has_lost else []
             found.append(Verdict(finding, [*caveat, *(line for line in lines if line.startswith(_WITHOUT_DATA))]))
         return found
 
@@ -110,7 +116,7 @@ class Answer:
     def _of_a_sweep(self, ranking: Ranking) -> list[Verdict]:
         if self.pick:
             match = self.pick.match
-            return [Verdict(str(self.pick), self._lost(match.arm.cells, match.rival.cells, self.pick.margin))]
+            return [Verdict(str(self.pick), _but(self._lost(match.arm.cells, match.rival.cells, self.pick.margin)))]
         if ranking.matches:
             return [Verdict(f"No pick: {ranking.why_no_pick()}")]
         if self.study.comparisons:
@@ -124,30 +130,34 @@ class Answer:
             new_items = wording.new_items_advice(study.protocol)
             step = f"Next: name two sides, as in system=raw,bm25. These items are now used, so {new_items}."
             return [Verdict(NOTHING_TO_COMPARE, [step])]
+        labels, step = self.labels, self._after_a_claim()
         for number, claim in enumerate(study.claim_data):
             pairing, (finding, lines) = study.protocol.comparisons[claim.comparison], claim_verdict(study, number)
             own, rivals = (pairing.a_cells, pairing.b_cells)[:: 1 if claim.subject == pairing.a else -1]
-            lines = [*self._lost(own, rivals, pairing.margin), *lines]
-            if self.labels and claim.comparison in self.labels.contradicted:
+            lines = [*_but(self._lost(own, rivals, pairing.margin)), *lines, *([] if number else step)]
+            if labels and claim.comparison in labels.contradicted:
                 found.append(Verdict(finding, ["Labels: they contradict this claim, as said above.", *lines]))
             else:
-                found += [Verdict(finding, lines), *([self.labels.verdict(claim.comparison)] if self.labels else [])]
-        found += [NoClaim(study, index).verdict() for index in self._withheld[:MOST_WITHHELD]]
+                found += [Verdict(finding, lines), *([labels.verdict(claim.comparison)] if labels else [])]
+        for index in self._withheld[:MOST_WITHHELD]:
+            pairing = study.protocol.comparisons[index]
+            found.append(NoClaim(study, index).verdict(self._lost(pairing.a_cells, pairing.b_cells, pairing.margin)))
         if others := self._withheld[MOST_WITHHELD:]:
             found.append(Verdict(f"The report has the reasons for {len(others)} more without a claim."))
         return found
 
-    def _lost(self, cells: Sequence[str], rivals: Sequence[str], margin: float | None) -> list[str]:
-        losses = self.slices.losses(cells, rivals, margin or 0.0)
-        named = [
-            f"{each.slice} ({each.score:.0%} against {each.rivals_score:.0%} on {counted(each.items, 'item')})"
-            for each in losses
-        ]
-        return [_lost_on(some(named, at_most=5))] if named else []
+    def _after_a_claim(self) -> list[str]:
+        """Labels that leave a claim open, or contradict it, have a next step of their own."""
+        if self.labels:
+            return [f"Next: {_SHARE}"] if self.labels.confirm_every_claim else []
+        return [f"Next: {_LABEL} {_SHARE}" if self.study.protocol.judge else f"Next: {_SHARE}"]
+
+    def _lost(self, cells: Sequence[str], rivals: Sequence[str], margin: float | None) -> str:
+        return some(map(str, self.slices.losses(cells, rivals, margin or 0.0)), at_most=5)
 
 
-def _lost_on(slices: str) -> str:
-    return f"{_BUT} it clearly lost on {slices}. The result holds only on average."
+def _but(lost: str) -> list[str]:
+    return [f"{_BUT} it clearly lost on {lost}. The result holds only on average."] if lost else []
 
 
 def command_line(arguments: Sequence[str]) -> str:

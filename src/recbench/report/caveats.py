@@ -131,10 +131,8 @@ def flag_lines(answer: Answer) -> list[str]:
             flags.append(Flag(entry.cell, "got a malformed tool call", malformed))
     lines = list(_merged(answer, flags))
     if study.is_graded:
-        counting = (
-            "Accuracy and its interval" if rules_of(study).KNOWS_GROUPS else "Accuracy, intervals and comparisons"
-        )
-        lines.append(f"Some scores are between 0 and 1. {counting} count only a score of 1.")
+        counting = " and its interval" if rules_of(study).KNOWS_GROUPS else ", intervals and comparisons"
+        lines.append(f"Some scores are between 0 and 1. Accuracy{counting} count only a score of 1.")
     lines += [
         f"{each.a} against {each.b}: with each item weighing the same, the difference is {each.item_difference:+.3f}, "
         "outside the interval. Large and small groups disagree."

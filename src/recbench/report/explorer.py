@@ -1,33 +1,29 @@
 """The data behind the report's list of items."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
-from operator import eq
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from recbench.components import PLUGIN
 from recbench.console import escape_controls
 from recbench.core import JUDGE
-from recbench.core.messages import Message, Stop
+from recbench.core.item import Conversation
+from recbench.core.messages import Message, Stop, Tool
 from recbench.core.row import Call, Row
-from recbench.data.base import Family
+from recbench.core.values import some
+from recbench.data.base import Family, meaning_of
+from recbench.data.items import cell_items
 from recbench.diagnostics import CellDiagnosis
 from recbench.formats.protocol import FamilyPin
 from recbench.formats.reading import rules_of
 from recbench.report.answer import Answer
+from recbench.scorers.json_values import field_results
 from recbench.scorers.text import mentions
 from recbench.systems.details import Cause, Details
 
 MAX_ROWS = 10_000
 MAX_CHARACTERS = 20_000_000
-_SENDERS = {
-    "system": "System message",
-    "developer": "Developer message",
-    "user": "User",
-    "assistant": "Assistant, as sent",
-    "tool": "Tool result",
-}
-
+_SENDERS = {"system": "System message", "developer": "Developer message", "tool": "Tool result"}
 _CHECKERS = {
     "action": "the reply must make the recorded tool calls, in any order, with arguments of equal value",
     "exact": "the whole reply must be the answer, apart from letter case, quotes and a closing full stop",
@@ -47,30 +43,29 @@ _CHECKERS = {
     "symbol": "the reply's final answer must be that name and no other",
     "sequence_of": "the reply must list each step once, in a valid order",
 }
-Turn = tuple[str, list[int]]
-"""A title, and a text as the numbers of its parts."""
+Turn = tuple[str, Sequence[str]]
+"""A title, and the parts of a text."""
 
 
 class Explorer:
     def __init__(self, answer: Answer) -> None:
-        self._study, self._diagnosis = answer.study, answer.diagnosis
+        self._study, self._folder, self._diagnosis = answer.study, answer.folder, answer.diagnosis
         self._numbers: dict[int, int] = {}
         self._room = MAX_CHARACTERS
         self.texts: list[str | None] = []
         """Each distinct text once, or None where there was no room for it."""
-        self._turns_before: list[Turn] = []
+        self._links: dict[tuple[object, ...], int] = {}
         self.rows = list(self._first_rows())
-        cells = self._study.protocol.cells
-        self._sides: dict[tuple[str, ...], str] = {(cell.name,): cell.name for cell in cells}
-        self._side_numbers = {cells: number for number, cells in enumerate(self._sides)}
+        self._recorded = dict(self._recorded_requests())
+        self._sides: dict[tuple[str, ...], tuple[int, str]] = {
+            (cell.name,): (number, cell.name) for number, cell in enumerate(self._study.protocol.cells)
+        }
         self.comparison_links = [
             self._link({pairing.a_cells: pairing.a, pairing.b_cells: pairing.b}, result.n)
             for pairing, result in zip(self._study.protocol.comparisons, self._study.comparisons, strict=True)
         ]
-        self.pick_link = None
-        if answer.pick:
-            arm, rival = answer.pick.match.arm, answer.pick.match.rival
-            self.pick_link = self._link({arm.cells: arm.name, rival.cells: rival.name})
+        picked = (answer.pick.match.arm, answer.pick.match.rival) if answer.pick else ()
+        self.pick_link = self._link({arm.cells: arm.name for arm in picked}) if picked else None
 
     def data(self) -> dict[str, Any]:
         protocol = self._study.protocol
@@ -84,23 +79,22 @@ class Explorer:
             ],
             "sides": [
                 {"name": escape_controls(name), "cells": [place[cell] for cell in cells]}
-                for cells, name in self._sides.items()
+                for cells, (_, name) in self._sides.items()
             ],
             "rows": self.rows,
+            "recorded": self._recorded,
+            "links": list(self._links),
             "texts": self.texts,
         }
 
     def _link(self, sides: dict[tuple[str, ...], str], size: int | None = None) -> str:
         """A side is one cell, or several that are pooled. A comparison that stopped early used only `size` items."""
-        for cells, name in sides.items():
-            self._sides.setdefault(cells, name)
-        a, b = (self._side_numbers.setdefault(cells, len(self._side_numbers)) for cells in sides)
+        a, b = (self._sides.setdefault(cells, (len(self._sides), name))[0] for cells, name in sides.items())
         first = f"&first={size}" if size and self._study.protocol.stops_early else ""
         return f"#a={a}&b={b}&show=differ{first}"
 
     def _first_rows(self) -> Iterator[dict[str, Any]]:
-        study = self._study
-        sizes = [entry.n for entry in study.summary]
+        sizes = [entry.n for entry in self._study.summary]
         most = max(sizes) if sum(sizes) <= MAX_ROWS else max(MAX_ROWS // len(sizes), 1)
         all_rows = self._diagnosis.rows()
         for cell, size in enumerate(sizes):
@@ -108,13 +102,22 @@ class Explorer:
                 if position < most:
                     yield {"cell": cell, **self._row(row, diagnosis, details)}
 
+    def _recorded_requests(self) -> Iterator[tuple[str, int | None]]:
+        """A row has only what its system sent, so the turns of traffic are made again from the study's source."""
+        protocol, shown = self._study.protocol, {row["item"] for row in self.rows}
+        for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():
+            if (pin := protocol.families[cell.family]).has_conversations and pin.kind != PLUGIN:
+                for item in cell_items(Family.from_pin(pin, {}), protocol, cell, self._folder, calibration=False):
+                    if isinstance(item.input, Conversation) and (key := item.sha256[:15]) in shown:
+                        yield key, self._linked(_request(item.input.messages, item.input.tools))
+
     def _row(self, row: Row, diagnosis: CellDiagnosis, details: Details) -> dict[str, Any]:
-        study = self._study
-        miss, why = (None, None) if row.correct else self._about_the_miss(row, diagnosis.cause(row, details))
-        turns, before = list(self._turns(row, details)), self._turns_before
-        verdict = row.scorer_calls[-1] if row.scorer_calls and study.protocol.families[row.family].judge else None
-        shared = sum(1 for _ in takewhile(bool, map(eq, turns, before)))
-        self._turns_before = turns
+        study, pin = self._study, self._study.protocol.families[row.family]
+        miss, why = (None, None) if row.correct else self._about_the_miss(row, diagnosis, details)
+        verdict = row.scorer_calls[-1] if row.scorer_calls and pin.judge else None
+        # Where a system wrote all of its requests itself, the one with the most messages stands for the turn.
+        turn = max(row.calls, key=lambda call: (not call.written_by_system, len(call.messages or ())), default=None)
+        sent = turn.as_request() if turn and pin.has_conversations else None
         return {
             "id": escape_controls(row.item_id),
             "item": row.item_sha256[:15],
@@ -128,12 +131,12 @@ class Explorer:
             "miss": miss,
             "why": None if why is None else self._hold(why),
             "judge": self._hold(verdict.reply) if verdict and verdict.reply else None,
-            # A conversation's rows would otherwise grow with the square of its turns.
-            "turns_as_before": shared,
-            "turns": turns[shared:],
+            "turns": self._linked(_turns(row, details, with_the_scorers=not pin.judge)),  # a judge only quotes it
+            "sent": sent and self._linked(_request(sent.messages, sent.tools)),
         }
 
-    def _about_the_miss(self, row: Row, name: str | None) -> Cause:
+    def _about_the_miss(self, row: Row, diagnosis: CellDiagnosis, details: Details) -> Cause:
+        name = diagnosis.cause(row, details)
         cause = self._diagnosis.causes.get(str(name), Cause("wrong", ""))
         if row.error:
             return cause._replace(meaning=f"It failed, and counts as wrong: {row.error}")
@@ -141,46 +144,21 @@ class Explorer:
             return cause._replace(meaning=f"The outcome is unknown, since {row.no_verdict}.")
         if name == "bad_format":
             cause = cause._replace(meaning=_about_the_format(row) or cause.meaning)
+        if name == "other_value":
+            cause = _with_the_fields(cause, diagnosis.setup.prompt.final_answer(row.reply), row.expected)
+        if name == "other_arguments" and len(row.tool_calls) == len(row.expected_calls) == 1:
+            cause = _with_the_fields(cause, meaning_of(row.tool_calls[0])[1], meaning_of(row.expected_calls[0])[1])
         if 0 < row.score < 1 and name != "token_limit":
-            return Cause(
-                f"score {row.score:.2f}", cause.meaning if name == "bad_format" else "The checker gave partial credit."
-            )
+            meaning = cause.meaning if name == "bad_format" else "The checker gave partial credit."
+            return Cause(f"score {row.score:.2f}", meaning)
         return cause
 
-    def _turns(self, row: Row, details: Details) -> Iterator[Turn]:
-        # Many questions share the context of their first prompt, so that is held apart from the words around it.
-        context = next((call.context for call in row.calls if not call.written_by_system), "")
-        yield from self._calls(row.calls, context)
-        yield from ((escape_controls(title), [self._hold(text)]) for title, text in details.notes(row))
-        if row.has_output and (not row.calls or row.calls[-1].written_by_system):
-            yield "The system's answer", [self._hold(row.message.text_with_calls)]
-        if not self._study.protocol.families[row.family].judge:  # its requests only quote what is shown already
-            yield from ((f"For the scorer: {title}", parts) for title, parts in self._calls(row.scorer_calls, context))
-
-    def _calls(self, calls: Sequence[Call], context: str) -> Iterator[Turn]:
-        """A call that goes on with the conversation of the one before shows only what it adds."""
-        for before, call in zip((None, *calls), calls, strict=False):
-            messages = call.as_request().messages
-            new = messages[_already_shown(messages, before) :]
-            if call.tools and len(new) == len(messages):
-                offered = "\n".join(f"{tool.name}: {tool.description}\n{tool.parameters}" for tool in call.tools)
-                yield "Tools offered", [self._hold(offered)]
-            for message in new:
-                text = message.text_with_calls
-                yield (
-                    _SENDERS[message.role],
-                    [self._hold(part) for part in (text.partition(context) if context else [text]) if part],
-                )
-            yield from self._reply(call)
-
-    def _reply(self, call: Call) -> Iterator[Turn]:
-        if call.reasoning:
-            yield "Model's reasoning", [self._hold(call.reasoning)]
-        if call.error is not None:
-            title, text = "The call failed", call.error
-        else:
-            title, text = "Model calls a tool" if call.tool_calls else "Model", call.as_reply().text_with_calls
-        yield f"{title}, cut off at the token limit" if call.stop is Stop.LENGTH else title, [self._hold(text)]
+    def _linked(self, turns: Iterable[Turn]) -> int | None:
+        """Returns the last link. Each has the link before it, a title and its texts, so a shared start is held once."""
+        link = None
+        for title, parts in turns:
+            link = self._links.setdefault((link, title, *map(self._hold, parts)), len(self._links))
+        return link
 
     def _hold(self, text: str) -> int:
         key = hash(text)
@@ -190,6 +168,41 @@ class Explorer:
             self._room -= len(text) if fits else 0
             self.texts.append(escape_controls(text) if fits else None)
         return self._numbers[key]
+
+
+def _turns(row: Row, details: Details, *, with_the_scorers: bool) -> Iterator[Turn]:
+    # Many questions share the context of their first prompt, so that is held apart from the words around it.
+    context = next((call.context for call in row.calls if not call.written_by_system), "")
+    yield from _calls(row.calls, context)
+    yield from ((escape_controls(title), [text]) for title, text in details.notes(row))
+    if row.has_output and (not row.calls or row.calls[-1].written_by_system):
+        yield "The system's answer", [row.message.text_with_calls]
+    if with_the_scorers:
+        yield from ((f"For the scorer: {title}", parts) for title, parts in _calls(row.scorer_calls, context))
+
+
+def _calls(calls: Sequence[Call], context: str) -> Iterator[Turn]:
+    """A call that goes on with the conversation of the one before shows only what it adds."""
+    for before, call in zip((None, *calls), calls, strict=False):
+        messages = call.as_request().messages
+        known = _already_shown(messages, before)
+        yield from _request(messages[known:], () if known else call.tools, context)
+        if call.reasoning:
+            yield "Model's reasoning", [call.reasoning]
+        if call.error is not None:
+            title, text = "The call failed", call.error
+        else:
+            title, text = "Model calls a tool" if call.tool_calls else "Model", call.as_reply().text_with_calls
+        yield f"{title}, cut off at the token limit" if call.stop is Stop.LENGTH else title, [text]
+
+
+def _request(messages: Sequence[Message], tools: Sequence[Tool], context: str = "") -> Iterator[Turn]:
+    if tools:
+        yield "Tools offered", ["\n".join(f"{tool.name}: {tool.description}\n{tool.parameters}" for tool in tools)]
+    for message in messages:
+        title = "Assistant calls a tool" if message.tool_calls else _SENDERS.get(message.role, message.role.title())
+        text = message.text_with_calls
+        yield title, [part for part in (text.partition(context) if context else [text]) if part]
 
 
 def _already_shown(messages: Sequence[Message], before: Call | None) -> int:
@@ -207,6 +220,13 @@ def _checker_note(pin: FamilyPin) -> str:
         return "Scored by the study's own code."
     kind = Family.from_pin(pin, {}).checker_kind()
     return f"Scored by the checker {kind}, version {pin.checker_version}: {_CHECKERS[kind]}."
+
+
+def _with_the_fields(cause: Cause, reply: str, expected: str) -> Cause:
+    """Names the innermost fields in which a JSON value differs from the expected one."""
+    wrong = [path for path, is_right in field_results(reply, expected).items() if path and not is_right]
+    named = [path for path in wrong if not any(other.startswith((f"{path}.", f"{path}[")) for other in wrong)]
+    return Cause(cause.label, f"{cause.meaning} Wrong or missing: {some(named, at_most=8)}.") if named else cause
 
 
 def _about_the_format(row: Row) -> str | None:

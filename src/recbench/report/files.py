@@ -1,6 +1,7 @@
 """Writes a study's report as one HTML file that needs no network, as Markdown for a pull request, and as CSV."""
 
 import csv
+import html
 import io
 import json
 import re
@@ -39,16 +40,13 @@ def write_html(answer: Answer, target: Path) -> None:
     )
     explorer = Explorer(answer)
     page = templates.get_template("report.html").render(
+        answer=answer,
         study=study,
+        explorer=explorer,
         title=f"{study.protocol.name} on {study.data_name}",
         facts=_facts(study),
-        verdicts=answer.verdicts,
-        alarms=answer.alarms,
         provisional=PROVISIONAL,
-        next_step=answer.next_step,
         command_line=command_line,
-        other_verdicts=answer.other_verdicts(),
-        about_the_judge=answer.about_the_judge,
         warnings=warnings_of(answer),
         flags=flag_lines(answer),
         gate_terms=GATE_MEANINGS,
@@ -56,12 +54,8 @@ def write_html(answer: Answer, target: Path) -> None:
         tables=study_tables(answer),
         terms_of=terms_of,
         links={COMPARISONS: explorer.comparison_links},
-        pick_link=explorer.pick_link,
         plots=draw_plots(answer),
         commands=_commands(study, folder),
-        total_rows=sum(entry.n for entry in study.summary),
-        shown_rows=len(explorer.rows),
-        texts_left_out=explorer.texts.count(None),
         # With no "<", nothing in the data can end its element, and the rest stays searchable.
         data=Markup(json.dumps(explorer.data(), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")),
     )
@@ -70,11 +64,7 @@ def write_html(answer: Answer, target: Path) -> None:
 
 def _commands(study: StoredStudy, folder: Path) -> list[str]:
     place = f"outputs/{folder.absolute().name}"
-    lines = [
-        ["verify", place],
-        ["verify", place, "--replay", "8"],
-        ["rerun", f"protocols/{study.protocol.stem}.yaml"],
-    ]
+    lines = ["verify", place], ["verify", place, "--replay", "8"], ["rerun", f"protocols/{study.protocol.stem}.yaml"]
     return [shlex.join(["recbench", *line]) for line in lines]
 
 
@@ -95,17 +85,10 @@ def _facts(study: StoredStudy) -> dict[str, str]:
     }
 
 
-_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-
-
 def write_markdown(answer: Answer, target: Path) -> None:
     study, folder = answer.study, answer.folder
-    blocks = [f"# {as_markdown(study.protocol.name)} ({study.protocol.phase})"]
-    blocks.append(
-        as_markdown(
-            f"Run on {study.environment.started[:10]}: {study.protocol.short_model_names} on {study.data_name}."
-        )
-    )
+    run = f"Run on {study.environment.started[:10]}: {study.protocol.short_model_names} on {study.data_name}."
+    blocks = [f"# {as_markdown(study.protocol.name)} ({study.protocol.phase})", as_markdown(run)]
     blocks += [*map(verdict_as_markdown, answer.verdicts), *([as_markdown(PROVISIONAL)] if answer.pick else [])]
     if step := answer.next_step:
         blocks.append(as_markdown(step.advice))
@@ -117,8 +100,7 @@ def write_markdown(answer: Answer, target: Path) -> None:
     blocks += [_markdown_table(table) for table in (overview(answer), *study_tables(answer)) if not table.is_minor]
     for title, lines in (("Flags", flag_lines(answer)), ("Limitations", study.limitations)):
         blocks += [f"## {title}", "\n".join(f"- {as_markdown(line)}" for line in lines)] if lines else []
-    blocks += ["## Check it", f"Protocol `{study.protocol.sha256}`"]
-    blocks.append(_code_block(_commands(study, folder)))
+    blocks += ["## Check it", f"Protocol `{study.protocol.sha256}`", _code_block(_commands(study, folder))]
     write_atomically(target, "\n\n".join(blocks).encode() + b"\n")
 
 
@@ -132,11 +114,7 @@ def _code_block(lines: list[str]) -> str:
 
 
 def _markdown_table(table: Table) -> str:
-    lines = [
-        list(map(as_markdown, table.columns)),
-        ["---"] * len(table.columns),
-        *(map(as_markdown, row) for row in table.rows),
-    ]
+    lines = [map(as_markdown, line) for line in (table.columns, ["---"] * len(table.columns), *table.rows)]
     return f"## {as_markdown(table.title)}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -144,7 +122,7 @@ def as_markdown(text: str) -> str:
     """Returns one line in which no character is markup. An underscore inside a word is none."""
     flat = " ".join(escape_controls(text).split())
     flat = re.sub(r"[\\`*\[\]|#~$@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", flat)
-    return re.sub("[<>&]", lambda found: _ENTITIES[found[0]], flat)
+    return html.escape(flat, quote=False)
 
 
 def write_csv(answer: Answer, target: Path) -> None:

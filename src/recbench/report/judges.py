@@ -20,9 +20,8 @@ def judge_lines(study: StoredStudy, folder: Path) -> list[str]:
         return []
     judge, lines, probed = protocol.models[protocol.judge], [], []
     for test in study.judge_tests:
-        lines.append(
-            f"The judge {judge.name} {'passed' if test.passed else 'FAILED'} its test on {test.family}. {test}"
-        )
+        result = "passed" if test.passed else "FAILED"
+        lines.append(f"The judge {judge.name} {result} its test on {test.family}. {test}")
         probed += [each.call for each in stored_results(protocol.families[test.family], test, folder)]
     by_request = {call.prompt_sha256: bill([call], protocol.models, None, None) for call in probed}
     lost: Counter[str] = Counter()

@@ -6,10 +6,9 @@ from recbench.formats import wording
 from recbench.formats.labels import StoredLabels
 from recbench.formats.sides import Sides, confidence_of, counted, points, signed_points
 from recbench.formats.study import StoredStudy
+from recbench.report.slices import cut_short
 from recbench.report.verdicts import Verdict
 from recbench.systems.details import Table
-
-_LONGEST_TEXT = 60
 
 
 class Labels:
@@ -20,6 +19,7 @@ class Labels:
         self.claimed = [claim.comparison for claim in study.claim_data]
         self.contradicted = [index for index in self.claimed if (own := self._results[index]) and own.fails]
         """Both lists have the places of comparisons."""
+        self.confirm_every_claim = all((own := self._results[index]) and own.holds for index in self.claimed)
 
     def verdict(self, index: int) -> Verdict:
         result, test = self._results[index], self._labelling.tests[index]
@@ -29,12 +29,13 @@ class Labels:
             lines.append(f"Chance: by the labels, {wording.NEAR_CHANCE}.")
         if marked:
             same = sum(self._marks[key] == (score == 1) for key, score in marked.items())
-            lines.append(
-                f"Checker: it agrees with {same} of {counted(len(marked), 'mark')} ({same / len(marked):.1%})."
-            )
+            share = same / len(marked)
+            lines.append(f"Checker: it agrees with {same} of {counted(len(marked), 'mark')} ({share:.1%}).")
         if self._changes:
             lines.append(f"Changed: {counted(self._changes, 'mark')}, by a later sheet, after a result had been shown.")
-        if not (result and (result.holds or result.fails)):
+        if index in self.contradicted:
+            lines.append("Next: do not rely on the claim. Read where the labels and the checker differ, and mend that.")
+        elif not (result and (result.holds or result.fails)):
             lines.append(f"Next: {self._next_step(index)}")
         return Verdict(self._finding(index, result), lines)
 
@@ -89,5 +90,4 @@ class Labels:
 
 
 def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+    return cut_short(" ".join(text.split()))

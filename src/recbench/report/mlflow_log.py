@@ -6,11 +6,11 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock
 
@@ -32,21 +32,12 @@ _PARENT = "mlflow.parentRunId"
 _TABLE = "rows.json"
 _MOST_CHARACTERS = 5000  # of a tag, in the strictest store
 _WITHHELD = "rows_withheld"  # the tag of runs that have none of the user's data
-_PER_1000 = ("cost_per_1000", "cost_per_1000_without_cache")
-
-
-class _Told(NamedTuple):
-    """All that runs say of a study besides its protocol, hashes and times."""
-
-    data_names: dict[str, str]
-    """The name of each family's data."""
-    verdicts: list[Verdict]
-    figures: dict[str, Figures]
-    """The numbers of each cell."""
-
-    @property
-    def data_name(self) -> str:
-        return some(self.data_names.values())
+_METRICS = (
+    *("accuracy", "wilson_low", "wilson_high", "mean_score", "n", "errors", "latency_p50_s"),
+    *("total_tokens", "billed_ratio", "cost", "cost_per_1000", "cost_per_1000_without_cache"),
+)
+_MOST_PARAMS = 10
+"""MLflow's scatter plot shows no tooltip that is taller than itself, and the tooltip lists every param and metric."""
 
 
 def main() -> None:
@@ -77,10 +68,7 @@ def _empty_database(mlflow: Any) -> Path:
     template = cache_folder("mlflow") / f"empty-{mlflow.__version__}.db"
     with FileLock(f"{template}.lock"):
         if not template.exists():
-            with (
-                tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-                contextlib.chdir(template.parent),
-            ):
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, contextlib.chdir(template.parent):
                 draft = Path(scratch, "empty.db")
                 mlflow.MlflowClient(sqlite_uri(draft)).search_experiments()
                 copy_atomically(draft, template)
@@ -101,25 +89,30 @@ def _log(client: Any, store: RunStore, study: StoredStudy, folder: Path) -> tupl
     for run in earlier:  # an attempt that broke off, or runs without the data that is now wanted
         client.delete_run(run.info.run_id)
     answer = Answer(study, folder)
-    told = _everything(answer) if with_data else _without_data(answer)
+    verdicts = answer.verdicts if with_data else answer.verdicts_without_data()
+    data_names = {family: (with_data and study.data_file(family)) or family for family in protocol.families}
     hashes = {key: getattr(study, key) for key in ("protocol_sha256", "rows_sha256", "payload_sha256")}
     tags = {**hashes, "phase": protocol.phase.value} | ({} if with_data else {_WITHHELD: "true"})
     start, end = _times(study)
-    parent = client.create_run(experiment, start, tags, _run_name(study, told)).info.run_id
+    parent = client.create_run(experiment, start, tags, _run_name(study, some(data_names.values()))).info.run_id
     totals = {"cells": len(protocol.cells), "errors": study.errors, "claims": len(study.claims)}
     totals["gates_passed"] = all(gate.passed for gate in study.gates) and not study.regressions
     _batch(client, parent, {"experiment": protocol.name, "phase": protocol.phase.value, **hashes}, totals, end)
-    _log_data(client, parent, study, told.data_names)
+    _log_data(client, parent, study, data_names)
     client.log_text(parent, protocol.as_yaml, f"{protocol.stem}.yaml")
-    metrics = _metrics(told.figures, by_cost=answer.arms.by_cost)
+    settings, figures = {cell.name: _settings(study, cell) for cell in protocol.cells}, _figures(answer, with_data)
+    params = _params(list(settings.values()))
+    metrics = [name for name in _METRICS if any(name in own for own in figures.values())]
     children: list[str] = []
     for cell in protocol.cells:
         # The cells run interleaved, so each has the study's times. A millisecond between them keeps their order.
         child_start = min(start + len(children) + 1, end)
         child = client.create_run(experiment, child_start, tags | {_PARENT: parent}, cell.name[:250]).info.run_id
-        params = {**_params(study, cell), "protocol_sha256": study.protocol_sha256}
-        _batch(client, child, params, metrics[cell.name], end)
-        _log_data(client, child, study, {cell.family: told.data_names[cell.family]})
+        own, numbers = settings[cell.name], figures[cell.name]
+        values = {name: math.nan if numbers.get(name) is None else numbers[name] for name in metrics}
+        _batch(client, child, {name: own[name] for name in params if name in own}, values, end)
+        client.log_dict(child, {"params": own, "metrics": numbers}, "cell.json")
+        _log_data(client, child, study, {cell.family: data_names[cell.family]})
         client.set_terminated(child, end_time=end)
         children.append(child)
     if with_data:
@@ -127,28 +120,21 @@ def _log(client: Any, store: RunStore, study: StoredStudy, folder: Path) -> tupl
         rows = answer.diagnosis.row_values()
         for child, entry in zip(children, study.summary, strict=True):
             _log_rows(client, child, islice(rows, entry.n))
-    description = _description(answer, told, comparison_page(experiment, children))
+    description = _description(answer, verdicts, some(data_names.values()), comparison_page(experiment, children))
     client.set_tag(parent, "mlflow.note.content", description)
     client.set_terminated(parent, end_time=end)
     return experiment, parent, children, with_data
 
 
-def _everything(answer: Answer) -> _Told:
-    study = answer.study
-    names = {family: study.data_file(family) or family for family in study.protocol.families}
-    return _Told(names, answer.verdicts, {cell: _numbers(own) for cell, own in answer.diagnosis.figures.items()})
-
-
-def _without_data(answer: Answer) -> _Told:
-    """A plugin may name a figure after a value in the data, so only the names that recbench derives itself are kept."""
+def _figures(answer: Answer, with_data: bool) -> dict[str, Figures]:
+    """A plugin may name a figure after a value in the data. Without the data, only recbench's own names are kept."""
     diagnosis = answer.diagnosis
     derived = (name for cell in diagnosis.cells.values() for name in _numbers(cell.summary()))
-    known = {*Summary.model_fields, *_PER_1000, *derived}
-    figures = {
-        cell: {name: value for name, value in _numbers(own).items() if name in known}
+    known = {*Summary.model_fields, *_METRICS, *derived}
+    return {
+        cell: {name: value for name, value in _numbers(own).items() if with_data or name in known}
         for cell, own in diagnosis.figures.items()
     }
-    return _Told({family: family for family in answer.study.protocol.families}, answer.verdicts_without_data(), figures)
 
 
 def _experiment(client: Any, store: RunStore, name: str) -> Any:
@@ -178,11 +164,17 @@ def _batch(client: Any, run: str, params: dict[str, Any], metrics: dict[str, Any
 
 
 def _log_data(client: Any, run: str, study: StoredStudy, names: dict[str, str]) -> None:
+    """The digest is that of the records that the items were made from, or else of all that generates them."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
-    context = InputTag("mlflow.data.context", study.protocol.phase.value)
-    datasets = [Dataset(**_dataset(study, family, name)) for family, name in names.items()]
-    client.log_inputs(run, [DatasetInput(dataset, [context]) for dataset in datasets])
+    protocol, inputs = study.protocol, []
+    for family, name in names.items():
+        pin = protocol.families[family]
+        sha256 = pin.source_sha256 or sha256_json([pin.plain(), protocol.phase, protocol.seeds])
+        source = json.dumps({"tags": {"family": family, "phase": protocol.phase, "sha256": sha256}})
+        dataset = Dataset(name[:500], sha256[:32], "code", source, profile=json.dumps({"num_rows": pin.n}))
+        inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", protocol.phase.value)]))
+    client.log_inputs(run, inputs)
 
 
 def _log_rows(client: Any, run: str, rows: Iterator[Figures]) -> None:
@@ -191,30 +183,28 @@ def _log_rows(client: Any, run: str, rows: Iterator[Figures]) -> None:
         with (path := Path(scratch, _TABLE)).open("w", encoding="utf-8") as file:
             file.write(f'{{"columns": {json.dumps(MLFLOW_COLUMNS)}, "data": [')
             for index, row in enumerate(rows):
-                if index:
-                    file.write(",")
-                json.dump([row.get(column) for column in MLFLOW_COLUMNS], file)
+                file.write(("," if index else "") + json.dumps([row.get(column) for column in MLFLOW_COLUMNS]))
             file.write("]}")
         client.log_artifact(run, str(path))
     client.set_tag(run, "mlflow.loggedArtifacts", json.dumps([{"path": _TABLE, "type": "table"}]))
 
 
-def _run_name(study: StoredStudy, told: _Told) -> str:
+def _run_name(study: StoredStudy, data_name: str) -> str:
     """MLflow's list shows only a name's start, so that has the start of the protocol's hash."""
     protocol, started = study.protocol, study.environment.started[:19].replace("T", " ")
     systems = some((pin.name for pin in protocol.systems.values()), at_most=4)
-    what = f"{systems} on {told.data_name} with {study.protocol.short_model_names}"
+    what = f"{systems} on {data_name} with {protocol.short_model_names}"
     return f"{protocol.sha256[:4]} {what[:190]}, {protocol.phase}, {started}"
 
 
-def _description(answer: Answer, told: _Told, comparison_page: str) -> str:
+def _description(answer: Answer, verdicts: Sequence[Verdict], data_name: str, comparison_page: str) -> str:
     """It is in Markdown. MLflow shows two short paragraphs before it folds the rest away."""
     models = ", ".join(answer.study.protocol.model_names)
-    facts = f"**Model:** {as_markdown(models[:300])}. **Data:** {as_markdown(told.data_name[:300])}."
+    facts = f"**Model:** {as_markdown(models[:300])}. **Data:** {as_markdown(data_name[:300])}."
     if len(comparison_page) <= _MOST_CHARACTERS / 2:
         facts += f" [Compare the cells]({comparison_page})"
-    evidence = [verdict_as_markdown(each) for each in told.verdicts if each.lines]
-    paragraphs = [f"**Verdict:** {as_markdown(answer.summary(told.verdicts)[:600])}", facts, *evidence]
+    evidence = [verdict_as_markdown(each) for each in verdicts if each.lines]
+    paragraphs = [f"**Verdict:** {as_markdown(answer.summary(verdicts)[:600])}", facts, *evidence]
     return "\n\n".join(paragraphs)[:_MOST_CHARACTERS]
 
 
@@ -224,21 +214,7 @@ def _times(study: StoredStudy) -> tuple[int, int]:
     return start, start + round(study.environment.wall_s * 1000)
 
 
-def _dataset(study: StoredStudy, family: str, name: str) -> dict[str, str]:
-    """The digest is that of the records that the items were made from, or else of all that generates them."""
-    protocol = study.protocol
-    pin = protocol.families[family]
-    sha256 = pin.source_sha256 or sha256_json([pin.plain(), protocol.phase, protocol.seeds])
-    return {
-        "name": name[:500],
-        "digest": sha256[:32],
-        "source_type": "code",
-        "source": json.dumps({"tags": {"family": family, "phase": protocol.phase, "sha256": sha256}}),
-        "profile": json.dumps({"num_rows": pin.n}),
-    }
-
-
-def _params(study: StoredStudy, cell: Cell) -> dict[str, object]:
+def _settings(study: StoredStudy, cell: Cell) -> dict[str, Any]:
     """MLflow's plot starts with the first params that differ, so `with.` sorts the details after the axes."""
     protocol = study.protocol
     system, model = protocol.systems[cell.system], protocol.models[cell.candidates[0]]
@@ -251,22 +227,19 @@ def _params(study: StoredStudy, cell: Cell) -> dict[str, object]:
         "budget": protocol.budgets[cell.budget].hashed_fields(),
     }
     details = {f"with.{group}.{key}": value for group, own in parts.items() for key, value in own.items()}
-    return {**{axis: getattr(cell, axis) for axis in AXES}, "phase": protocol.phase.value, **details}
+    return {axis: getattr(cell, axis) for axis in AXES} | details
+
+
+def _params(cells: Sequence[dict[str, Any]]) -> list[str]:
+    """Names the axes, the model, and as many as fit of the settings in which the cells differ."""
+    names = dict.fromkeys(name for own in cells for name in own if not name.endswith((".kind", ".version", ".digest")))
+    varied = [name for name in names if len({str(own[name]) for own in cells if name in own}) > 1]
+    return list(dict.fromkeys([*AXES, "with.model.name", *varied]))[:_MOST_PARAMS]
 
 
 def _numbers(figures: Figures) -> Figures:
     values = figures | {f"cause_{cause}": count for cause, count in figures.get("causes", {}).items()}
-    return {name: value for name, value in values.items() if isinstance(value, int | float | None)}
-
-
-def _metrics(by_cell: dict[str, Figures], *, by_cost: bool) -> dict[str, dict[str, float]]:
-    """Every cell gets the same names, with accuracy and money first. A figure that is undefined there is NaN."""
-    first = ["accuracy", *(["cost_per_1000"] if by_cost else [])]
-    names = dict.fromkeys([*first, *(name for own in by_cell.values() for name in own if name not in AXES)])
-    return {
-        cell: {name: math.nan if own.get(name) is None else own[name] for name in names}
-        for cell, own in by_cell.items()
-    }
+    return {name: value for name, value in values.items() if isinstance(value, int | float | None) and name not in AXES}
 
 
 if __name__ == "__main__":

@@ -122,7 +122,6 @@ def read_marks(path: Path, rows: Sequence[SheetRow]) -> dict[str, bool]:
     except MissingColumns as error:
         raise UsageError(str(error), "Give the sheet that `recbench label STUDY` wrote, with its header.") from None
     if not marks:
-        raise UsageError(
-            f"{path} has no marks.", f"Write yes or no under “{_MARKS[0]}” and “{_MARKS[1]}”, and save it."
-        )
+        fix = f"Write yes or no under “{_MARKS[0]}” and “{_MARKS[1]}”, and save it."
+        raise UsageError(f"{path} has no marks.", fix)
     return marks

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from recbench.core.prompt import Prompt
 from recbench.core.row import Row
 from recbench.formats.reading import read_rows
+from recbench.formats.sides import counted
 from recbench.formats.study import StoredStudy
 from recbench.scorers.json_values import field_results, is_object_or_array
 from recbench.scorers.text import canonical
@@ -26,8 +27,11 @@ class Slice(NamedTuple):
     value: str
 
     def __str__(self) -> str:
-        value = self.value if len(self.value) <= _LONGEST_VALUE else f"{self.value[:_LONGEST_VALUE]}…"
-        return f"{self.by} “{value}”"
+        return f"{self.by} “{cut_short(self.value)}”"
+
+
+def cut_short(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
 
 
 _NO_EXTRA_FIELD = Slice("JSON rule", "no extra field")
@@ -50,6 +54,9 @@ class Loss(NamedTuple):
     score: float
     rivals_score: float
 
+    def __str__(self) -> str:
+        return f"{self.slice} ({self.score:.0%} against {self.rivals_score:.0%} on {counted(self.items, 'item')})"
+
 
 class Slices:
     """A column gives slices where its values are few and recur. A field's slice scores that field alone."""
@@ -69,9 +76,8 @@ class Slices:
                 prompt = protocol.prompt(protocol.cell[entry.cell])
                 is_json = protocol.families[entry.family].checker == "json"
                 for row in islice(rows, entry.n):
-                    self._add(
-                        row, prompt, has_fields=is_json and not row.expected_calls and is_object_or_array(row.expected)
-                    )
+                    has_fields = is_json and not row.expected_calls and is_object_or_array(row.expected)
+                    self._add(row, prompt, has_fields=has_fields)
                 unread.discard((entry.family, entry.seed))
                 if not unread and not self._items_with and not any(map(self._has_few_values, self._values)):
                     break  # the other cells have the same items

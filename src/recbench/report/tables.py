@@ -10,13 +10,15 @@ from recbench.formats.sides import confidence_of
 from recbench.formats.study import Comparison, StoredStudy
 from recbench.report.answer import Answer
 from recbench.report.judges import missed_probes
+from recbench.report.slices import Slice
 from recbench.systems.details import Figures, Table, shown
 
 COMPARISONS = "Paired comparisons"
 _COST = "cost per 1,000"
 _MOST_SLICED = 12
 _TERMS = {
-    "slice": "The items with one expected answer or label. Each system has its summed score there. No claim is made.",
+    "slice": "The items with one expected answer, label or JSON field, with the widest gap between systems first. "
+    "Each system has its summed score there. No claim is made.",
     "system": "What stands between an item and the model. raw passes the whole text on, and “at 300” is a budget: "
     "the tokens that a compressor may keep.",
     "cell": "One combination of system, model, family, prompt, budget and seed.",
@@ -26,8 +28,13 @@ _TERMS = {
     "points": "The score minus that of the system in the title, in percentage points. Each item weighs the same.",
     "tokens an item": "The tokens that the backend counted for one question, over all of its calls.",
     "change": "The figure before it, against that of the system in the title.",
-    _COST: "What 1,000 questions cost with all of their calls, if this system ran alone with a prompt cache.",
-    "without caching": "What 1,000 questions cost with every prompt token at the full price.",
+    _COST: "What 1,000 requests cost with all of their calls, if this system ran alone with a prompt cache.",
+    "without caching": "What 1,000 requests cost with every prompt token at the full price.",
+    "uncached input": "Prompt tokens at the full price, with cache reads or writes that have no price of their own.",
+    "cache reads": "The start of a prompt that this system had sent before. Rewriting the history loses these.",
+    "cache writes": "The rest of a prompt that is long enough for the cache.",
+    "output": "The replies, with any reasoning.",
+    "self-reported": "What the system says that it spent on calls of its own. Nothing checks that.",
     "exact format": "Replies that are the answer and nothing else.",
     "errors": "Items on which a call or the system failed. They count as wrong.",
     "cost": "That of all the cell's calls, if it ran alone with a prompt cache.",
@@ -117,17 +124,19 @@ def _with_its_interval(arm: Arm) -> str:
 
 def study_tables(answer: Answer) -> list[Table]:
     study, many_families = answer.study, len(answer.study.protocol.families) > 1
-    found = [_by_family(study)] if many_families else []
-    found += [
-        _accuracy(answer, is_minor=many_families and not study.is_graded),
-        _slices(answer),
-        *answer.diagnosis.tables(),
-    ]
+    found = [_bills(answer), *([_by_family(study)] if many_families else [])]
+    found += [_accuracy(answer, is_minor=many_families and not study.is_graded), _slices(answer)]
+    found += answer.diagnosis.tables()
     if any(entry.correct < entry.n for entry in study.summary):
         found.append(_causes(answer, is_minor=many_families))
     found.append(missed_probes(study, answer.folder))
     found += [answer.labels.differences()] if answer.labels else []
     return [table for table in (*found, _calls(answer), _comparisons(study)) if table.rows]
+
+
+def _bills(answer: Answer) -> Table:
+    rows = [[name, *map(dollars, [sum(own.values()), *own.values()])] for name, own in answer.bills.items()]
+    return Table("The bill in parts", ["system", _COST, *next(iter(answer.bills.values()), ())], rows)
 
 
 def _per_cell(title: str, answer: Answer, line_of: Callable[[Figures], dict[str, object]], *, is_minor: bool) -> Table:
@@ -156,9 +165,13 @@ def _accuracy(answer: Answer, *, is_minor: bool) -> Table:
 def _slices(answer: Answer) -> Table:
     arms = answer.arms.all[:_MOST_SLICED]
     totals = [answer.slices.totals(arm.cells) for arm in arms]
-    rows = [
-        [str(each), *(f"{round(own[each][0], 1):g}/{own[each][1]}" for own in totals)] for each in answer.slices.all
-    ]
+
+    def gap(each: Slice) -> float:
+        scores = [own[each][0] / own[each][1] for own in totals if own[each][1]]
+        return max(scores, default=0.0) - min(scores, default=0.0)
+
+    slices = sorted(answer.slices.all, key=gap, reverse=True)
+    rows = [[str(each), *(f"{round(own[each][0], 1):g}/{own[each][1]}" for own in totals)] for each in slices]
     title = "By slice" if len(arms) == len(answer.arms.all) else f"By slice, for the first {len(arms)} systems"
     return Table(title, ["slice", *(arm.name for arm in arms)], rows, is_minor=len(rows) > _MOST_SLICED)
 

@@ -24,10 +24,8 @@ def print_study(answer: Answer, *, verbose: bool) -> None:
         print_verdict(verdict)
     if answer.next_step:
         _print_next_step(answer.next_step)
-    for line in answer.about_the_judge:
+    for line in [*answer.about_the_judge, *(f"Warning: {warning}" for warning in warnings_of(answer))]:
         _prose(line)
-    for warning in warnings_of(answer):
-        _prose(f"Warning: {warning}")
     say("")
     for table in [overview(answer), *(study_tables(answer) if verbose else ())]:
         print_table(table)
@@ -38,9 +36,8 @@ def print_study(answer: Answer, *, verbose: bool) -> None:
     if is_cut:
         say(f"Flag: and {len(flags) - _MOST_FLAGS + 1} more.")
     _prose(gates_line(study))
-    if verbose:
-        for line in answer.other_verdicts():
-            _prose(line)
+    for line in answer.other_verdicts() if verbose else ():
+        _prose(line)
     if verbose or answer.is_holdout:
         say("Limitations:")
         for line in study.limitations:

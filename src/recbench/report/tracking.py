@@ -25,8 +25,7 @@ from recbench.process import Guard
 URI_VARIABLE, EXPERIMENT_VARIABLE = "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"
 _SQLITE = "sqlite:///"
 _IN_A_PROJECT = re.compile(r"file:.*/mlruns/artifacts/(?P<rest>.+)")
-_RUNS = "SELECT run_uuid, artifact_uri FROM runs"
-_EXPERIMENTS = "SELECT experiment_id, artifact_location FROM experiments"
+_LOCATIONS = (("runs", "run_uuid", "artifact_uri"), ("experiments", "experiment_id", "artifact_location"))
 
 
 @dataclass(frozen=True)
@@ -76,16 +75,14 @@ class RunStore:
         if not (database := self._sqlite_file()):
             return
         with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-            for key, old in connection.execute(_RUNS).fetchall():
-                new = self._in_this_project(old)
-                if new and new.as_uri() != old and new.exists():
-                    connection.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", (new.as_uri(), key))
-            for key, old in connection.execute(_EXPERIMENTS).fetchall():
-                new = self._in_this_project(old)
+            for table, key, column in _LOCATIONS:
                 # Another project may share a database that the user chose.
-                if new and new.as_uri() != old and (database == self.own_database or new.exists()):
-                    update = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
-                    connection.execute(update, (new.as_uri(), key))
+                is_ours = table == "experiments" and database == self.own_database
+                for row, old in connection.execute(f"SELECT {key}, {column} FROM {table}").fetchall():
+                    found = _IN_A_PROJECT.fullmatch(old or "")
+                    new = found and self._artifacts / unquote(found["rest"])
+                    if new and new.as_uri() != old and (is_ours or new.exists()):
+                        connection.execute(f"UPDATE {table} SET {column} = ? WHERE {key} = ?", (new.as_uri(), row))
 
     def page_of_runs(self) -> str:
         """In MLflow's UI: the runs of the chosen experiment, or of the one with the latest run."""
@@ -109,10 +106,6 @@ class RunStore:
             return None
         file = Path(unquote(self.uri.removeprefix(_SQLITE).partition("?")[0])).absolute()
         return file if file.is_file() and file.stat().st_size else None
-
-    def _in_this_project(self, uri: str | None) -> Path | None:
-        found = _IN_A_PROJECT.fullmatch(uri or "")
-        return self._artifacts / unquote(found["rest"]) if found else None
 
 
 def _is_a_file(uri: str) -> bool:

@@ -47,10 +47,13 @@ class NoClaim:
             f"These items are used up, so for a new holdout, {wording.new_items_advice(study.protocol)}."
         )
 
-    def verdict(self) -> Verdict:
+    def verdict(self, lost: str = "") -> Verdict:
+        """`lost` names the parts of the data on which the subject clearly lost."""
         kind, why, next_step = self._spoilt() or self._worse() or self._blind() or self._undecided()
         evidence = self._sides.evidence() if rules_of(self._study).KNOWS_THE_HORIZON else []
-        return Verdict(f"No claim: {kind}. {why}", [*_failure_lines(self._cells), *evidence, f"Next: {next_step}"])
+        where = [f"Where: {self._sides.subject} clearly lost on {lost}."] if lost and kind != COULD_NOT_TELL else []
+        lines = [*where, *_failure_lines(self._cells), *evidence, f"Next: {next_step}"]
+        return Verdict(f"No claim: {kind}. {why}", lines)
 
     def _spoilt(self) -> tuple[str, str, str] | None:
         """These reasons leave nothing to read from the scores."""
@@ -98,11 +101,8 @@ class NoClaim:
             return COULD_NOT_TELL, f"For {self._pair}, {wording.REPLICATION}.", _lower(self._new_holdout)
         if result.margin is None and not (result.a_only or result.b_only):
             why = f"{sides.subject} and {sides.other}{sides.scope} scored the same on every item."
-            return (
-                COULD_NOT_TELL,
-                why,
-                f"to show that one can replace the other, set policy.margin. {self._new_holdout}",
-            )
+            step = f"to show that one can replace the other, set policy.margin. {self._new_holdout}"
+            return COULD_NOT_TELL, why, step
         return None
 
     def _turns_on_unknown_outcomes(self) -> bool:

@@ -1,12 +1,9 @@
-// The list of items. Study text only ever becomes a text node.
-"use strict";
+// The list of items.
 const PAGE = 25;
-const MAX_MARKS = 200;
-const LONGEST_MARK = 2000;
 const CONTROLS = ["a", "b", "show", "family", "find", "first"];
 const NEED_TWO_SIDES = ["differ", "wins", "losses"];
 const byId = (id) => document.getElementById(id);
-const { cells, sides, rows, texts } = JSON.parse(byId("data").textContent);
+const { cells, sides, rows, recorded, links, texts } = JSON.parse(byId("data").textContent);
 let page = 0;
 
 // Pairing
@@ -57,71 +54,14 @@ function isShown(entry) {
 
 // Drawing
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
-}
-
-function highlighted(text, answers) {
-  const box = element("pre", "");
-  box.tabIndex = 0;
-  const choices = answers.filter((answer) => answer.length <= LONGEST_MARK).map((answer) => answer.replace(/[^\w\s]/g, "\\$&"));
-  let end = 0;
-  const matches = choices.length ? [...text.matchAll(new RegExp(choices.join("|"), "gi"))] : [];
-  for (const found of matches.slice(0, MAX_MARKS)) {
-    box.append(text.slice(end, found.index), element("mark", "", found[0]));
-    end = found.index + found[0].length;
-  }
-  box.append(text.slice(end));
-  return box;
-}
-
-function verdict(repeats) {
-  const isRight = meanScore(repeats) === 1;
-  const miss = repeats.length > 1 ? `mean score ${meanScore(repeats).toFixed(2)}` : repeats[0].miss;
-  return element("span", isRight ? "good" : "bad", isRight ? "✓ right" : `✗ ${miss}`);
-}
-
-// A row holds only the turns after those that it shares with the row before it.
-function turnsOf(row) {
-  let turns = row.turns;
-  for (let at = rows.indexOf(row), missing = row.turns_as_before; missing > 0; at -= 1) {
-    const before = rows[at - 1];
-    turns = [...before.turns.slice(0, Math.max(missing - before.turns_as_before, 0)), ...turns];
-    missing = Math.min(missing, before.turns_as_before);
-  }
-  return turns;
-}
-
-function conversation(row) {
-  const stored = (number) => texts[number] ?? "(left out of this report; see rows.jsonl)";
-  const name = cells[row.cell].name + (row.repeat ? `, repeat ${row.repeat}` : "");
-  const parts = [element("h3", "", name, " ", verdict([row]))];
-  if (row.why !== null) parts.push(element("p", "why", stored(row.why), " ", cells[row.cell].checker));
-  if (row.judge !== null) parts.push(element("h4", "", "The judge's reason"), highlighted(stored(row.judge), []));
-  for (const [title, numbers] of turnsOf(row)) {
-    parts.push(element("h4", "", title), highlighted(numbers.map(stored).join(""), row.answers));
-  }
-  return parts;
-}
-
 function line(entry) {
   const [first] = entry.a;
   const label = (text) => element("span", "", text);
   const heading = entry.b
     ? [label(first.id), label("A"), verdict(entry.a), label("B"), verdict(entry.b)]
     : [label(cells[first.cell].name), label(first.id + (first.repeat ? `, repeat ${first.repeat}` : "")), verdict(entry.a)];
-  const node = element("details", "", element("summary", "", ...heading, element("span", "quiet", first.question.slice(0, 90))));
-  node.addEventListener("toggle", () => {
-    const expected = first.answers.length ? [" Expected: ", element("mark", "", first.answers.join(" / "))] : [];
-    const question = element("p", "", first.question, ...expected);
-    const columns = [entry.a, entry.b].filter(Boolean).map((own) => element("section", "", ...own.flatMap(conversation)));
-    node.append(question, element("div", "columns", ...columns));
-    for (const box of node.querySelectorAll("pre")) box.scrollTop = (box.querySelector("mark")?.offsetTop ?? 0) - 60;
-  }, { once: true });
-  return node;
+  const question = element("span", "quiet", first.question.slice(0, 90));
+  return folded("", [...heading, question], () => item([entry.a, entry.b].filter(Boolean)));
 }
 
 // Wins come before losses, each under a heading.
@@ -211,6 +151,9 @@ for (const link of document.querySelectorAll('a[href^="#"]')) {
     goTo("explorer");
   });
 }
+
+// A phone's first screen has room only for the verdicts and their next steps.
+if (matchMedia("(max-width: 700px)").matches) for (const node of document.querySelectorAll("#answer details")) node.open = false;
 
 applyFilters(location.hash);
 if (location.hash.includes("=")) goTo("explorer");
