@@ -22,7 +22,6 @@ MOST_IN_A_TOOLTIP = 22
 PRICES = ["model.price_input=3", "model.price_cached_input=0.3", "model.price_output=15"]
 WIDE_SWEEP = [
     *("system=bm25", "system.hits=1,2", "budget=150", "family.n=1", *PRICES),
-    "prompt.system=Be brief.,You are a careful reader of long records who answers with a single code.",
     *("model.temperature=0,0.5", "model.max_new_tokens=20,30"),
 ]
 PLACES = ("context", "question", "answer", "id", "group", "column", "label", "reply", "error", "file", "figure")

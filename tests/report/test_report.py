@@ -8,6 +8,8 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
 from recbench.config.arguments import literal
+from recbench.report.explorer import _CHECKERS
+from recbench.scorers.checkers import VERSIONS
 from tests.support import recbench, run
 
 HOSTILE = ["</script><b>", "=1+1", "|", "[red]", "${oc.env:HOME}", "\x1b[31m", "$\\frac$", "[a](http://b)"]
@@ -60,6 +62,10 @@ def test_hostile_text_stays_text_in_the_terminal_markdown_and_csv(hostile):
     with (hostile.folder / "rows.csv").open(encoding="utf-8-sig") as file:
         fields = [(row["item_id"], row["reply"]) for row in csv.DictReader(file)]
     assert fields == [("'=1+1",) * 2 if text == "=1+1" else (text, text) for text in SPELT]
+
+
+def test_the_report_can_describe_every_checker():
+    assert VERSIONS.keys() <= _CHECKERS.keys()
 
 
 def test_a_forged_study_gets_no_report(server):

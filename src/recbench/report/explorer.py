@@ -28,6 +28,7 @@ _CHECKERS = {
     "action": "the reply must make the recorded tool calls, in any order, with arguments of equal value",
     "exact": "the whole reply must be the answer, apart from letter case, quotes and a closing full stop",
     "contains": "the answer must stand in the reply, and not inside a longer word or number",
+    "short_answer": "the reply's opening must have three quarters of the answer's words, and all of its numbers",
     "value": "the reply must hold the value as it is written, and no other record's value of that field",
     "number": "the reply's final answer must be that number, without a hedge",
     "choice": "the reply's final answer must be the option's letter",
