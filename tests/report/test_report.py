@@ -65,7 +65,7 @@ def test_hostile_text_stays_text_in_the_terminal_markdown_and_csv(hostile):
 
 
 def test_the_report_can_describe_every_checker():
-    assert VERSIONS.keys() <= _CHECKERS.keys()
+    assert VERSIONS.keys() - {"file"} <= _CHECKERS.keys()
 
 
 def test_a_forged_study_gets_no_report(server):

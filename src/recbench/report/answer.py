@@ -130,11 +130,11 @@ class Answer:
             new_items = wording.new_items_advice(study.protocol)
             step = f"Next: name two sides, as in system=raw,bm25. These items are now used, so {new_items}."
             return [Verdict(NOTHING_TO_COMPARE, [step])]
-        labels, step = self.labels, self._after_a_claim()
+        labels, sharing = self.labels, self._after_a_claim()
         for number, claim in enumerate(study.claim_data):
             pairing, (finding, lines) = study.protocol.comparisons[claim.comparison], claim_verdict(study, number)
             own, rivals = (pairing.a_cells, pairing.b_cells)[:: 1 if claim.subject == pairing.a else -1]
-            lines = [*_but(self._lost(own, rivals, pairing.margin)), *lines, *([] if number else step)]
+            lines = [*_but(self._lost(own, rivals, pairing.margin)), *lines, *([] if number else sharing)]
             if labels and claim.comparison in labels.contradicted:
                 found.append(Verdict(finding, ["Labels: they contradict this claim, as said above.", *lines]))
             else:
