@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -124,9 +125,11 @@ def test_a_turn_shows_the_three_actions_and_what_the_system_removed(server, repo
 
 
 @pytest.mark.real
-def test_a_rewritten_turn_is_held_against_the_recording_without_a_raw_side(server, report_of):
+def test_a_rewritten_turn_is_held_against_the_recording_without_a_raw_side(server, open_report):
     own_system("reworded", REWRITE)
-    page = report_of(run(*server.model(), *record(20), "system=reworded", "family.n=3").folder)
+    Path("mine.py").write_text("check = lambda reply, expected: reply == expected")
+    design = ["system=reworded", "family.n=3", "family.checker=mine.py", "tracking.enabled=false"]
+    page = open_report(recbench(*server.model(), *record(20), *design).expect(0).folder)
     page.locator("#rows summary").first.click()
     expect(page.locator(".turn h4")).to_have_text(["System message, removed", "User, changed", "User, added"])
     assert page.locator("pre ins").all_text_contents() == ["<b>Send</b>", "Go on."]
