@@ -1,4 +1,4 @@
-"""What a user's own family, system or backend may import. docs/plugins.md shows them in use."""
+"""What a user's own family, system or backend may import. docs/python.md shows them in use."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

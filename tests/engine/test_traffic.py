@@ -331,3 +331,11 @@ def test_an_export_of_several_models_says_so(model):
     assert "models" not in command("plan", *study, *model).out.partition("The bill")[0]
     rewritten(lambda line: line | {"request": line["request"] | {"model": f"size-{number_of(line) % 2}"}})
     assert "size-0 for 24, size-1 for 24" in command("plan", *study, *model).out
+
+
+def test_without_the_users_checker_the_verifier_leaves_the_scores_out_and_finds_no_fault(model):
+    Path("mine.py").write_text("check = lambda reply, expected: reply == expected")
+    study = recbench.load(run(*record(12), *model, "family.n=3", "family.checker=mine.py").folder)
+    without = study.verify()
+    assert without.missing_code and not without.failures
+    assert study.verify(code="mine.py")

@@ -10,7 +10,7 @@ from recbench.report.answer import Answer
 from recbench.report.slices import Slices
 from tests.scripted import Calls, completion
 from tests.support import REPOSITORY, forge, recbench, run
-from tests.test_docs import follow
+from tests.test_docs import follow_the_section
 
 TWO_PROMPTS = "family.prompt='{question} full','{question} short'"
 
@@ -115,6 +115,6 @@ def test_the_study_is_compared_and_verified_and_a_forged_score_is_refused(server
 @pytest.mark.real
 def test_the_manuals_short_prompt_loses_the_date_and_no_other_field():
     Path("examples").symlink_to(REPOSITORY / "examples")
-    full, short = totals_of(follow(REPOSITORY / "docs/json.md", lambda _: ["family.n=3", "tracking.enabled=false"]))
+    full, short = totals_of(follow_the_section("questions", "A shorter prompt", "family.n=3"))
     assert set(full.values()) == {(3, 3)}
     assert {name for name in short if short[name] != full[name]} == {"due"}

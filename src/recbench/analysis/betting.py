@@ -2,7 +2,7 @@
 
 A gambler starts with 1 and bets on each group that its lead is above some bound. If the true mean is no higher, the
 bets are fair at best, so the wealth ever reaches 1/p with a chance of at most p. That holds wherever the run stops, and
-for any stakes that are chosen before their group is seen. docs/statistics.md has the rule by which they are.
+for any stakes that are chosen before their group is seen. `Gambler._stake` has the rule by which they are.
 """
 
 import math

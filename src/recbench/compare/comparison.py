@@ -21,7 +21,7 @@ _LEVEL = 0.05
 
 @dataclass(frozen=True)
 class PairedResult:
-    """`--json` prints this. docs/compare.md describes each key."""
+    """`--json` prints this. docs/scoring.md describes its keys."""
 
     a: str
     b: str

@@ -1,4 +1,4 @@
-"""Rewrites the command line's arguments as plain Hydra overrides. docs/configuration.md lists the shorthands.
+"""Rewrites the command line's arguments as plain Hydra overrides. docs/running.md lists the shorthands.
 
 A value is read by the type of its key, because Hydra alone would read the version 1.10 as the number 1.1.
 """

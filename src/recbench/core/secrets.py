@@ -1,4 +1,4 @@
-"""Keeps credentials out of everything that is stored or printed. docs/credentials.md has the rule.
+"""Keeps credentials out of everything that is stored or printed. docs/models.md has the rule.
 
 A config holds `$secret:NAME$` in place of a credential, whose value is in the environment variable NAME. It holds
 `$secret:NAME.decoded$` where that value is to be read as `oc.decode` reads it.

@@ -80,7 +80,10 @@ class Family(Component):
     @classmethod
     def from_pin(cls, pin: FamilyPin, local: Mapping[str, Any]) -> "Family":
         """Returns the family in the versions that `pin` names. A plugin has one version, which its digest pins."""
-        versions = {"checker_version": pin.checker_version}
+        versions: dict[str, str | None] = {"checker_version": pin.checker_version}
+        if pin.checker_sha256 and not local.get("checker_file") and pin.checker_version != "1":
+            # The version is that of the user's file, which is absent. Items depend only on whether it is the first.
+            versions["checker_version"] = None
         if pin.kind != PLUGIN:
             versions["items_version"] = pin.version
         return from_protocol(Family, pin, {**local, **versions})

@@ -53,7 +53,7 @@ class FirstRecords(Judgeable):
     prompt: str = RECORDS_PROMPT_WITH_RETRIEVAL
     """The prompt, with `{context}` and `{question}`. The default leaves the text out for a file that has none."""
     checker: str = "exact"
-    """`exact`, `contains`, `number`, `choice`, `json`, `judge`, `f1`, `FILE.py`, or another of docs/checkers.md."""
+    """`exact`, `contains`, `number`, `choice`, `json`, `judge`, `f1`, `FILE.py`, or another of docs/scoring.md."""
     columns: Annotated[dict[Role, str], Text.PHRASE] = Field(default_factory=dict)
     """The file's own name for a column, or a JMESPath, as in `family.columns.context=log`."""
     sheet: Annotated[str | None, Text.PHRASE] = None

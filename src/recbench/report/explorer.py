@@ -108,8 +108,7 @@ class Explorer:
         protocol, shown = self._study.protocol, {row["item"] for row in self.rows}
         for cell in {(cell.family, cell.seed): cell for cell in protocol.cells}.values():
             if (pin := protocol.families[cell.family]).has_conversations and pin.kind != PLUGIN:
-                # The items need no checker, which may be a file of the user's that was not given.
-                family = Family.from_pin(pin.model_copy(update={"checker_version": None}), {})
+                family = Family.from_pin(pin, {})
                 for item in cell_items(family, protocol, cell, self._folder, calibration=False):
                     if isinstance(item.input, Conversation) and (key := item.sha256[:15]) in shown:
                         yield key, self._linked(_request(item.input.messages, item.input.tools))

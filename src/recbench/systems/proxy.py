@@ -124,7 +124,8 @@ class Proxy(System):
             self.try_out()
         except ItemError as error:
             raise UsageError(
-                f"The {self.kind} system fails on a known request for {_TRIAL_MODEL}: {error}.", "See docs/proxies.md."
+                f"The {self.kind} system fails on a known request for {_TRIAL_MODEL}: {error}.",
+                "See docs/own-system.md.",
             ) from None
         return True
 
