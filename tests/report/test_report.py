@@ -8,6 +8,8 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
 from recbench.config.arguments import literal
+from recbench.report.explorer import _CHECKERS
+from recbench.scorers.checkers import VERSIONS
 from tests.support import recbench, run
 
 HOSTILE = ["</script><b>", "=1+1", "|", "[red]", "${oc.env:HOME}", "\x1b[31m", "$\\frac$", "[a](http://b)"]
@@ -41,8 +43,8 @@ def test_hostile_text_stays_text_in_the_browser(hostile, open_report):
     page = open_report(hostile.folder)
     for entry, text in zip(page.locator("#rows details").all(), SPELT, strict=True):
         entry.locator("summary").click()
-        expect(entry.locator("pre")).to_have_count(2)
-        prompt, reply = entry.locator("pre").all_text_contents()
+        expect(entry.locator("pre")).to_have_count(4)
+        _, reply, prompt, _ = entry.locator("pre").all_text_contents()
         assert (entry.locator("summary span").nth(1).text_content(), reply) == (text, text)
         assert f">{text}\n" in prompt
     assert page.locator("b").count() == 0
@@ -60,6 +62,10 @@ def test_hostile_text_stays_text_in_the_terminal_markdown_and_csv(hostile):
     with (hostile.folder / "rows.csv").open(encoding="utf-8-sig") as file:
         fields = [(row["item_id"], row["reply"]) for row in csv.DictReader(file)]
     assert fields == [("'=1+1",) * 2 if text == "=1+1" else (text, text) for text in SPELT]
+
+
+def test_the_report_can_describe_every_checker():
+    assert VERSIONS.keys() - {"file"} <= _CHECKERS.keys()
 
 
 def test_a_forged_study_gets_no_report(server):
