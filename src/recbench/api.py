@@ -222,8 +222,7 @@ def run_plan(plan: "Plan", advise: "Callable[[StoredStudy, Pick], NextStep | Non
         finished = run_study(plan, tracker.warm_up, annotated)
         study, folder = finished.study, finished.folder
         answer = Answer(study, folder, plan.design.code())
-        write_html(answer, folder / REPORT_FILE)
-        logged = tracker.log(folder)
+        logged = tracker.log(folder, meanwhile=partial(write_html, answer, folder / REPORT_FILE))
     if study.errors:
         final = study.errors - study.errors_to_retry
         retried = f" The same command retries {'the others' if final else 'them'}." if study.errors_to_retry else ""

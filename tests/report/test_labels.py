@@ -234,6 +234,9 @@ def test_a_file_that_cannot_be_trusted_is_refused_whole(server):
     assert "That is no claim" in findings(other)[-1]
     shutil.copy(other / "labels.json", folder)
     recbench("report", folder).expect(2)
+    recbench("verify", folder).expect(0)
+    (folder / "labels.json").write_text("{")
+    assert "labels.json" in recbench("verify", folder).expect(0).out
 
 
 def test_text_stays_text_and_a_long_reply_is_whole(server):

@@ -50,8 +50,11 @@ def verify_command(arguments: argparse.Namespace) -> int:
         if findings.intact:
             study = read_study(file)
             if (file.parent / LABELS_FILE).exists():
-                labels = Labels(study, labelling_of(study, file.parent), StoredLabels.beside(study, file.parent))
-                findings.notes += [f"Not verified: {labels.verdict(each).finding}" for each in labels.contradicted]
+                try:
+                    labels = Labels(study, labelling_of(study, file.parent), StoredLabels.beside(study, file.parent))
+                    findings.notes += [f"Not verified: {labels.verdict(each).finding}" for each in labels.contradicted]
+                except UsageError as error:  # no hash covers the labels, so the study is still intact
+                    findings.notes.append(f"The labels were not read: {error}")
             print_verdicts(study)
     print_findings(findings)
     return 1 if findings.failure_count else 2 if findings.missing_code else 0

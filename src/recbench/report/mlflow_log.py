@@ -116,10 +116,11 @@ def _log(client: Any, store: RunStore, study: StoredStudy, folder: Path) -> tupl
         client.set_terminated(child, end_time=end)
         children.append(child)
     if with_data:
-        client.log_artifacts(parent, str(folder))
         rows = answer.diagnosis.row_values()
         for child, entry in zip(children, study.summary, strict=True):
             _log_rows(client, child, islice(rows, entry.n))
+        sys.stdin.read()  # it ends once the report is written
+        client.log_artifacts(parent, str(folder))
     description = _description(answer, verdicts, some(data_names.values()), comparison_page(experiment, children))
     client.set_tag(parent, "mlflow.note.content", description)
     client.set_terminated(parent, end_time=end)

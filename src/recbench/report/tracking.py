@@ -10,7 +10,8 @@ import shlex
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -191,13 +192,20 @@ class Tracker:
             self._child.stdin.write(json.dumps(settings).encode() + b"\n")
             self._child.stdin.flush()
 
-    def log(self, folder: Path) -> Logged | None:
-        """None if tracking is off, or after a warning that says how to log the study later."""
+    def log(self, folder: Path, meanwhile: Callable[[], object] = lambda: None) -> Logged | None:
+        """None if tracking is off, or after a warning that says how to log the study later.
+
+        `meanwhile` may add files to the folder, which the child copies only once its input has ended.
+        """
         self.warm_up()
+        if self._child and self._child.stdin:
+            with suppress(OSError):  # a child that has failed says why below
+                os.write(self._child.stdin.fileno(), json.dumps(str(folder)).encode() + b"\n")
+        meanwhile()
         if self._child is None:
             return None
         try:
-            output, errors = self._child.communicate(json.dumps(str(folder)).encode() + b"\n", _LIMIT_S)
+            output, errors = self._child.communicate(timeout=_LIMIT_S)
         except subprocess.TimeoutExpired:
             output, errors = b"", f"no answer within {_LIMIT_S} s".encode()
         if self._child.returncode != 0:
