@@ -336,7 +336,8 @@ class Ranking:
             )
         answered = [match for match in self.matches if match.own.errors < match.own.n]
         if not answered:
-            return f"every row of {some(match.arm.name for match in self.matches)} failed. {ADVICE_ON_ERRORS}"
+            names = some(match.arm.name for match in self.matches)
+            return f"every row of {names} failed. Mend the cause of those errors, and run the same command again."
         closest = max(answered, key=lambda match: (match.saves, match.lead, -match.spending_ratio))
         if closest.other.unknown and (closest.lead > 0 or (closest.saves and -closest.lead < self.margin - _ROUNDING)):
             advice = advice_on_unknown(self.reference.entries, closest.other.unknown)
@@ -348,7 +349,7 @@ class Ranking:
         if closest.saves:
             return (
                 f"nothing that saves {saved} loses less than {points(self.margin)} against {reference}. "
-                f"The closest is {closest}. Try other budgets, or accept a larger loss with policy.margin."
+                f"The closest is {closest}. Try a milder setup, or accept a larger loss with policy.margin."
             )
         if closest.costs_more:
             return f"nothing saves money against {reference}. The closest is {closest}."

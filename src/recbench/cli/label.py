@@ -41,7 +41,7 @@ def _write(answer: Answer, labelling: Labelling, code: list[Path]) -> None:
         others = f" For {len(needs) - len(known)} of the comparisons, even all may not do." if None in needs else ""
         say(f"The sheet has {total}. If the marks agree with the checker, a verdict takes {max(*known, 1)}.{others}")
     else:
-        say(f"The sheet has {total}. Plan on all: if the marks agree with the checker, even those will not pass.")
+        say(f"The sheet has {total}. If the marks agree with the checker, even all of them will not give a verdict.")
     if any(each.stopped_early for each in answer.study.comparisons):
         say("The study stopped as soon as its checker allowed, so the marks may run out before they give a verdict.")
     say("Give it to someone who has not seen the replies. When it is filled in, wholly or from the top, run:")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from recbench.analysis.bill import Meter
 from recbench.console import collected_notices, note
 from recbench.core.errors import UsageError
+from recbench.core.values import some
 from recbench.diagnostics import Diagnosis
 from recbench.engine.design import Design
 from recbench.formats.config import StudyConfig
@@ -91,9 +92,10 @@ def read_baseline(path: Path, cells: Sequence[Cell]) -> Baseline:
     matches = {cell.name: match for cell in cells if (match := _match(cell, study.protocol.cells))}
     scores = {name: saved[match.name] for name, match in matches.items()}
     if not scores:
+        theirs, ours = (some(f"{c.system} on {c.family}" for c in each) for each in (study.protocol.cells, cells))
         raise UsageError(
             f"The baseline {path} has none of this study's systems on these families.",
-            f"Its cells are {', '.join(list(study.protocol.cell)[:10])}.",
+            f"It has {theirs}, and this study has {ours}. Run the same systems, or save a new baseline.",
         )
     if unmatched := [cell.name for cell in cells if cell.name not in scores]:
         note(f"Warning: the baseline has no cell for {'; '.join(unmatched[:10])}, so the gate will fail.")

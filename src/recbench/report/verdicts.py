@@ -140,7 +140,7 @@ class NoClaim:
     def _try_again(self) -> str:
         if self._mostly_failed:
             return f"Mend the failures of {self._sides.subject} on development items. {self._new_holdout}"
-        return f"Look for a setup that loses less on development items, such as a larger budget. {self._new_holdout}"
+        return f"Look for a setup that loses less on development items. {self._new_holdout}"
 
 
 def _cells_of(study: StoredStudy, index: int) -> list[Summary]:

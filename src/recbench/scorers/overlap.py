@@ -53,7 +53,7 @@ def f1(reply: str, expected: str) -> Score:
 def short_answer(reply: str, expected: str) -> Score:
     """Takes a phrase or a sentence that has three quarters of the answer's words, and all of its numbers.
 
-    Only the reply's opening counts, so that copying a whole passage earns nothing.
+    Only the reply's opening counts, so a copied passage passes only if it begins with the answer or near it.
     """
     said, truth = _words(reply, expected)
     if not truth:
