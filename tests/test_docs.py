@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from recbench import load
 from recbench.cli.parser import COMMANDS
 from scripts.reference import TARGET, reference
 from tests.agent import record
@@ -124,3 +125,14 @@ def anchors_of(page):
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if page.name not in readme] == []
+
+
+@pytest.mark.parametrize(("name", "page"), [("warehouse", "README.md"), ("log", "docs/log.md")])
+def test_a_committed_study_is_intact_and_is_what_its_page_shows(name, page):
+    study = load(REPOSITORY / "examples/studies" / name)
+    assert study.verify()
+    blocks = BLOCK.findall((REPOSITORY / page).read_text("utf-8"))
+    [shown] = [body for _, _, body in blocks if body.startswith("Claim: ")]
+    assert [line for line in shown.removeprefix("Claim: ").splitlines() if line.strip() not in study.claims[0]] == []
+    commands = [words[1:] for language, _, body in blocks if language == "sh" for words in commands_of(body)]
+    assert [word for word in study.command if not word.startswith("model.dtype=")] in commands
