@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,15 @@ def test_hostile_text_stays_text_in_the_terminal_markdown_and_csv(hostile):
 
 def test_the_report_can_describe_every_checker():
     assert VERSIONS.keys() - {"file"} <= _CHECKERS.keys()
+
+
+def test_a_report_names_its_study_where_it_lies_and_no_folder_above_that(server, monkeypatch):
+    folder = Path(shutil.move(run(*server.model(), "family.n=1").folder, "baselines/2027/main")).absolute()
+    recbench("report", folder).expect(0)
+    assert " recbench verify baselines/2027/main\n" in (folder / "report.md").read_text()
+    monkeypatch.chdir("outputs")
+    recbench("report", folder).expect(0)
+    assert " recbench verify 2027/main\n" in (folder / "report.md").read_text()
 
 
 def test_a_forged_study_gets_no_report(server):

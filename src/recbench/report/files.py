@@ -63,7 +63,9 @@ def write_html(answer: Answer, target: Path) -> None:
 
 
 def _commands(study: StoredStudy, folder: Path) -> list[str]:
-    place = f"outputs/{folder.absolute().name}"
+    """A report is shared, so it shows no more of a folder outside the working one than its last two names."""
+    folder = folder.resolve()
+    place = str(folder.relative_to(Path.cwd() if folder.is_relative_to(Path.cwd()) else folder.parent.parent))
     lines = ["verify", place], ["verify", place, "--replay", "8"], ["rerun", f"protocols/{study.protocol.stem}.yaml"]
     return [shlex.join(["recbench", *line]) for line in lines]
 
