@@ -139,6 +139,15 @@ def test_each_miss_has_one_cause(server, active, evidence, replies, cause):
     assert row["cause"] == cause
 
 
+def test_every_miss_of_an_absent_record_counts_whatever_its_value_looks_like(server):
+    replies = ["Oslo", "TRK123456", "NOT_FOUND"]
+    rows = [f"Log {number},Say {reply},NOT_FOUND" for number, reply in enumerate(replies)]
+    Path("t.csv").write_text("\n".join(["context,question,answer", *rows, "Log,Say Oslo,Lima"]))
+    server.reply = lambda prompt: prompt.partition("Say ")[2].split()[0]
+    outcome = run(*server.model(), "system=raw", "family=records", "family.path=t.csv")
+    assert outcome.summary["raw"]["absent_missed"] == 2
+
+
 def test_unchanged_input_an_overrun_and_invented_evidence_are_flagged(server):
     server.reply = lambda _: "RETRIEVE"
     code = "compress = lambda text, question, budget: text\nretrieve = lambda text, question, budget: 'made up'"

@@ -201,6 +201,15 @@ def test_a_study_cannot_leave_out_the_diagnostics_that_its_format_has(in_the_sum
     assert refused(folder)
 
 
+@pytest.mark.parametrize("pattern", ["v1/recovery", "v5/project/outputs/kinds-*"])
+def test_a_releases_count_of_inventions_is_checked_by_its_own_rule(pattern):
+    folder = Path(shutil.copytree(next(STUDIES.parent.glob(pattern)), "study"))
+    study, rows = load(folder)
+    study["summary"][0]["inventions"] += 1
+    forge(folder, study, rows)
+    assert "summary.0.inventions" in recbench("verify", folder).expect(1).out
+
+
 @pytest.mark.parametrize("edit", [lambda s: s.update(summary=[]), lambda s: s["routing"][0].update(scores={})])
 def test_an_emptied_part_is_a_failure_and_no_crash(edit):
     folder = Path(shutil.copytree(STUDIES / "routing", "study"))

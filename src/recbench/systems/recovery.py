@@ -113,7 +113,7 @@ class RecoveryDetails(Details):
             "first_pass_correct": row.correct and not retrieved,
             "retrievals": retrieved,
             "recoveries": row.correct and retrieved,
-            "inventions": row.expected == NOT_FOUND and not row.correct and any(map(str.isdigit, row.reply)),
+            "absent_missed": row.expected == NOT_FOUND and not row.correct and row.error is None,
             "unchanged": compression and compression.unchanged,
             "over_budget": compression and compression.over_budget,
             "asked": asked,
@@ -161,7 +161,7 @@ class RecoveryDetails(Details):
             "needless_retrievals": sums["asked"] - hits,
             "missed_retrievals": sums["needed"] - hits,
         }
-        counted = ("first_pass_correct", "retrievals", "recoveries", "inventions", "unchanged", "over_budget")
+        counted = ("first_pass_correct", "retrievals", "recoveries", "absent_missed", "unchanged", "over_budget")
         averaged = [f"{size}_{unit}" for unit in ("ratio", "tokens") for size in ("active", "effective", "billed")]
         can_tell = totals.setup.pin.behaviour.retrieves and totals.setup.has_literal_answers
         return {

@@ -13,7 +13,7 @@ _TERMS = {
     "missed": "The answer had been dropped, and the model did not ask.",
     "precision": "The share of requests for retrieval that were needed.",
     "recall": "The share of needed retrievals that the model asked for.",
-    "inventions": "The model gave a value for a record that is not there.",
+    "absent missed": "The record is not there, and the model did not reply NOT_FOUND. It may have invented a value.",
     "active ratio": "The compressed text's tokens over the input's.",
     "effective ratio": "The same, with the retrieved evidence added.",
     "billed ratio": "The same for the context of all calls, so a second call counts the text again.",
@@ -48,7 +48,7 @@ def _retrieval(cell: Totals, figures: Figures) -> dict[str, str]:
         "missed": shown(figures["missed_retrievals"]),
         "precision": shown(figures["retrieval_precision"], ".2f"),
         "recall": shown(figures["retrieval_recall"], ".2f"),
-        "inventions": shown(figures["inventions"]),
+        "absent missed": shown(figures["absent_missed"]),
     }
 
 

@@ -54,7 +54,8 @@ def check_conclusions(
         return
     for index, (entry, diagnosis) in enumerate(zip(study.summary, diagnoses, strict=False)):
         derived = _as_recorded(rules, diagnosis.summary())
-        expect_copies(check, entry.others, derived, f"summary.{index}.", is_whole=diagnosis.has_code)
+        stated = {name: value for name, value in entry.others.items() if name not in rules.RETIRED}
+        expect_copies(check, stated, derived, f"summary.{index}.", is_whole=diagnosis.has_code)
     if not findings.failure_count:  # these are derived from the stated summary, which must be sound for that
         is_whole = all(each.has_code for each in diagnoses)
         expect_copies(check, study.others, study_figures(study, diagnoses), is_whole=is_whole)

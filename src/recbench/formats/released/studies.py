@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from recbench.core.findings import Findings
+from recbench.core.item import NOT_FOUND
 from recbench.core.prompt import DEFAULT_PROMPT
 from recbench.formats.money import change, interval_of_change
 from recbench.formats.protocol import PROTOCOL_FORMATS, Cell, Protocol
@@ -39,6 +40,8 @@ class Rules:
     PROTOCOLS: ClassVar[tuple[str, ...]] = PROTOCOL_FORMATS
     UNRECORDED: ClassVar[tuple[str, ...]] = ()
     """The figures of summaries and comparisons that it does not have, and that are null when it is read."""
+    RETIRED: ClassVar[tuple[str, ...]] = ()
+    """The figures of its summaries that are no longer derived, and that `check_own_figures` checks."""
     KNOWS_GROUPS: ClassVar[bool] = True
     """False for a format from before groups, graded scores, and the ledger's aliases for systems and models."""
     KNOWS_THE_BILL: ClassVar[bool] = True
@@ -179,6 +182,7 @@ class FifthRules(Rules):
     SENTENCES: ClassVar[type[Sentences]] = FifthSentences
     PROTOCOLS = PROTOCOL_FORMATS[:4]
     UNRECORDED: ClassVar[tuple[str, ...]] = (*_NEWER_IN_A_SUMMARY, *_NEWER_IN_A_COMPARISON)
+    RETIRED = ("inventions",)
     KNOWS_THE_BILL = KNOWS_THE_HORIZON = False
 
     def upgrade(self, study: Json) -> Json:
@@ -195,6 +199,11 @@ class FifthRules(Rules):
 
     def upgrade_row(self, row: Json, protocol: Protocol) -> Json:
         return _with_text_tokens(row)
+
+    def check_own_figures(self, stored: Json, rows: Iterable[Json], study: StoredStudy, findings: Findings) -> None:
+        counts = Counter(row["cell"] for row in rows if _is_an_invention(row))
+        for index, entry in enumerate(stored["summary"]):
+            findings.expect("study.json", entry, {"inventions": counts[entry["cell"]]}, f"summary.{index}.")
 
 
 class FirstSentences(FifthSentences):
@@ -273,6 +282,7 @@ class FirstRules(FifthRules):
                 findings.expect(f"row {number} ({cell.name})", row["compression"], flag, "compression.")
                 own["over_budget"] += flag["over_budget"]
             asked = row["retrieved"] or any(call["reply"].strip() == "RETRIEVE" for call in row["calls"][:1])
+            own["inventions"] += _is_an_invention(row)
             own["asked"] += asked and row["retrieval_needed"] is not None
             own["needed"] += bool(row["retrieval_needed"])
             own["hits"] += bool(asked and row["retrieval_needed"])
@@ -283,7 +293,7 @@ class FirstRules(FifthRules):
             own = counts[entry["cell"]]
             rates = [own["hits"] / own[name] if own[name] else None for name in ("asked", "needed")]
             computed = dict(zip(_BY_ITS_OWN_RULE, [own["over_budget"], *rates], strict=True))
-            findings.expect("study.json", entry, computed, f"summary.{index}.")
+            findings.expect("study.json", entry, computed | {"inventions": own["inventions"]}, f"summary.{index}.")
         if study.claims and (unanswered := sum(own["unanswered"] for own in counts.values())):
             findings.notes.append(
                 f"Warning: {unanswered} replies ended at the token limit with no answer. This study's format did "
@@ -305,6 +315,11 @@ def released_defaults(protocol: Protocol, model: str) -> Json:
     limits = (24, 64, 96, *(budget.active_tokens for budget in protocol.budgets.values()))
     defaults = {"max_new_tokens": limits, "context_tokens": (8192,)}
     return {key: settings[key] for key, values in defaults.items() if settings.get(key) in values}
+
+
+def _is_an_invention(row: Json) -> bool:
+    """The releases took a digit as the sign of an invented value."""
+    return row["expected"] == NOT_FOUND and not row["correct"] and any(map(str.isdigit, row["reply"]))
 
 
 def _with_text_tokens(row: Json) -> Json:
