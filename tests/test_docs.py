@@ -129,10 +129,12 @@ def test_the_readme_leads_to_every_page():
 
 @pytest.mark.parametrize(("name", "page"), [("warehouse", "README.md"), ("log", "docs/log.md")])
 def test_a_committed_study_is_intact_and_is_what_its_page_shows(name, page):
-    study = load(REPOSITORY / "examples/studies" / name)
+    folder = REPOSITORY / "examples/studies" / name
+    study = load(folder)
     assert study.verify()
     blocks = BLOCK.findall((REPOSITORY / page).read_text("utf-8"))
     [shown] = [body for _, _, body in blocks if body.startswith("Claim: ")]
-    assert [line for line in shown.removeprefix("Claim: ").splitlines() if line.strip() not in study.claims[0]] == []
+    printed = recbench("report", folder, "--format", "text").expect(0).out
+    assert [line for line in shown.splitlines() if line not in printed] == []
     commands = [words[1:] for language, _, body in blocks if language == "sh" for words in commands_of(body)]
     assert [word for word in study.command if not word.startswith("model.dtype=")] in commands

@@ -117,7 +117,8 @@ def test_its_command_writes_every_key_that_the_release_wrote_with_the_same_value
     assert without(outcome.study["claim_data"], {"low", "high"}) == without(study["claim_data"], {"low", "high"})
     for new, old, steady in zip(outcome.study["summary"], study["summary"], is_steady, strict=True):
         assert new["causes"] == old["causes"]
-        figures = (without({key: each[key] for key in old}, {*CHANGING, "causes"}) for each in (new, old))
+        kept = old.keys() - {"inventions"}  # it was miscounted, and the changelog names its successor
+        figures = (without({key: each[key] for key in kept}, {*CHANGING, "causes"}) for each in (new, old))
         assert not steady or next(figures) == pytest.approx(next(figures))
     for new, old in zip(outcome.rows, rows, strict=True):
         assert new.keys() == {*old, "text_tokens"}
