@@ -4,7 +4,7 @@ import weakref
 from contextlib import closing
 
 from recbench.core.item import Conversation, Item, Task
-from recbench.core.messages import Message
+from recbench.core.messages import Message, ToolCall
 from recbench.data.items import StoredItems
 
 CALL = {"id": "1", "type": "function", "function": {"name": "find", "arguments": '{"order": 7}'}}
@@ -25,6 +25,16 @@ def test_a_conversation_comes_back_whole_and_is_not_kept_in_memory():
         assert conversation() is None
         loaded = stored.load(number)
     assert (loaded, loaded.sha256, loaded.labels) == (talk(7), talk(7).sha256, {"turn": "7"})
+
+
+def test_calls_and_equal_results_have_hashes_of_their_own_so_that_finding_one_compares_no_others():
+    def messages():
+        for number in map(str, range(50)):
+            yield Message(role="assistant", tool_calls=(ToolCall(id=number, name="find"),))
+            yield Message(role="assistant", tool_calls=(ToolCall(name="find", arguments=f"[{number}]"),))
+            yield Message(role="tool", tool_call_id=number, content="ok")
+
+    assert len({*map(hash, messages()), *map(hash, messages())}) == 150
 
 
 def test_questions_on_one_document_come_together_and_any_other_item_alone():

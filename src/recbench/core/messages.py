@@ -78,7 +78,9 @@ class Message(Record):
     """Fields of the provider's own, which go back to it unread."""
 
     def __hash__(self) -> int:
-        return hash((self.role, self.text))
+        """Tool calls have no text, and many results have the same, so the calls and their ids must count too."""
+        calls = ((call.id, call.name, call.arguments) for call in self.tool_calls)
+        return hash((self.role, self.text, self.tool_call_id, *calls))
 
     @field_validator("content")
     @classmethod
